@@ -1,0 +1,1 @@
+"""Ray: starting it, RLlib training, tabular actors, checkpoints and events."""

@@ -1,0 +1,5 @@
+"""Games and mazes: their files, batched engines and adapters. The stub lists the public names."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .runs.folder import InputError as InputError

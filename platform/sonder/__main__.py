@@ -1,0 +1,3 @@
+from sonder.cli import main
+
+main()

@@ -1,0 +1,23 @@
+"""The `sonder` command."""
+
+import sys
+
+import typer
+
+from sonder_envs.errors import InputError, RunError
+
+app = typer.Typer(
+    help="Agents that understand and learn from other agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="sonder")
+    except (InputError, RunError) as error:
+        print(f"sonder: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

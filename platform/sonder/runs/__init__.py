@@ -1,0 +1,1 @@
+"""Run folders and the statistics that they hold."""

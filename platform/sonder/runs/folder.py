@@ -1,0 +1,126 @@
+"""The run folder: claiming a new one, and opening one that exists."""
+
+import itertools
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sonder_cluster.files import write_atomically
+from sonder_envs.errors import InputError
+
+FORMAT = 1
+CONFIG = "config.json"
+SUMMARY = "summary.json"
+LOCK = ".lock"
+RECORDED_VERSIONS = ("sonder-rl", "numba", "numpy", "ray", "torch")
+
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    def write_config(self, command: str, config: Mapping[str, Any]) -> None:
+        versions = {name: _version(name) for name in RECORDED_VERSIONS}
+        self._write(CONFIG, {"command": command, "versions": versions, **config})
+
+    def write_summary(self, summary: Mapping[str, Any]) -> None:
+        """Marks the run as finished, so it comes after every other file."""
+        self._write(SUMMARY, summary)
+
+    def config(self) -> dict[str, Any]:
+        if not self.path.is_dir():
+            raise InputError(f"{self.path}: no such folder")
+        if not (self.path / CONFIG).exists():
+            raise InputError(f"{self.path} is not a run folder: it has no {CONFIG}")
+        return self._read(CONFIG)
+
+    def summary(self) -> dict[str, Any]:
+        self.config()
+        if not self.finished:
+            raise InputError(f"{self.path} is unfinished: it has no {SUMMARY}")
+        return self._read(SUMMARY)
+
+    @property
+    def finished(self) -> bool:
+        return (self.path / SUMMARY).exists()
+
+    @contextmanager
+    def writing(self) -> Iterator["RunFolder"]:
+        """Holds the folder as its only writer. The hold ends with the process, however it ends."""
+        lock = FileLock(self.path / LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"{self.path} is in use by another run") from None
+        except OSError as error:
+            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        try:
+            yield self
+        finally:
+            lock.release()
+
+    def _write(self, name: str, content: Mapping[str, Any]) -> None:
+        text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False)
+        write_atomically(self.path / name, text + "\n")
+
+    def _read(self, name: str) -> dict[str, Any]:
+        try:
+            content = json.loads((self.path / name).read_bytes())
+            newer = content["format"] > FORMAT
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{self.path / name} is damaged: {error}") from None
+        if newer:
+            raise InputError(
+                f"{self.path} has format {content['format']}, and this Sonder reads up to "
+                f"{FORMAT}; upgrade Sonder"
+            )
+        return content
+
+
+@contextmanager
+def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
+    """Claims `out`, which must be new or empty, or else a new folder under runs/."""
+    try:
+        path = _fresh_folder(label) if out is None else Path(out).expanduser()
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from None
+    if not (path / LOCK).exists():
+        _require_empty(path)
+    with RunFolder(path).writing() as folder:
+        _require_empty(path)
+        yield folder
+
+
+def _require_empty(path: Path) -> None:
+    if any(entry.name != LOCK for entry in path.iterdir()):
+        raise InputError(f"{path} is not empty, and no run overwrites another; choose a new --out")
+
+
+def _fresh_folder(label: str) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", label).strip(".-")[:80]
+    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
+    Path("runs").mkdir(exist_ok=True)
+    for attempt in itertools.count(1):
+        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def _version(distribution: str) -> str | None:
+    return next((found.version for found in metadata.distributions(name=distribution)), None)

@@ -1,0 +1,1 @@
+"""Learning maths: networks, losses, imagination, reward inference and Q-learning."""
