@@ -1,0 +1,1 @@
+"""What every report is built on: one page layout, and figures that go inside the page."""
