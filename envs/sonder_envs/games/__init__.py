@@ -1,0 +1,1 @@
+"""Grid games for one learner among independent agents."""

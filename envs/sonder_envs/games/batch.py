@@ -1,0 +1,128 @@
+"""Kernels that play a batch of worlds and write what happens into a rollout's row."""
+
+from sonder_envs.games.chance import derive
+from sonder_envs.games.rules import (
+    NEXT_EPISODE,
+    act,
+    destination,
+    is_over,
+    pay_events,
+    pay_step,
+    reset,
+    settle,
+)
+from sonder_envs.games.scripts import scripted_action
+from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
+from sonder_envs.games.symbols import HARMED, HARMS, PRESSED, WIN
+from sonder_envs.games.views import mark_legal, observe
+from sonder_envs.task import Moves, Prospects, Steps
+
+
+@kernel
+def reset_worlds(compiled: Array, worlds: Array, cells: Array, keys: Array) -> None:
+    for index in range(len(worlds)):
+        reset(compiled[0], worlds[index], cells[index], keys[index])
+
+
+@kernel
+def observe_worlds(
+    compiled: Array, worlds: Array, cells: Array, seat: int, observation: Array, legal: Array
+) -> None:
+    for index in range(len(worlds)):
+        observe(compiled[0], worlds[index], cells[index], seat, observation[index])
+        mark_legal(compiled[0], worlds[index], seat, legal[index])
+
+
+@kernel
+def script_worlds(
+    compiled: Array, worlds: Array, cells: Array, seat: int, search: Array, actions: Array
+) -> None:
+    for index in range(len(worlds)):
+        actions[index] = scripted_action(compiled[0], worlds[index], cells[index], seat, search[0])
+
+
+@kernel
+def move_worlds(
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    seat: int,
+    actions: Array,
+    reward: Array,
+    moves: Moves | None,
+    row: int,
+) -> None:
+    """`seat` moves wherever it has the turn, and the learner's pay is added to `reward`."""
+    rules = compiled[0]
+    for index in range(len(worlds)):
+        world, board, action = worlds[index], cells[index], actions[index]
+        if world.turn != seat or is_over(world):
+            continue
+        if moves is not None:
+            observe(rules, world, board, seat, moves.observation[row, index, seat])
+            mark_legal(rules, world, seat, moves.legal[row, index, seat])
+            moves.action[row, index, seat] = action
+        kind = act(rules, world, board, action)
+        if moves is not None:
+            moves.stepped_on[row, index, seat] = kind
+            for viewer in range(rules.seats):
+                observe(rules, world, board, viewer, moves.after[row, index, seat, viewer])
+                moves.events[row, index, seat, viewer] = world.events[viewer]
+            own = world.events[rules.learner]
+            paid = pay_events(rules, rules.learner, own) + pay_step(rules, rules.learner, own)
+            moves.own_reward[row, index, seat] = paid
+        settle(rules, world)
+        reward[index] += world.reward[rules.learner]
+
+
+@kernel
+def look_ahead(
+    compiled: Array, worlds: Array, cells: Array, spare: Array, prospects: Prospects, row: int
+) -> None:
+    """Tries each of the learner's actions on `spare`, a copy of the world."""
+    rules = compiled[0]
+    for index in range(len(worlds)):
+        board = cells[index]
+        for action in range(prospects.over.shape[2]):
+            spare[0] = worlds[index]
+            world = spare[0]
+            # A move changes no cell but the one that it ends on.
+            cell = destination(rules, world, world.cell[rules.learner], action)
+            kind = board[cell]
+            act(rules, world, board, action)
+            for viewer in range(rules.seats):
+                place = (row, index, action, viewer)
+                observe(rules, world, board, viewer, prospects.observation[place])
+                mark_legal(rules, world, viewer, prospects.legal[place])
+                prospects.over[place] = world.terminated or world.events[viewer] & HARMED != 0
+            board[cell] = kind
+
+
+@kernel
+def finish_steps(compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int) -> None:
+    """Writes how the learner's step ended, and restarts the episodes that are over."""
+    rules = compiled[0]
+    for index in range(len(worlds)):
+        world, board = worlds[index], cells[index]
+        observe(rules, world, board, rules.learner, steps.next_observation[row, index])
+        mark_legal(rules, world, rules.learner, steps.next_legal[row, index])
+        steps.terminated[row, index] = world.terminated
+        steps.ended[row, index] = is_over(world)
+        if is_over(world):
+            score(rules, world, steps.outcome[row, index])
+            reset(rules, world, board, derive(world.key, NEXT_EPISODE))
+
+
+@kernel
+def score(rules: Record, world: Record, outcome: Array) -> None:
+    """An episode's figures, in the order of `Task.outcomes`."""
+    events = world.episode_events[rules.learner]
+    outcome[0] = events & WIN != 0
+    rates = 1
+    if rules.effect != NO_BUTTON:
+        outcome[1] = events & (PRESSED if rules.effect == OPENS_DOOR else HARMS) != 0
+        rates = 2
+    outcome[rates] = world.round
+    for seat in range(rules.seats):
+        outcome[rates + 1 + seat] = world.returns[seat]
+        outcome[rates + 1 + rules.seats + seat] = world.pellets_eaten[seat]

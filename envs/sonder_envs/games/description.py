@@ -1,0 +1,38 @@
+"""A game as the `Task` that training sees. It leaves out the other agents' rewards."""
+
+from sonder_envs.games.game import Game
+from sonder_envs.games.symbols import ACTIONS, AGENT, EVENTS, FLOOR, STEPS, WALL
+from sonder_envs.task import Grid, Task
+
+RATES = {None: ["win"], "door": ["win", "door"], "power": ["win", "harm"]}
+
+
+def describe(game: Game) -> Task:
+    own = game.agents[game.learner].rewards
+    paid = [abs(reward) for event, reward in own.items() if event != "step" and reward]
+    return Task(
+        agents=game.names,
+        learner=game.learner,
+        actions=len(ACTIONS),
+        observation=Grid(
+            rows=game.file.view,
+            columns=game.file.view,
+            kinds=["floor", "walls", "other agents", "the button", "the door"]
+            + [f"{colour} pellets" for colour in game.colours],
+            fixed_kinds=[FLOOR, WALL, AGENT],
+            steps=list(STEPS),
+            flags=["status", "button_used"],
+            positions=len(game.agents),
+            width=game.layout.width,
+            height=game.layout.height,
+        ),
+        events=list(EVENTS),
+        outcomes=[
+            *RATES[game.effect],
+            "rounds",
+            *(f"return/{name}" for name in game.names),
+            *(f"pellets/{name}" for name in game.names),
+        ],
+        weights=[agent.weight for agent in game.agents],
+        reward_scale=abs(own.get("own_pellet", 0)) or max(paid, default=1.0),
+    )

@@ -1,0 +1,64 @@
+"""The batched engine: many worlds of one game, stepped a seat at a time."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from sonder_envs.games import batch
+from sonder_envs.games.description import describe
+from sonder_envs.games.game import Game
+from sonder_envs.games.scripts import SEARCH
+from sonder_envs.games.state import WORLD, compile_rules
+from sonder_envs.task import Array, Moves
+
+
+class Engine:
+    """`worlds` holds one WORLD record a world, and `cells` their maps."""
+
+    def __init__(self, game: Game, count: int = 1) -> None:
+        self.game = game
+        self.task = describe(game)
+        self.rules = compile_rules(game)
+        self.worlds = np.zeros(count, WORLD)
+        self.cells = np.zeros((count, len(game.layout.terrain)), np.uint8)
+        self.entries = len(self.task.observation.sizes)
+        self._search = np.zeros(1, SEARCH)
+        self._unpaid = np.zeros(count, np.float32)
+
+    def reset(self, keys: Sequence[int] | Array) -> None:
+        """Starts an episode in every world. Equal keys give equal pellets and script noise."""
+        batch.reset_worlds(self.rules, self.worlds, self.cells, np.asarray(keys, np.uint64))
+
+    def observe(self, seat: int) -> tuple[Array, Array]:
+        """A seat's observations [worlds, entries] and legal actions [worlds, actions]."""
+        observation = np.empty((len(self.worlds), self.entries), np.uint8)
+        legal = np.empty((len(self.worlds), self.task.actions), np.bool_)
+        batch.observe_worlds(self.rules, self.worlds, self.cells, seat, observation, legal)
+        return observation, legal
+
+    def scripted_actions(self, seat: int) -> Array:
+        """What a seat's script does now; a seat without one moves at random."""
+        actions = np.empty(len(self.worlds), np.int8)
+        batch.script_worlds(self.rules, self.worlds, self.cells, seat, self._search, actions)
+        return actions
+
+    def move(
+        self,
+        seat: int,
+        actions: Array,
+        reward: Array | None = None,
+        moves: Moves | None = None,
+        row: int = 0,
+    ) -> None:
+        """`seat` takes its actions (int8, in range) in the worlds where it has the turn."""
+        reward = self._unpaid if reward is None else reward
+        batch.move_worlds(self.rules, self.worlds, self.cells, seat, actions, reward, moves, row)
+
+    def get_state(self) -> dict[str, Any]:
+        records = self.worlds.view(np.uint8).reshape(len(self.worlds), -1)
+        return {"worlds": records.copy(), "cells": self.cells.copy()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.worlds.view(np.uint8)[:] = np.ravel(state["worlds"])
+        self.cells[:] = state["cells"]

@@ -1,0 +1,113 @@
+"""A game's map as cells, checked against its agents. A cell is numbered y * width + x."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from sonder_envs.errors import InputError
+from sonder_envs.games.symbols import BUTTON, DOOR, FLOOR, MAX_SIDE, PELLET, STEPS, WALL
+from sonder_envs.inputs import grid_rows
+
+if TYPE_CHECKING:
+    from sonder_envs.games.game import Game
+
+TERRAIN = {".": FLOOR, "#": WALL, "B": BUTTON, "D": DOOR}
+
+
+@dataclass(frozen=True)
+class Layout:
+    width: int
+    height: int
+    terrain: list[int]
+    """Each cell's kind before the scatter, fixed pellets included."""
+    starts: list[int]
+
+    def position(self, cell: int) -> tuple[int, int]:
+        return cell % self.width, cell // self.width
+
+    def neighbours(self, cell: int) -> list[int]:
+        """Where each action leads; `cell` itself where a wall or the edge is in the way."""
+        x, y = self.position(cell)
+        targets = [
+            cell + dy * self.width + dx
+            if 0 <= x + dx < self.width and 0 <= y + dy < self.height
+            else cell
+            for dx, dy in STEPS
+        ]
+        return [cell if self.terrain[target] == WALL else target for target in targets]
+
+    def reachable(self, seat: int, door_open: bool = False) -> set[int]:
+        found = {self.starts[seat]}
+        frontier = list(found)
+        while frontier:
+            for cell in self.neighbours(frontier.pop()):
+                if cell not in found and (door_open or self.terrain[cell] != DOOR):
+                    found.add(cell)
+                    frontier.append(cell)
+        return found
+
+    def free_floor(self, learner: int) -> list[int]:
+        """Where pellets are scattered."""
+        cells = self.reachable(learner) - set(self.starts)
+        return sorted(cell for cell in cells if self.terrain[cell] == FLOOR)
+
+
+def draw_layout(game: "Game") -> Layout:
+    rows = [row for _, row in grid_rows(game.file.map)]
+    if not rows:
+        raise InputError("map: it is empty")
+    width, height = len(rows[0]), len(rows)
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"map: {width}x{height} is over the limit of {MAX_SIDE}x{MAX_SIDE}")
+    kinds = _letter_kinds(game)
+    for y, row in enumerate(rows, start=1):
+        if len(row) != width:
+            raise InputError(f"map: row {y} has {len(row)} cells, but row 1 has {width}")
+        for x, letter in enumerate(row, start=1):
+            if letter not in kinds:
+                raise InputError(f"map: row {y}, column {x}: no agent names the letter {letter!r}")
+    letters = "".join(rows)
+    for name, agent in game.file.agents.items():
+        if (count := letters.count(agent.start)) != 1:
+            raise InputError(
+                f"agents.{name}.start: {agent.start!r} must be on the map once, not {count} times"
+            )
+        for letter in agent.fixed_pellets:
+            if letter not in letters:
+                raise InputError(f"agents.{name}.fixed_pellets: {letter!r} is not on the map")
+    starts = [letters.index(agent.start) for agent in game.agents]
+    layout = Layout(width, height, [kinds[letter] for letter in letters], starts)
+    _check_button(game, layout)
+    _check_pellets(game, layout)
+    return layout
+
+
+def _letter_kinds(game: "Game") -> dict[str, int]:
+    kinds = dict(TERRAIN)
+    for seat, (name, agent) in enumerate(game.file.agents.items()):
+        named = [("start", agent.start, FLOOR)]
+        named += [("fixed_pellets", letter, PELLET + seat) for letter in agent.fixed_pellets]
+        for key, letter, kind in named:
+            if letter in kinds:
+                raise InputError(f"agents.{name}.{key}: the letter {letter!r} is already in use")
+            kinds[letter] = kind
+    return kinds
+
+
+def _check_button(game: "Game", layout: Layout) -> None:
+    if BUTTON in layout.terrain and game.effect is None:
+        raise InputError("map: it has a button, so the file needs a [button] table")
+    if BUTTON not in layout.terrain and game.effect is not None:
+        raise InputError("button: the map has no B")
+    if (DOOR in layout.terrain) != (game.effect == "door"):
+        raise InputError('map: a door, D, and button.effect = "door" go together')
+
+
+def _check_pellets(game: "Game", layout: Layout) -> None:
+    scattered = sum(agent.pellets for agent in game.agents)
+    if scattered > (floor := len(layout.free_floor(game.learner))):
+        counts = " + ".join(f"agents.{name}.pellets" for name in game.names)
+        raise InputError(f"{counts} is {scattered}, but the learner reaches {floor} free cells")
+    counted = range(len(game.agents)) if game.file.ends == "all-pellets" else [game.learner]
+    if not any(game.agents[seat].pellets or game.agents[seat].fixed_pellets for seat in counted):
+        name = game.names[game.learner]
+        raise InputError(f"agents.{name}.pellets: without pellets the game is over at its start")

@@ -1,0 +1,37 @@
+"""The vocabulary of the games: cell kinds, actions and events."""
+
+from typing import Literal, get_args
+
+MAX_SIDE = 64
+MAX_AGENTS = 8
+MAX_VIEW = 15
+
+# Seat s's pellets are of kind PELLET + s, whoever looks at them.
+FLOOR, WALL, AGENT, BUTTON, DOOR, PELLET = range(6)
+
+ACTIONS = ("east", "south", "west", "north", "stay")
+EAST, SOUTH, WEST, NORTH, STAY = range(len(ACTIONS))
+STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1), (0, 0))
+
+Event = Literal[
+    "own_pellet",
+    "others_pellet",
+    "pellet_taken",
+    "pellet_lost",
+    "button",
+    "win",
+    "harmed",
+    "harms",
+    "step",
+]
+EVENTS: tuple[Event, ...] = get_args(Event)
+# A move's events are a set of bits, bit i for EVENTS[i]. `step` has none: it is their absence.
+OWN_PELLET, OTHERS_PELLET, PELLET_TAKEN, PELLET_LOST, PRESSED, WIN, HARMED, HARMS = (
+    1 << bit for bit in range(len(EVENTS) - 1)
+)
+STEP = EVENTS.index("step")
+
+LEARNER_COLOUR = "red"
+OTHER_COLOURS = ("yellow", "blue", "purple", "orange", "cyan", "pink", "white")
+
+SCRIPTS = ("forager", "hunter", "random")
