@@ -35,6 +35,11 @@ class Grid(Settings):
         return self.rows * self.columns
 
     @property
+    def centre(self) -> int:
+        """The index of the viewer's own cell."""
+        return self.rows // 2 * self.columns + self.columns // 2
+
+    @property
     def status(self) -> int:
         """The index of the status."""
         return self.cells
@@ -57,11 +62,13 @@ class Task(Settings):
     actions: int
     observation: Grid
     events: list[str]
-    """The events that can happen to an agent other than the learner."""
+    """The events' names, in the order of their bits, and then `step`."""
     outcomes: list[str]
     """The names of an episode's figures."""
     weights: list[float | None]
     """Each seat's share in the considerate reward, where the game sets one."""
+    own_rewards: dict[str, float]
+    """The learner's reward for each event."""
     reward_scale: float
     """About the size of the learner's ordinary reward."""
 

@@ -34,5 +34,6 @@ def describe(game: Game) -> Task:
             *(f"pellets/{name}" for name in game.names),
         ],
         weights=[agent.weight for agent in game.agents],
+        own_rewards={str(event): reward for event, reward in own.items()},
         reward_scale=abs(own.get("own_pellet", 0)) or max(paid, default=1.0),
     )

@@ -1,0 +1,69 @@
+"""Choosing actions from Q-values: legal ones alone, with a memory of where the agent has been."""
+
+import numba
+import numpy as np
+
+from sonder_envs.task import Array, Task
+from sonder_policies.settings import TrainingSettings
+
+
+@numba.njit(cache=True)
+def _remember(q: Array, position: Array, steps: Array, visits: Array, penalty: float) -> None:
+    _, height, width = visits.shape
+    for world in range(len(q)):
+        x, y = position[world, 0], position[world, 1]
+        visits[world, y, x] += 1
+        for action in range(len(steps)):
+            to_x, to_y = x + steps[action, 0], y + steps[action, 1]
+            if 0 <= to_x < width and 0 <= to_y < height:
+                q[world, action] -= penalty * visits[world, to_y, to_x]
+
+
+@numba.njit(cache=True)
+def _choose(q: Array, legal: Array, draws: Array, epsilon: float) -> Array:
+    actions = np.zeros(len(q), np.int8)
+    for world in range(len(q)):
+        best, count = -np.inf, 0
+        for action in range(q.shape[1]):
+            count += legal[world, action]
+            if legal[world, action] and (count == 1 or q[world, action] > best):
+                best, actions[world] = q[world, action], action
+        if draws[world] < epsilon:
+            skip = int(draws[world] / epsilon * count)
+            for action in range(q.shape[1]):
+                skip -= legal[world, action]
+                if skip < 0:
+                    actions[world] = action
+                    break
+    return actions
+
+
+class Chooser:
+    """A greedy policy with a small view walks in circles, so each move's Q loses a little for
+    every earlier visit to its cell in the episode."""
+
+    def __init__(self, task: Task, settings: TrainingSettings, worlds: int) -> None:
+        grid = task.observation
+        self.penalty = settings.memory * task.reward_scale if grid.positions else 0.0
+        self.visits = np.zeros((worlds, grid.height, grid.width), np.int32)
+        self._steps = np.array(grid.steps, np.int64)
+        self._position = slice(grid.position, grid.position + 2)
+        self._greedy = np.ones(worlds)
+
+    def choose(
+        self,
+        q: Array,
+        observation: Array,
+        legal: Array,
+        draws: Array | None = None,
+        epsilon: float = 0.0,
+    ) -> Array:
+        """One action a world. Where its draw is below `epsilon`, any legal action is as likely."""
+        q = np.array(q, np.float32, order="C")
+        if self.penalty:
+            position = observation[:, self._position].astype(np.int64)
+            _remember(q, position, self._steps, self.visits, self.penalty)
+        return _choose(q, legal, self._greedy if draws is None else draws, epsilon)
+
+    def forget(self, ended: Array) -> None:
+        self.visits[ended] = 0

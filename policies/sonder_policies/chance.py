@@ -1,0 +1,23 @@
+"""Random streams. Each depends on one seed, a purpose and a counter, so none has state to save."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from sonder_envs.task import Array
+
+
+def stream(seed: int, purpose: str, counter: int = 0) -> np.random.Generator:
+    spawn_key = (zlib.crc32(purpose.encode()), counter)
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=spawn_key))
+
+
+def uniform(seeds: Sequence[int], purpose: str, counter: int, *shape: int) -> Array:
+    """Draws in [0, 1), shaped [seeds, *shape]."""
+    return np.stack([stream(seed, purpose, counter).random(shape) for seed in seeds])
+
+
+def episode_keys(seed: int, purpose: str, count: int) -> Array:
+    """Keys that start episodes. A longer list begins with the shorter one."""
+    return stream(seed, purpose).integers(2**63, size=count)

@@ -1,0 +1,75 @@
+"""The equations of EMOTE and the Sympathy framework. Actions are always the last axis."""
+
+import torch
+from torch import Tensor
+
+# Far below any value, yet finite, so that products with zero stay zero.
+ILLEGAL = -1e30
+
+
+def among_legal(q: Tensor, legal: Tensor) -> Tensor:
+    return torch.where(legal, q, ILLEGAL)
+
+
+def state_value(q: Tensor, legal: Tensor) -> Tensor:
+    """V(s) = max over legal a of Q(s, a)."""
+    return among_legal(q, legal).amax(-1)
+
+
+def value_of(q: Tensor, action: Tensor) -> Tensor:
+    """Q(s, a)."""
+    return q.gather(-1, action.long().unsqueeze(-1)).squeeze(-1)
+
+
+def td_target(
+    reward: Tensor, discount: Tensor, online_next: Tensor, target_next: Tensor, next_legal: Tensor
+) -> Tensor:
+    """Double Q-learning: the online network picks the next action and the target one values it.
+
+    `discount` is 0 where the episode terminated, and not where it was truncated.
+    """
+    best = among_legal(online_next, next_legal).argmax(-1)
+    return reward + discount * value_of(target_next, best)
+
+
+def cross_entropy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
+    """Minus the log of equation 3's softmax at the action taken, over the legal actions."""
+    return -value_of(among_legal(logits, legal).log_softmax(-1), action)
+
+
+def accuracy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
+    """1 where the greedy action is the one taken (definition 1), else 0."""
+    return (among_legal(logits, legal).argmax(-1) == action).float()
+
+
+def emote_loss(action_loss: Tensor, distance: Tensor, delta: float) -> Tensor:
+    """Equation 2: (1 - delta) * cross-entropy + delta * the L1 distance between the states."""
+    return (1 - delta) * action_loss + delta * distance
+
+
+def inverse_bellman(
+    q: Tensor, action: Tensor, next_q: Tensor, next_legal: Tensor, discount: Tensor
+) -> Tensor:
+    """Cascaded supervised learning: r = Q(s, a) - discount * V(s')."""
+    return value_of(q, action) - discount * state_value(next_q, next_legal)
+
+
+def selfishness(other_value: Tensor, own_value: Tensor, legal: Tensor, action: Tensor) -> Tensor:
+    """beta = sigmoid(d(a) / max over legal a' of |d(a')|), where d = V_other - V_selfish.
+
+    The values are those just after each of the learner's actions.
+    """
+    lead = other_value - own_value
+    largest = state_value(lead.abs(), legal).clamp_min(1e-12)
+    return torch.sigmoid(value_of(lead, action) / largest)
+
+
+def fit_event_weights(events: Tensor, rewards: Tensor, valid: Tensor) -> Tensor:
+    """Least squares of rewards [seeds, rows] on events [seeds, rows, events], over valid rows.
+
+    An event that never happened gets 0.
+    """
+    design = (events * valid.unsqueeze(-1)).double()
+    ridge = 1e-6 * torch.eye(design.shape[-1], device=design.device)
+    moments = design.mT @ torch.where(valid, rewards, 0).double().unsqueeze(-1)
+    return torch.linalg.solve(design.mT @ design + ridge, moments).squeeze(-1).float()

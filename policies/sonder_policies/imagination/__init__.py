@@ -1,0 +1,1 @@
+"""Imaginations: how the learner turns another agent's view into one of its own."""

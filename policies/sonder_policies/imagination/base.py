@@ -1,0 +1,74 @@
+"""The interface of an imagination, built-in or a user's own."""
+
+import torch
+from torch import Tensor, nn
+
+from sonder_envs.task import Task
+from sonder_policies.dqn import Batch, Losses, QNetwork
+from sonder_policies.equations import accuracy, cross_entropy, emote_loss
+from sonder_policies.layers import OneHot
+from sonder_policies.problem import Problem
+from sonder_policies.settings import TrainingSettings
+
+# With the L1 term at full weight, no change to the view is worth its cost.
+LIGHT_DISTANCE = 0.2
+
+
+class Imagination(nn.Module):
+    """M of equation 1, for the agent in `seat`. A subclass gives `imagine`.
+
+    Its parameters, which have a leading axis of seeds, train on equation 2.
+    """
+
+    imagines = True
+    """Whether it has empathetic states to show."""
+
+    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+        super().__init__()
+        self.task, self.settings, self.seat = task, settings, seat
+        self.encode = OneHot(task.observation.sizes, settings.seeds)
+        # A softmax over raw Q is far sharper than a noisy agent. Without a temperature of its
+        # own, M blurs the view to soften it.
+        start = torch.tensor(1.0 if settings.as_printed else task.reward_scale / 4).log()
+        self.log_temperature = nn.Parameter(
+            start.repeat(settings.seeds, 1, 1), requires_grad=not settings.as_printed
+        )
+
+    def imagine(self, observation: Tensor) -> Tensor:
+        """The empathetic state: [seeds, rows, entries] -> features like those of `self.encode`."""
+        raise NotImplementedError
+
+    def other_q(self, q: QNetwork, observation: Tensor) -> Tensor:
+        """Q_other(s) = Qcopy(M(s))."""
+        return q.on_features(self.imagine(observation))
+
+    def distance(self, observation: Tensor) -> Tensor:
+        """The L1 distance of equation 2, for each row."""
+        return (self.imagine(observation) - self.encode(observation)).abs().sum(-1)
+
+    def logits(self, q: QNetwork, observation: Tensor) -> Tensor:
+        return self.other_q(q, observation) / self.log_temperature.exp()
+
+    def losses(self, q: QNetwork, decisions: Batch) -> Losses:
+        observation, legal, action = (decisions[key] for key in ("observation", "legal", "action"))
+        logits = self.logits(q, observation)
+        action_loss = cross_entropy(logits, legal, action).mean(-1)
+        distance = self.distance(observation).mean(-1) / self.task.observation.cells
+        if not self.settings.as_printed:
+            distance = distance * LIGHT_DISTANCE
+        return {
+            "loss": emote_loss(action_loss, distance, self.settings.delta),
+            "cross_entropy": action_loss.detach(),
+            "l1": distance.detach(),
+            "accuracy": accuracy(logits, legal, action).mean(-1),
+        }
+
+    def prepare(self, problem: Problem) -> None:
+        """Called once before training."""
+
+    def refit(self, q: QNetwork, decisions: Batch) -> None:
+        """Called every `search_every` rounds and at the end, with the other's recent decisions."""
+
+    def rescale(self, weights: Tensor) -> Tensor:
+        """Given inferred rewards [seeds, events], returns them on the learner's scale."""
+        return weights

@@ -1,0 +1,47 @@
+"""The Sympathy framework's model of the other: a free classifier, which imagines nothing."""
+
+import torch
+from torch import Tensor
+
+from sonder_envs.task import Task
+from sonder_policies.dqn import QNetwork
+from sonder_policies.imagination.base import Imagination
+from sonder_policies.layers import Perceptron
+from sonder_policies.settings import TrainingSettings
+
+
+class FreeClassifier(Imagination):
+    """Its logits stand for the other's Q, scaled by the ratio of the reward vectors' L1 norms."""
+
+    imagines = False
+    ratio: Tensor
+
+    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+        super().__init__(task, settings, seat)
+        self.log_temperature.requires_grad_(False).zero_()
+        self.network = Perceptron(
+            task.observation.sizes,
+            settings.hidden,
+            task.actions,
+            settings.seed_list,
+            f"free/{seat}",
+        )
+        self.register_buffer("ratio", torch.ones(settings.seeds, 1, 1))
+
+    def logits(self, q: QNetwork, observation: Tensor) -> Tensor:
+        return self.network(observation)
+
+    def other_q(self, q: QNetwork, observation: Tensor) -> Tensor:
+        return self.network(observation) * self.ratio
+
+    def distance(self, observation: Tensor) -> Tensor:
+        return torch.zeros(observation.shape[:2])
+
+    def rescale(self, weights: Tensor) -> Tensor:
+        own, its = (
+            sum(map(abs, self.task.own_rewards.values())),
+            weights.abs().sum(-1, keepdim=True),
+        )
+        correction = torch.where(its > 0, own / its, 1.0) if own else torch.ones_like(its)
+        self.ratio *= correction.unsqueeze(-1)
+        return weights * correction

@@ -1,0 +1,1 @@
+"""Reward inference: what another agent's moves were worth to it."""

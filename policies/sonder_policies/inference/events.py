@@ -1,0 +1,26 @@
+"""Events, which the engine reports as bits, as features and as groups."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from sonder_envs.games.symbols import EVENTS, STEP
+from sonder_envs.task import Array
+
+GROUPS = len(EVENTS)
+
+_BITS = np.arange(2**STEP)
+_FEATURES = torch.from_numpy(
+    np.column_stack([_BITS[:, None] >> np.arange(STEP) & 1, _BITS == 0])
+).float()
+_GROUP = np.array([int(bits).bit_length() for bits in _BITS], np.int8)
+
+
+def event_features(bits: Tensor) -> Tensor:
+    """[...] -> [..., events]. The other's table is secret, so `step` means no event at all."""
+    return _FEATURES[bits.long()]
+
+
+def event_group(bits: Array, kept: Array) -> Array:
+    """A replay group for each kept row, by the last of its events in the order of EVENTS."""
+    return np.where(kept, _GROUP.take(bits), np.int8(-1))

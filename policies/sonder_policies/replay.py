@@ -1,0 +1,132 @@
+"""What a population remembers. Every array has a leading axis of seeds."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numba
+import numpy as np
+import torch
+
+from sonder_envs.task import Array, Steps
+from sonder_policies.dqn import Batch
+
+Rows = dict[str, Array]
+"""Arrays shaped [seeds, rows, ...]."""
+
+
+def by_seed(array: Array, seeds: int) -> Array:
+    """[rounds, seeds * worlds, ...] -> [seeds, rounds * worlds, ...]"""
+    rounds, worlds, *rest = array.shape
+    split = array.reshape(rounds, seeds, worlds // seeds, *rest).swapaxes(0, 1)
+    return split.reshape(seeds, rounds * worlds // seeds, *rest)
+
+
+def by_round(array: Array, rounds: int) -> Array:
+    """The inverse of `by_seed`, for one figure a row."""
+    return array.reshape(len(array), rounds, -1).swapaxes(0, 1).reshape(rounds, -1)
+
+
+def as_batch(rows: Rows) -> Batch:
+    return {name: torch.from_numpy(np.require(array, None, "W")) for name, array in rows.items()}
+
+
+def transitions(steps: Steps, reward: Array, discount: float, span: int, seeds: int) -> Rows:
+    """Transitions over up to `span` steps; they stop short at an episode's or the rollout's end."""
+    rounds, worlds = reward.shape
+    total, weight = reward.copy(), np.full_like(reward, discount)
+    last = np.arange(rounds * worlds).reshape(rounds, worlds)
+    for _ in range(span - 1):
+        goes_on = ~steps.ended.take(last) & (last < (rounds - 1) * worlds)
+        last = last + goes_on * worlds
+        total += goes_on * weight * reward.take(last)
+        weight[goes_on] *= discount
+
+    def at_last(array: Array) -> Array:
+        return array.reshape(rounds * worlds, *array.shape[2:]).take(last, axis=0)
+
+    fields = {
+        "observation": steps.observation,
+        "action": steps.action,
+        "reward": total,
+        "discount": weight * ~at_last(steps.terminated),
+        "next_observation": at_last(steps.next_observation),
+        "next_legal": at_last(steps.next_legal),
+    }
+    return {name: by_seed(array, seeds) for name, array in fields.items()}
+
+
+@numba.njit(cache=True)
+def _deal(groups: Array, added: Array, capacity: int, limit: int) -> tuple[Array, Array]:
+    """Which rows to keep and the slots that they take, both counted across the seeds."""
+    seeds, rows = groups.shape
+    sources, slots = np.empty(groups.size, np.int64), np.empty(groups.size, np.int64)
+    kept = 0
+    for seed in range(seeds):
+        stop = added[seed] + limit
+        for row in range(rows):
+            group = groups[seed, row]
+            if group >= 0 and added[seed, group] < stop[group]:
+                sources[kept] = seed * rows + row
+                ring = seed * added.shape[1] + group
+                slots[kept] = ring * capacity + added[seed, group] % capacity
+                added[seed, group] += 1
+                kept += 1
+    return sources[:kept], slots[:kept]
+
+
+class Replay:
+    """The latest `capacity` rows of each group, so that common rows never push out rare ones.
+
+    A group takes at most `limit` rows from one call, which spreads it over a longer time.
+    """
+
+    def __init__(self, seeds: int, capacity: int, groups: int = 1, limit: int = 0) -> None:
+        self.capacity, self.limit = capacity, limit or capacity
+        self.added = np.zeros((seeds, groups), np.int64)
+        self.fields: dict[str, Array] = {}
+
+    def add(self, rows: Rows, groups: Array | None = None) -> None:
+        """`groups` [seeds, rows] gives each row's group, or -1 to leave it out."""
+        if groups is None:
+            groups = np.zeros(next(iter(rows.values())).shape[:2], np.int8)
+        groups = np.require(groups, np.int8, "CW")
+        sources, slots = _deal(groups, self.added, self.capacity, self.limit)
+        for name, array in rows.items():
+            shape = array.shape[2:]
+            if name not in self.fields:
+                self.fields[name] = np.zeros((self.added.size * self.capacity, *shape), array.dtype)
+            self.fields[name][slots] = array.reshape(-1, *shape).take(sources, axis=0)
+
+    @property
+    def counts(self) -> Array:
+        """How many rows each group holds: [seeds, groups]."""
+        return np.minimum(self.added, self.capacity)
+
+    def sample(self, draws: Array) -> Batch:
+        """A row for each draw in [0, 1), [seeds, rows]. Each group with rows is equally likely."""
+        counts, seed = self.counts, np.arange(len(draws))[:, None]
+        if counts.shape[1] == 1:
+            return self._take(seed * self.capacity + (draws * counts).astype(np.int64))
+        filled_first = np.argsort(counts == 0, axis=1, kind="stable")
+        within, rank = np.modf(draws * (counts > 0).sum(1, keepdims=True))
+        group = filled_first[seed, rank.astype(np.int64)]
+        row = (within * counts[seed, group]).astype(np.int64)
+        return self._take((seed * counts.shape[1] + group) * self.capacity + row)
+
+    def everything(self) -> Batch:
+        """Every row. Seeds with fewer are padded, and `valid` is false there."""
+        valid = (np.arange(self.capacity) < self.counts[..., None]).reshape(len(self.added), -1)
+        order = np.argsort(~valid, axis=1, kind="stable")[:, : max(1, valid.sum(1).max())]
+        slots = order + valid.shape[1] * np.arange(len(valid))[:, None]
+        return self._take(slots) | {"valid": torch.from_numpy(valid.take(slots))}
+
+    def _take(self, slots: Array) -> Batch:
+        return as_batch({name: array.take(slots, axis=0) for name, array in self.fields.items()})
+
+    def get_state(self) -> dict[str, Any]:
+        fields = {name: array.copy() for name, array in self.fields.items()}
+        return {"added": self.added.copy(), "fields": fields}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.added = state["added"].copy()
+        self.fields = {name: array.copy() for name, array in state["fields"].items()}

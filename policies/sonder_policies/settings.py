@@ -1,0 +1,132 @@
+"""The settings of a training run, and the methods as presets of three parts."""
+
+import math
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from sonder_envs.errors import unknown
+from sonder_envs.inputs import Settings
+from sonder_envs.plugins import is_reference
+
+
+class Method(NamedTuple):
+    imagination: str
+    inference: str
+    weighting: str
+    summary: str
+
+
+DEFAULT_METHOD = "analogy"
+METHODS = {
+    "analogy": Method("search", "own-reward", "gains", "searches for a hard analogy (ours)"),
+    "selfish": Method("none", "none", "none", "a double DQN on its own reward"),
+    "sympathy": Method("classifier", "bellman", "beta", "a free classifier models the other"),
+    "e-feature": Method("feature", "bellman", "beta", "EMOTE, imagining cell by cell"),
+    "e-image": Method("image", "bellman", "beta", "EMOTE, imagining the whole view"),
+    "b-vis": Method("swap", "bellman", "beta", "is given the analogy: swapped pellets"),
+    "b-invis": Method("swap-hide", "bellman", "beta", "as b-vis, and the button is floor"),
+    "oracle": Method("none", "true-rewards", "gains", "control: is given the true rewards"),
+}
+
+# Each part's built-in choices. A user's own is named in the same way, as package.module:name.
+PARTS = {
+    "imagination": {
+        "search": "sonder_policies.imagination.search:SearchedAnalogy",
+        "feature": "sonder_policies.imagination.cell_maps:LearnedCellMap",
+        "image": "sonder_policies.imagination.whole_view:WholeView",
+        "swap": "sonder_policies.imagination.cell_maps:GivenSwap",
+        "swap-hide": "sonder_policies.imagination.cell_maps:GivenSwapWithoutButton",
+        "classifier": "sonder_policies.imagination.classifier:FreeClassifier",
+    },
+    "inference": {
+        "own-reward": "sonder_policies.inference.own_reward:OwnReward",
+        "bellman": "sonder_policies.inference.bellman:BellmanInversion",
+        "true-rewards": "sonder_policies.inference.base:TrueRewards",
+    },
+    "weighting": {
+        "gains": "sonder_policies.weighting:Gains",
+        "beta": "sonder_policies.weighting:Selfishness",
+    },
+}
+
+Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Discount = Annotated[float, Field(ge=0, lt=1, strict=True)]
+Rate = Annotated[float, Field(gt=0, strict=True)]
+
+
+class TrainingSettings(Settings):
+    method: str = DEFAULT_METHOD
+    imagination: str
+    inference: str
+    weighting: str
+
+    seed: int = Field(0, ge=0, lt=2**63, strict=True)
+    seeds: Count = 1
+    rounds: Count = 1_000_000
+    episodes: Count = 1000
+
+    worlds: Count = 64
+    rollout: Count = 16
+    replay: Count = 65_536
+    batch: Count = 256
+    replays: Rate = 4.0
+    hidden: int = Field(128, ge=1, le=4096, strict=True)
+    learning_rate: Rate = 1e-3
+    discount: Discount = 0.9
+    steps: int = Field(1, ge=1, le=64, strict=True)
+    target_every: Count = 8192
+    final_epsilon: Share = 0.05
+    explore: Share = 0.2
+    memory: float = Field(0.015, ge=0, strict=True)
+
+    selfish_share: Share = 0.5
+    delta: Share = 0.5
+    as_printed: bool = False
+    search_every: Count = 64_000
+    change_cost: float = Field(0.004, ge=0, strict=True)
+    own_weight: Share = 0.25
+    considerate_discount: Discount = 0.95
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_parts(cls, values: dict[str, Any]) -> dict[str, Any]:
+        method = str(values.get("method", DEFAULT_METHOD))
+        if method not in METHODS:
+            raise unknown("method", method, METHODS)
+        return {part: getattr(METHODS[method], part) for part in PARTS} | values
+
+    @model_validator(mode="after")
+    def _check_parts(self) -> Self:
+        for part, choices in PARTS.items():
+            name = getattr(self, part)
+            if name not in (*choices, "none") and not is_reference(name):
+                raise unknown(part, name, [*choices, "none"])
+        if (self.inference == "none") != (self.weighting == "none"):
+            raise ValueError("inference and weighting go together: set both, or both to none")
+        if (self.imagination == "none") != (self.inference in ("none", "true-rewards")):
+            need = "needs an" if self.imagination == "none" else "uses no"
+            raise ValueError(f"the inference {self.inference!r} {need} imagination")
+        if self.weighting == "beta" and self.imagination == "none":
+            raise ValueError("the weighting 'beta' needs an imagination, for the other's values")
+        if self.inference == "own-reward" and self.imagination == "classifier":
+            raise ValueError(
+                "the inference 'own-reward' needs imagined views; 'classifier' has none"
+            )
+        if self.replay < self.worlds * self.rollout:
+            raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
+        return self
+
+    @property
+    def seed_list(self) -> list[int]:
+        return list(range(self.seed, self.seed + self.seeds))
+
+    @property
+    def total_rounds(self) -> int:
+        """`rounds`, brought up to a whole number in each world."""
+        return math.ceil(self.rounds / self.worlds) * self.worlds
+
+    def next_rollout(self, rounds_done: int) -> int:
+        """How many rounds each world plays next; 0 when the run is over."""
+        return max(0, min(self.rollout, (self.total_rounds - rounds_done) // self.worlds))

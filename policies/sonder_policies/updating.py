@@ -1,0 +1,196 @@
+"""Learning from a rollout: the five steps of the loop, on their schedules."""
+
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from sonder_envs.errors import RunError
+from sonder_envs.task import Array, Rollout, Steps
+from sonder_policies.chance import uniform
+from sonder_policies.dqn import DQN, Batch, Losses
+from sonder_policies.empathy import Empathy
+from sonder_policies.layers import Perceptron
+from sonder_policies.model import Model
+from sonder_policies.replay import Replay, by_round, by_seed, transitions
+from sonder_policies.tally import Tally
+
+# Minibatches of the smaller models, for each one of the acting DQN.
+SHARES = {"emote": 1 / 8, "inference": 1 / 8}
+# Tables of logits have to travel much farther than a network's weights do.
+TABLE_RATE = 30
+INFER_EVERY = 8192
+REPORTS = 100
+
+
+def make_optimizer(module: nn.Module, rate: float) -> torch.optim.Optimizer | None:
+    """None for a module with nothing to train."""
+    networks = [each for each in module.modules() if isinstance(each, Perceptron)]
+    in_networks = {id(weight) for network in networks for weight in network.parameters()}
+    trained = [weight for weight in module.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [w for w in trained if id(w) in in_networks], "initial_lr": rate},
+        {
+            "params": [w for w in trained if id(w) not in in_networks],
+            "initial_lr": rate * TABLE_RATE,
+        },
+    ]
+    groups = [group | {"lr": group["initial_lr"]} for group in groups if group["params"]]
+    return torch.optim.Adam(groups, fused=True) if groups else None
+
+
+class Updater:
+    """Trains `model`. `optimizers` has an entry for each of its children that trains."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.settings = model, model.settings
+        self.rounds_done = 0
+        self.tally = Tally()
+        self.empathy = Empathy(model) if model.inference is not None else None
+        children = dict(model.named_children())
+        made = {n: make_optimizer(c, self.settings.learning_rate) for n, c in children.items()}
+        self.optimizers = {name: optimizer for name, optimizer in made.items() if optimizer}
+        self.dqns = {name: child for name, child in children.items() if isinstance(child, DQN)}
+        self.replays = {n: Replay(self.settings.seeds, self.settings.replay) for n in self.dqns}
+        self._before = 0
+
+    @property
+    def finished(self) -> bool:
+        return self.rounds_done >= self.settings.total_rounds
+
+    @property
+    def report_is_due(self) -> bool:
+        return self._due(max(1, self.settings.total_rounds // REPORTS))
+
+    def update(self, rollout: Rollout) -> None:
+        self.absorb(rollout)
+        for name, batches in self.lessons():
+            self.descend(name, batches)
+        self.reflect()
+
+    def absorb(self, rollout: Rollout) -> None:
+        """Stores a rollout, with the considerate reward that the present inference gives it."""
+        steps, settings = rollout.steps, self.settings
+        self._before = self.rounds_done
+        self.rounds_done += len(steps.reward) * settings.worlds
+        self._count_episodes(steps)
+        reward, discount = steps.reward, settings.discount
+        if self.model.selfish is not None:
+            # Another policy chose these moves, so the selfish Q looks one step ahead only.
+            self.replays["selfish"].add(transitions(steps, reward, discount, 1, settings.seeds))
+        if self.empathy:
+            self.empathy.watch(rollout)
+            payoffs = self.empathy.payoffs(rollout)
+            reward = by_round(self.empathy.weighting.reward(payoffs).float().numpy(), len(reward))
+            discount = self.empathy.weighting.discount
+            if payoffs.beta is not None:
+                self.tally.add("beta", payoffs.beta.mean(1).numpy())
+        rows = transitions(steps, reward, discount, settings.steps, settings.seeds)
+        self.replays["learner"].add(rows)
+        left = 1 - self._before / settings.total_rounds
+        for optimizer in self.optimizers.values():
+            for group in optimizer.param_groups:
+                group["lr"] = group["initial_lr"] * left
+
+    def lessons(self) -> Iterator[tuple[str, Iterable[Batch]]]:
+        """The minibatches that the last rollout earned, for each child that trains."""
+        shares = {"learner": 1.0, "selfish": self.settings.selfish_share, **SHARES}
+        for name in self.optimizers:
+            rate = shares[name] * self.settings.replays / self.settings.batch
+            if count := int(self.rounds_done * rate) - int(self._before * rate):
+                if name in self.dqns:
+                    yield name, self._td_batches(name, count)
+                elif self.empathy:
+                    yield name, self.empathy.batches(name, count, self.rounds_done)
+
+    def descend(self, name: str, batches: Iterable[Batch]) -> None:
+        child, optimizer = getattr(self.model, name), self.optimizers[name]
+        history = []
+        for batch in batches:
+            losses = child.losses(batch)
+            optimizer.zero_grad()
+            losses["loss"].sum().backward()
+            optimizer.step()
+            history.append(losses)
+        self._record(name, history)
+
+    def reflect(self) -> None:
+        """What happens now and then: new targets, a new Q copy, a search, new inferred rewards."""
+        model, settings = self.model, self.settings
+        if self._due(settings.target_every):
+            for dqn in self.dqns.values():
+                dqn.refresh_target()
+        if not (self.empathy and model.emote and model.selfish):
+            return
+        searches = self._due(settings.search_every)
+        if searches or self._due(INFER_EVERY):
+            model.emote.q_copy.load_state_dict(model.selfish.online.state_dict())
+            if searches:
+                self.empathy.refit_imaginations()
+            self.empathy.infer()
+            if "emote" not in self.optimizers:
+                with torch.no_grad():
+                    batch = next(self.empathy.batches("emote", 1, self.rounds_done))
+                    self._record("emote", [model.emote.losses(batch)])
+
+    def report(self) -> dict[str, Array]:
+        """Each seed's figures since the last report, by their names in TensorBoard."""
+        figures, task, inference = self.tally.take(), self.model.task, self.model.inference
+        if inference is not None:
+            weights = inference.weights.masked_fill(~inference.known, torch.nan).numpy()
+            for other, seat in enumerate(task.others):
+                for event, name in enumerate(task.events):
+                    figures[f"inferred/{task.agents[seat]}/{name}"] = weights[:, other, event]
+        return {name: values for name, values in figures.items() if not np.isnan(values).all()}
+
+    def get_state(self) -> dict[str, Any]:
+        """All that an exact resume needs, but for the model's and the optimizers' own state."""
+        return {
+            "rounds_done": self.rounds_done,
+            "tally": copy.deepcopy(self.tally.sums),
+            "replays": [replay.get_state() for replay in self._all_replays()],
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.rounds_done = self._before = state["rounds_done"]
+        self.tally.sums = copy.deepcopy(state["tally"])
+        for replay, saved in zip(self._all_replays(), state["replays"], strict=True):
+            replay.set_state(saved)
+
+    def _all_replays(self) -> list[Replay]:
+        return [*self.replays.values(), *(self.empathy.replays() if self.empathy else [])]
+
+    def _due(self, every: int) -> bool:
+        return self.finished or self.rounds_done // every > self._before // every
+
+    def _td_batches(self, name: str, count: int) -> Iterator[Batch]:
+        """Targets are worked out for several minibatches at once, in fewer and larger calls."""
+        size = self.settings.batch
+        draws = uniform(self.settings.seed_list, name, self.rounds_done, count * size)
+        for start in range(0, count * size, 4 * size):
+            rows = self.replays[name].sample(draws[:, start : start + 4 * size])
+            columns = (rows["observation"], rows["action"].long(), self.dqns[name].targets(rows))
+            for parts in zip(*(column.split(size, dim=1) for column in columns), strict=True):
+                yield dict(zip(("observation", "action", "target"), parts, strict=True))
+
+    def _record(self, name: str, history: list[Losses]) -> None:
+        for key in history[0]:
+            total = torch.stack([losses[key] for losses in history]).detach().sum(0).numpy()
+            if not np.isfinite(total).all():
+                seed = self.settings.seed_list[np.isfinite(total).argmin()]
+                raise RunError(
+                    f"the {name} loss of seed {seed} is not finite after {self.rounds_done:,} "
+                    "rounds; try a lower learning_rate, or smaller rewards"
+                )
+            tag = f"loss/{name}" if key == "loss" else f"{name}/{key}"
+            self.tally.add(tag, total, len(history))
+
+    def _count_episodes(self, steps: Steps) -> None:
+        seeds = self.settings.seeds
+        totals = by_seed(steps.outcome, seeds).sum(1)
+        episodes = by_seed(steps.ended, seeds).sum(1)
+        for name, total in zip(self.model.task.outcomes, totals.T, strict=True):
+            self.tally.add(f"episodes/{name}", total, episodes)
