@@ -21,12 +21,8 @@ class QNetwork(Perceptron):
     """Action values in the learner's reward units."""
 
     def __init__(self, task: Task, settings: TrainingSettings, name: str) -> None:
-        sizes = task.observation.sizes
-        super().__init__(sizes, settings.hidden, task.actions, settings.seed_list, name)
-        self.scale = task.reward_scale
-
-    def finish(self, first_layer: Tensor) -> Tensor:
-        return super().finish(first_layer) * self.scale
+        sizes, seeds = task.observation.sizes, settings.seed_list
+        super().__init__(sizes, settings.hidden, task.actions, seeds, name, task.reward_scale)
 
 
 def frozen_copy(network: QNetwork) -> QNetwork:

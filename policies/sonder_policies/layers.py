@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
 from sonder_envs.task import Array
+from sonder_policies import kernels
 from sonder_policies.chance import uniform
 
 
@@ -18,81 +17,96 @@ def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> 
     return nn.Parameter(torch.from_numpy(draws).float())
 
 
-@numba.njit(cache=True)
-def _add_to_rows(table: Array, rows: Array, values: Array) -> None:
-    for sample in range(len(rows)):
-        value = values[sample]
-        for row in rows[sample]:
-            target = table[row]
-            for unit in range(len(value)):
-                target[unit] += value[unit]
-
-
-class _SumRows(torch.autograd.Function):
-    """`embedding_bag`, whose own backward pass on a CPU sorts the indices and is far slower."""
-
-    @staticmethod
-    def forward(context: Any, table: Tensor, rows: Tensor) -> Tensor:
-        context.rows, context.shape = rows.numpy(), table.shape
-        return embedding_bag(rows, table.detach(), mode="sum")
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        total = gradient.new_zeros(context.shape)
-        _add_to_rows(total.numpy(), context.rows, gradient.contiguous().numpy())
-        return total, None
-
-
-class OneHot(nn.Module):
+class OneHot:
     """Observations of small integers as one-hot features: entry i takes `sizes[i]` of them."""
 
-    starts: Tensor
-
-    def __init__(self, sizes: Sequence[int], seeds: int) -> None:
-        super().__init__()
+    def __init__(self, sizes: Sequence[int]) -> None:
         self.entries, self.features = len(sizes), sum(sizes)
-        starts = np.cumsum([0, *sizes[:-1]]) + self.features * np.arange(seeds)[:, None, None]
-        self.register_buffer("starts", torch.from_numpy(starts).int(), persistent=False)
+        self.starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
 
-    def forward(self, observation: Tensor) -> Tensor:
-        """[seeds, batch, entries] -> [seeds, batch, features]"""
-        features = torch.zeros(*observation.shape[:2], self.features, device=observation.device)
-        return features.scatter_(2, (observation + self.starts[0]).long(), 1.0)
+    def __call__(self, observation: Tensor) -> Tensor:
+        """[seeds, rows, entries] -> [seeds, rows, features]"""
+        places = observation + torch.from_numpy(self.starts.astype(np.int64))
+        return torch.zeros(*observation.shape[:2], self.features).scatter_(2, places, 1.0)
 
-    def times(self, observation: Tensor, weight: Tensor) -> Tensor:
-        """`self(observation) @ weight`, for a weight [seeds, features, units], by summing rows."""
-        rows, table = (observation + self.starts).flatten(0, 1), weight.flatten(0, 1)
-        if table.requires_grad and torch.is_grad_enabled() and table.is_cpu:
-            total = _SumRows.apply(table, rows)
-        else:
-            total = embedding_bag(rows, table.detach() if table.is_cpu else table, mode="sum")
-        return total.view(*observation.shape[:2], -1)
+
+def _forward(
+    network: "Perceptron", observation: Array, weights: tuple[Array, ...], kept_rows: int
+) -> tuple[Array, Array]:
+    (seeds, rows, _), (_, outputs, units) = observation.shape, weights[3].shape
+    # torch aligns its memory to cache lines, and NumPy does not.
+    hidden = torch.empty(seeds, 2, kept_rows, units).numpy()
+    out = np.empty((seeds, rows, outputs), np.float32)
+    kernels.forward(observation, network.encode.starts, weights, network.scale, hidden, out)
+    return out, hidden
+
+
+class _Pass(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        context: Any, network: "Perceptron", observation: Array, *weights: Tensor
+    ) -> Tensor:
+        arrays = tuple(weight.numpy(force=True) for weight in weights)
+        out, hidden = _forward(network, observation, arrays, observation.shape[1])
+        context.saved = network, observation, arrays, hidden
+        return torch.from_numpy(out)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        network, observation, weights, hidden = context.saved
+        results = [torch.empty(weight.shape) for weight in weights]
+        kernels.backward(
+            observation,
+            network.encode.starts,
+            weights,
+            hidden,
+            np.multiply(gradient.numpy(), network.scale, order="C"),
+            torch.empty(hidden.shape).numpy(),
+            tuple(result.numpy() for result in results),
+        )
+        return None, None, *results
 
 
 class Perceptron(nn.Module):
-    """Two hidden layers with ReLU on one-hot features."""
+    """Two hidden layers with ReLU on one-hot features. Its outputs are multiplied by `scale`."""
 
     def __init__(
-        self, sizes: Sequence[int], hidden: int, outputs: int, seeds: Sequence[int], name: str
+        self,
+        sizes: Sequence[int],
+        hidden: int,
+        outputs: int,
+        seeds: Sequence[int],
+        name: str,
+        scale: float = 1.0,
     ) -> None:
         super().__init__()
-        self.encode = OneHot(sizes, len(seeds))
+        if hidden % kernels.TILE_COLUMNS:
+            raise ValueError(f"hidden must be a multiple of {kernels.TILE_COLUMNS}, not {hidden}")
+        self.encode, self.scale = OneHot(sizes), float(scale)
         features = self.encode.features
         self.first = random_weight(seeds, f"{name}/first", features, features, hidden)
         self.second = random_weight(seeds, f"{name}/second", hidden, hidden, hidden)
         self.second_bias = nn.Parameter(torch.zeros(len(seeds), 1, hidden))
         self.last = random_weight(seeds, f"{name}/last", hidden, outputs, hidden)
-        self.last_bias = nn.Parameter(torch.zeros(len(seeds), outputs, 1))
+        self.last_bias = nn.Parameter(torch.zeros(len(seeds), 1, outputs))
 
     def forward(self, observation: Tensor, first: Tensor | None = None) -> Tensor:
-        """[seeds, batch, entries] -> [seeds, batch, outputs]; `first` replaces the first layer."""
-        return self.finish(self.encode.times(observation, self.first if first is None else first))
+        """[seeds, rows, entries] -> [seeds, rows, outputs]; `first` replaces the first layer.
+
+        The kernels trust that every entry is in range.
+        """
+        own_first, *rest = self.weights()
+        weights = (own_first if first is None else first.contiguous(), *rest)
+        entries = np.ascontiguousarray(observation.numpy(), np.uint8)
+        if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
+            return _Pass.apply(self, entries, *weights)
+        arrays = tuple(weight.numpy(force=True) for weight in weights)
+        return torch.from_numpy(_forward(self, entries, arrays, kernels.BLOCK)[0])
 
     def on_features(self, features: Tensor) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
-        return self.finish(torch.bmm(features, self.first))
+        hidden = torch.baddbmm(self.second_bias, (features @ self.first).relu(), self.second)
+        return torch.baddbmm(self.last_bias, hidden.relu(), self.last.mT) * self.scale
 
-    def finish(self, first_layer: Tensor) -> Tensor:
-        hidden = torch.baddbmm(self.second_bias, first_layer.relu(), self.second).relu_()
-        # With few outputs, the product is three times as fast with the batch as its last axis.
-        return torch.baddbmm(self.last_bias, self.last, hidden.mT).mT
+    def weights(self) -> tuple[Tensor, ...]:
+        return self.first, self.second, self.second_bias, self.last, self.last_bias

@@ -72,7 +72,7 @@ class TrainingSettings(Settings):
     replay: Count = 65_536
     batch: Count = 256
     replays: Rate = 4.0
-    hidden: int = Field(128, ge=1, le=4096, strict=True)
+    hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)
     learning_rate: Rate = 1e-3
     discount: Discount = 0.9
     steps: int = Field(1, ge=1, le=64, strict=True)

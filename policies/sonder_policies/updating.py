@@ -6,40 +6,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
 
 from sonder_envs.errors import RunError
 from sonder_envs.task import Array, Rollout, Steps
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import DQN, Batch, Losses
 from sonder_policies.empathy import Empathy
-from sonder_policies.layers import Perceptron
 from sonder_policies.model import Model
+from sonder_policies.optimizer import make_optimizer
 from sonder_policies.replay import Replay, by_round, by_seed, transitions
 from sonder_policies.tally import Tally
 
 # Minibatches of the smaller models, for each one of the acting DQN.
 SHARES = {"emote": 1 / 8, "inference": 1 / 8}
-# Tables of logits have to travel much farther than a network's weights do.
-TABLE_RATE = 30
 INFER_EVERY = 8192
 REPORTS = 100
-
-
-def make_optimizer(module: nn.Module, rate: float) -> torch.optim.Optimizer | None:
-    """None for a module with nothing to train."""
-    networks = [each for each in module.modules() if isinstance(each, Perceptron)]
-    in_networks = {id(weight) for network in networks for weight in network.parameters()}
-    trained = [weight for weight in module.parameters() if weight.requires_grad]
-    groups = [
-        {"params": [w for w in trained if id(w) in in_networks], "initial_lr": rate},
-        {
-            "params": [w for w in trained if id(w) not in in_networks],
-            "initial_lr": rate * TABLE_RATE,
-        },
-    ]
-    groups = [group | {"lr": group["initial_lr"]} for group in groups if group["params"]]
-    return torch.optim.Adam(groups, fused=True) if groups else None
 
 
 class Updater:
@@ -92,8 +73,7 @@ class Updater:
         self.replays["learner"].add(rows)
         left = 1 - self._before / settings.total_rounds
         for optimizer in self.optimizers.values():
-            for group in optimizer.param_groups:
-                group["lr"] = group["initial_lr"] * left
+            optimizer.slow_to(left)
 
     def lessons(self) -> Iterator[tuple[str, Iterable[Batch]]]:
         """The minibatches that the last rollout earned, for each child that trains."""
@@ -111,9 +91,7 @@ class Updater:
         history = []
         for batch in batches:
             losses = child.losses(batch)
-            optimizer.zero_grad()
-            losses["loss"].sum().backward()
-            optimizer.step()
+            optimizer.minimize(losses["loss"].sum())
             history.append(losses)
         self._record(name, history)
 

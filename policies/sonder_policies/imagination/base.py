@@ -26,7 +26,7 @@ class Imagination(nn.Module):
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__()
         self.task, self.settings, self.seat = task, settings, seat
-        self.encode = OneHot(task.observation.sizes, settings.seeds)
+        self.encode = OneHot(task.observation.sizes)
         # A softmax over raw Q is far sharper than a noisy agent. Without a temperature of its
         # own, M blurs the view to soften it.
         start = torch.tensor(1.0 if settings.as_printed else task.reward_scale / 4).log()

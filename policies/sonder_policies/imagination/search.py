@@ -25,12 +25,13 @@ def best_temperature(
     # Actions come before rows here: a softmax over a short last axis is slow.
     advantage = (q - value_of(q, decisions["action"]).unsqueeze(-1)).mT.contiguous()
     barred, valid = among_legal(torch.zeros(()), decisions["legal"]).mT, decisions["valid"]
+    usual = 1 / mean_over_valid(advantage.abs().amax(1), valid).clamp_min(1e-6)
     for _ in range(steps):
         chances = torch.addcmul(barred, advantage, sharpness.view(-1, 1, 1)).softmax(1)
         mean = (chances * advantage).sum(1)
         variance = (chances * advantage.square()).sum(1) - mean.square()
         step = (mean * valid).sum(1) / (variance * valid).sum(1).clamp_min(1e-12)
-        sharpness = (sharpness - step).clamp(sharpness / 4, sharpness * 4)
+        sharpness = (sharpness - step).clamp(sharpness / 4, sharpness * 4 + usual)
     return torch.addcmul(barred, advantage, sharpness.view(-1, 1, 1)).logsumexp(1), sharpness
 
 

@@ -1,0 +1,67 @@
+"""Adam for a population."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from sonder_policies import kernels
+from sonder_policies.layers import Perceptron
+
+# Tables of logits have to travel much farther than a network's weights do.
+TABLE_RATE = 30
+
+
+class Adam(torch.optim.Optimizer):
+    """torch's Adam, in a fraction of its time for small tensors."""
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        super().__init__(groups, {})
+        self.weights = [weight for group in self.param_groups for weight in group["params"]]
+
+    def slow_to(self, share: float) -> None:
+        for group in self.param_groups:
+            group["lr"] = group["initial_lr"] * share
+
+    def step(self, closure: Any = None) -> Any:
+        self.follow([weight.grad for weight in self.weights])
+
+    def minimize(self, loss: Tensor) -> None:
+        self.follow(torch.autograd.grad(loss, self.weights, allow_unused=True))
+
+    def follow(self, gradients: Sequence[Tensor | None]) -> None:
+        rates = (group["lr"] for group in self.param_groups for _ in group["params"])
+        for weight, gradient, rate in zip(self.weights, gradients, rates, strict=True):
+            if gradient is None:
+                continue
+            state = self.state[weight]
+            if not state:
+                state.update(step=0, moments=torch.zeros(2, len(weight), weight[0].numel()))
+            state["step"] += 1
+            moments = state["moments"].numpy()
+            kernels.adam(
+                weight.numpy(force=True).reshape(moments.shape[1:]),
+                gradient.contiguous().numpy().reshape(moments.shape[1:]),
+                moments[0],
+                moments[1],
+                int(state["step"]),
+                rate,
+            )
+
+
+def make_optimizer(module: nn.Module, rate: float) -> Adam | None:
+    """None for a module with nothing to train."""
+    networks = [each for each in module.modules() if isinstance(each, Perceptron)]
+    in_networks = {id(weight) for network in networks for weight in network.parameters()}
+    trained = [weight for weight in module.parameters() if weight.requires_grad]
+    by_speed = {
+        1: [weight for weight in trained if id(weight) in in_networks],
+        TABLE_RATE: [weight for weight in trained if id(weight) not in in_networks],
+    }
+    groups = [
+        {"params": weights, "lr": rate * speed, "initial_lr": rate * speed}
+        for speed, weights in by_speed.items()
+        if weights
+    ]
+    return Adam(groups) if groups else None
