@@ -1,9 +1,11 @@
 """The run folder: claiming a new one, and opening one that exists."""
 
+import errno
 import itertools
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,8 +16,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+from sonder.terminal import command_line
 from sonder_cluster.files import write_atomically
-from sonder_envs.errors import InputError
+from sonder_cluster.interrupts import sigterm_as_interrupt
+from sonder_envs.errors import InputError, RunError
 
 FORMAT = 1
 CONFIG = "config.json"
@@ -66,9 +70,27 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
         try:
-            yield self
+            with self._explaining_stops():
+                yield self
         finally:
             lock.release()
+
+    @contextmanager
+    def _explaining_stops(self) -> Iterator[None]:
+        """Tells how to go on after Ctrl-C, SIGTERM or a full disk."""
+        resume = command_line("sonder", "resume", self.path)
+        try:
+            with sigterm_as_interrupt():
+                yield
+        except KeyboardInterrupt:
+            if (self.path / CONFIG).exists() and not self.finished:
+                print(f"Stopped. Go on with: {resume}", file=sys.stderr)
+            raise
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            then = f"go on with: {resume}" if (self.path / CONFIG).exists() else "start again"
+            raise RunError(f"the disk is full; free some space, then {then}") from None
 
     def _write(self, name: str, content: Mapping[str, Any]) -> None:
         text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False)

@@ -1,0 +1,115 @@
+"""TensorBoard event files, written without torch or TensorFlow."""
+
+import io
+import struct
+import textwrap
+import time
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from PIL import Image
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
+from tensorboard.compat.proto.summary_pb2 import Summary
+from tensorboard.compat.proto.types_pb2 import DT_STRING
+from tensorboard.summary.writer.record_writer import RecordWriter
+
+from sonder_cluster.files import write_atomically
+
+FILE_PREFIX = "events.out.tfevents.sonder."
+RECORD_HEADER = struct.Struct("<QI")
+RECORD_FOOTER_BYTES = 4
+
+
+class EventWriter:
+    """Writes one TensorBoard run. Each call reaches the file at once.
+
+    A resumed run passes its checkpoint's step as `keep_through`. Later events are removed from
+    the folder, so no reader sees a curve double back. Without it, all earlier events are removed.
+    """
+
+    def __init__(self, folder: Path, keep_through: int | None = None) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        earlier = sorted(folder.glob(f"{FILE_PREFIX}*"))
+        # A TensorBoard that is watching moves on to a new file, and START makes it forget the old.
+        content = _record(Event(file_version="brain.Event:2"))
+        content += _record(Event(session_log=SessionLog(status=SessionLog.START)))
+        if earlier and keep_through is not None:
+            content += b"".join(
+                record
+                for event, record in _read_records(earlier[-1])
+                if event.HasField("summary") and event.step <= keep_through
+            )
+        number = int(earlier[-1].name.removeprefix(FILE_PREFIX)) + 1 if earlier else 1
+        path = folder / f"{FILE_PREFIX}{number:06d}"
+        write_atomically(path, content)
+        for old in earlier:
+            old.write_bytes(b"")  # A watching TensorBoard never moves on from a deleted file.
+        self._file = path.open("ab")
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
+        self.summary(step, Summary(value=entries))
+
+    def image(self, step: int, tag: str, pixels: np.ndarray) -> None:
+        """`pixels` is uint8, [height, width, 3]."""
+        png = io.BytesIO()
+        Image.fromarray(pixels).save(png, format="PNG")
+        height, width, channels = pixels.shape
+        image = Summary.Image(
+            height=height, width=width, colorspace=channels, encoded_image_string=png.getvalue()
+        )
+        self.summary(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
+
+    def text(self, step: int, tag: str, text: str) -> None:
+        """Shown as it is: the indent keeps TensorBoard from reading it as Markdown."""
+        entry = Summary.Value(tag=tag)
+        entry.metadata.plugin_data.plugin_name = "text"
+        entry.tensor.dtype = DT_STRING
+        entry.tensor.string_val.append(textwrap.indent(text, "    ").encode())
+        self.summary(step, Summary(value=[entry]))
+
+    def summary(self, step: int, summary: Summary) -> None:
+        self._file.write(_record(Event(step=step, summary=summary)))
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:
+    """Each tag's (step, value) pairs, in the order that they were written."""
+    curves: dict[str, list[tuple[int, float]]] = {}
+    for path in sorted(folder.glob(f"{FILE_PREFIX}*"))[-1:]:
+        for event, _ in _read_records(path):
+            for entry in event.summary.value:
+                if entry.HasField("simple_value"):
+                    curves.setdefault(entry.tag, []).append((event.step, entry.simple_value))
+    return curves
+
+
+def _record(event: Event) -> bytes:
+    event.wall_time = time.time()
+    record = io.BytesIO()
+    RecordWriter(record).write(event.SerializeToString())
+    return record.getvalue()
+
+
+def _read_records(path: Path) -> Iterator[tuple[Event, bytes]]:
+    """Stops at a record that a crash or a full disk cut short."""
+    content = path.read_bytes()
+    start = 0
+    while (body := start + RECORD_HEADER.size) <= len(content):
+        length, _ = RECORD_HEADER.unpack_from(content, start)
+        end = body + length + RECORD_FOOTER_BYTES
+        if end > len(content):
+            return
+        yield Event.FromString(content[body : body + length]), content[start:end]
+        start = end

@@ -1,0 +1,45 @@
+"""Ctrl-C and SIGTERM, which both mean "stop in a way that can be resumed"."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from types import FrameType
+from typing import Any
+
+
+@contextmanager
+def sigterm_as_interrupt() -> Iterator[None]:
+    """SIGTERM raises KeyboardInterrupt, so that the same clean-up runs for both."""
+    with _handling([signal.SIGTERM], signal.default_int_handler):
+        yield
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[threading.Event]:
+    """The first signal only sets the event, for the work to stop at a good place.
+
+    A second raises KeyboardInterrupt at once, and so does leaving the block with the event set.
+    """
+    requested = threading.Event()
+
+    def request_stop(number: int, frame: FrameType | None) -> None:
+        if requested.is_set():
+            raise KeyboardInterrupt
+        requested.set()
+
+    with _handling([signal.SIGINT, signal.SIGTERM], request_stop):
+        yield requested
+    if requested.is_set():
+        raise KeyboardInterrupt
+
+
+@contextmanager
+def _handling(signals: list[signal.Signals], handler: Callable[..., Any]) -> Iterator[None]:
+    with ExitStack() as restore:
+        # Python delivers signals to the main thread alone.
+        if threading.current_thread() is threading.main_thread():
+            for number in signals:
+                previous = signal.signal(number, handler)
+                restore.callback(signal.signal, number, previous or signal.SIG_DFL)
+        yield

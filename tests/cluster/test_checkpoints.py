@@ -1,0 +1,73 @@
+import errno
+import os
+import signal
+
+import pytest
+
+from sonder.runs.folder import new_run
+from sonder_cluster.checkpoints import SECONDS_VARIABLE, Checkpoints, keeping_checkpoints
+from sonder_envs.errors import RunError
+
+
+def saved(folder, *states):
+    checkpoints = Checkpoints(folder)
+    for state in states:
+        checkpoints.save(state)
+    return sorted(folder.iterdir())
+
+
+def test_the_last_two_are_kept_and_the_newest_is_loaded(tmp_path):
+    assert Checkpoints(tmp_path).load() is None
+    assert len(saved(tmp_path, "a", "b", "c")) == 2
+    assert Checkpoints(tmp_path).load() == "c"
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b[:-1], lambda b: b"", lambda b: bytes(4), lambda b: b.replace(b"new", b"now")],
+)
+def test_a_damaged_checkpoint_falls_back_and_says_so(tmp_path, caplog, damage):
+    older, newest = saved(tmp_path, "old", "new")
+    newest.write_bytes(damage(newest.read_bytes()))
+    assert Checkpoints(tmp_path).load() == "old"
+    assert f"{newest} is damaged; falling back to {older.name}" in caplog.text
+
+
+def test_an_offer_is_taken_only_when_due(tmp_path, monkeypatch):
+    Checkpoints(tmp_path).offer(lambda: "early")
+    assert Checkpoints(tmp_path).load() is None
+    monkeypatch.setenv(SECONDS_VARIABLE, "0")
+    Checkpoints(tmp_path).offer(lambda: "due")
+    assert Checkpoints(tmp_path).load() == "due"
+
+
+def test_a_full_disk_keeps_both_checkpoints_and_says_how_to_go_on(tmp_path, monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with (
+        pytest.raises(RunError, match=r"disk is full.*sonder resume"),
+        new_run(tmp_path, "") as run,
+    ):
+        run.write_config("train", {})
+        before = saved(tmp_path / "checkpoints", "a", "b")
+        monkeypatch.setattr(os, "fsync", refuse)
+        Checkpoints(tmp_path / "checkpoints").save("c")
+    assert sorted((tmp_path / "checkpoints").iterdir()) == before
+    assert Checkpoints(tmp_path / "checkpoints").load() == "b"
+
+
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
+def test_a_signal_checkpoints_then_prints_the_resume_command(tmp_path, capsys, stop):
+    with (
+        pytest.raises(KeyboardInterrupt),
+        new_run(tmp_path / "my run", "") as run,
+        keeping_checkpoints(run.path / "checkpoints") as checkpoints,
+    ):
+        run.write_config("train", {})
+        for step in range(10):
+            if step == 3:
+                signal.raise_signal(stop)
+            checkpoints.offer(lambda step=step: step)
+    assert Checkpoints(run.path / "checkpoints").load() == 3
+    assert f"sonder resume '{run.path}'" in capsys.readouterr().err

@@ -1,0 +1,19 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Before anything imports torch: small networks are slower on several threads.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def local_ray():
+    """One private Ray for the whole suite. Its CPUs are slots, so four fit on any machine."""
+    from sonder_cluster.startup import ray_session
+
+    with ray_session("local", cores=4):
+        yield
