@@ -1,0 +1,129 @@
+"""One Q-learning agent, in many independent runs at once."""
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sonder_envs.mazes.rules import DIRECTIONS, Rules
+from sonder_policies.tabular.experience import Experience
+from sonder_policies.tabular.q_learning import (
+    EVENTS,
+    UNSEEN,
+    Counts,
+    Parameters,
+    Stint,
+    fill_at_random,
+    list_transitions,
+    run_trials,
+)
+from sonder_policies.tabular.settings import Learning
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Counts that fade by `decay` a trial, on the world's clock.
+
+    Old counts are not scaled down at each trial. New ones are given a larger weight, relative to
+    trial `origin`, which moves up before that weight can overflow.
+    """
+
+    counts: Counts
+    decay: float
+    origin: int = -(2**31)
+    trials: float = 0.0
+
+    @classmethod
+    def empty(cls, runs: int, states: int, decay: float) -> "Memory":
+        row_of = np.full((runs, states), UNSEEN, np.int32)
+        return cls(Counts(row_of, np.empty((0, EVENTS)), 0), decay)
+
+    @property
+    def period(self) -> int:
+        """How many trials it takes a weight to grow by 1e100."""
+        return 2**30 if self.decay == 1 else min(2**30, int(-100 / math.log10(self.decay)))
+
+    def copy(self) -> "Memory":
+        row_of, rows, used = self.counts
+        return replace(self, counts=Counts(row_of.copy(), rows[:used].copy(), used))
+
+    def moved_to(self, trial: int) -> "Memory":
+        """With the origin that `trial` uses, which does not depend on how trials were grouped."""
+        origin = trial - trial % self.period
+        if origin == self.origin:
+            return self
+        row_of, rows, used = self.counts
+        fade = self.decay ** (origin - self.origin)
+        return Memory(
+            Counts(row_of, rows[:used] * fade, used), self.decay, origin, self.trials * fade
+        )
+
+
+class Agent:
+    """Owns a table, (seeds, states, actions), and the memory that its expertness comes from."""
+
+    def __init__(
+        self, number: int, rules: Rules, learning: Learning, decay: float, seeds: range
+    ) -> None:
+        self.number, self.rules, self.learning = number, rules, learning
+        self.seeds = np.array(seeds, np.int64)
+        self.table = np.zeros((len(seeds), len(rules.neighbours), DIRECTIONS))
+        if learning.initial_q == "random":
+            rewards = (rules.goal_reward, rules.step_reward, rules.bump_reward)
+            fill_at_random(self.table, self.seeds, number, min(rewards), max(rewards))
+        self.memory = Memory.empty(*self.table.shape[:2], decay)
+        self.kept: tuple[np.ndarray, Memory] | None = None
+
+    def run(
+        self, blocked_from: np.ndarray, stint: Stint, *, learns: bool, remembers: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Steps and arrivals, both (seeds, trials)."""
+        if self.kept and self.table is self.kept[0]:
+            self.table = self.table.copy()
+        if self.kept and remembers and self.memory is self.kept[1]:
+            self.memory = self.memory.copy()
+        rate = self.learning.rate if learns else 0.0
+        parameters = Parameters(rate, self.learning.discount, self.learning.temperature)
+        results = []
+        first, stop = stint.first_trial, stint.first_trial + stint.trials
+        while first < stop:
+            memory = self.memory.moved_to(first) if remembers else self.memory
+            last = min(stop, memory.origin + memory.period) if remembers else stop
+            weights = [
+                memory.decay ** (memory.origin - trial) if remembers else 0.0
+                for trial in range(first, last)
+            ]
+            part = stint._replace(first_trial=first, trials=last - first)
+            *result, counts = run_trials(
+                self.rules,
+                blocked_from,
+                self.seeds,
+                part,
+                self.table,
+                parameters,
+                memory.counts,
+                np.array(weights),
+            )
+            if remembers:
+                self.memory = replace(memory, counts=counts, trials=sum(weights, memory.trials))
+            results.append(result)
+            first = last
+        steps, arrived = zip(*results, strict=True)
+        return np.hstack(steps), np.hstack(arrived)
+
+    def experience(self, now: int) -> Experience:
+        """What the agent has observed, aged to trial `now`."""
+        fade = self.memory.decay ** (now - self.memory.origin)
+        columns = list_transitions(self.rules, self.memory.counts, fade)
+        return Experience(self.table.shape, self.memory.trials * fade, *columns)
+
+    def forget(self) -> None:
+        self.memory = Memory.empty(*self.table.shape[:2], self.memory.decay)
+
+    def keep(self) -> None:
+        """Marks the state that `rewind` returns to. It is copied only when about to change."""
+        self.kept = (self.table, self.memory)
+
+    def rewind(self) -> None:
+        assert self.kept is not None
+        self.table, self.memory = self.kept

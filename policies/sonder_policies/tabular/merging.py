@@ -1,0 +1,137 @@
+"""One share: every agent's new table, from the same snapshot of all of them."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from sonder_envs.errors import InputError
+from sonder_policies.tabular.experience import Experience
+from sonder_policies.tabular.expertness import measure_named
+from sonder_policies.tabular.planning import plan
+from sonder_policies.tabular.settings import Sharing
+from sonder_policies.tabular.weightings import Weighting, weighting_named
+
+# Rows are merged a block at a time, which keeps the working arrays in the processor's cache.
+BLOCK_VALUES = 2**16
+
+
+class Contribution(NamedTuple):
+    """What an agent brings to a share: its table, and its experience or its own expertness.
+
+    `expertness` has a number for each state; for `visits`, for each state and action.
+    """
+
+    table: np.ndarray
+    experience: Experience | None = None
+    expertness: np.ndarray | None = None
+
+
+def condense(sharing: Sharing, table: np.ndarray, experience: Experience) -> Contribution:
+    """The least that the rule needs from an agent."""
+    if sharing.needs == "experience":
+        return Contribution(table, experience)
+    if sharing.needs == "visits":
+        return Contribution(table, expertness=experience.visits())
+    if sharing.needs == "expertness":
+        return Contribution(table, expertness=measure_named(sharing.expertness)(experience))
+    return Contribution(table)
+
+
+def merge(
+    sharing: Sharing, brought: Sequence[Contribution], zone_of: np.ndarray | None, discount: float
+) -> list[np.ndarray]:
+    """Each agent's new table. `zone_of` numbers each state's zone, if zones span states."""
+    if sharing.rule == "pooled":
+        merged = [plan(_experiences(brought), discount, sharing.action_gap)] * len(brought)
+    elif sharing.rule == "replan":
+        merged = [plan([own], discount, sharing.action_gap) for own in _experiences(brought)]
+    else:
+        expertness = _expertness_by_row(sharing, brought, zone_of)
+        rows = [each.table.reshape(len(expertness[0]), -1) for each in brought]
+        flat = _weigh(weighting_named(sharing.rule), expertness, rows)
+        merged = [table.reshape(brought[0].table.shape) for table in flat]
+    if sharing.impressibility == 1:
+        return merged
+    return [
+        own.table + sharing.impressibility * (new - own.table)
+        for own, new in zip(brought, merged, strict=True)
+    ]
+
+
+def sources(
+    sharing: Sharing, brought: Sequence[Contribution], zone_of: np.ndarray | None, groups: int
+) -> np.ndarray:
+    """How much of each state's new values came from each group of agents: (states, groups).
+
+    It describes the first seed, over all receivers. Groups are runs of consecutive agents.
+    """
+    states, actions = brought[0].table.shape[-2:]
+    member = np.eye(groups)[np.arange(len(brought)) * groups // len(brought)]
+    if sharing.needs == "experience":
+        given = np.zeros((states, groups))
+        for experience, group in zip(_experiences(brought), member.argmax(axis=1), strict=True):
+            given[:, group] += experience.sum_by_state(1.0).ravel()[:states]
+        total = given.sum(axis=1, keepdims=True)
+        return np.divide(given, total, out=np.zeros_like(given), where=total > 0)
+    rows = states * actions if sharing.needs == "visits" else states
+    expertness = [each[:rows] for each in _expertness_by_row(sharing, brought, zone_of)]
+    # A weighting is linear in the tables, so tables that name their owner come out as weights.
+    owners = [np.broadcast_to(owner, (rows, groups)) for owner in member]
+    weighting = weighting_named(sharing.rule)
+    given = np.concatenate(
+        [block.mean(axis=0) for _, block in _weigh_blocks(weighting, expertness, owners)]
+    )
+    return given.reshape(states, -1, groups).mean(axis=1)
+
+
+def _experiences(brought: Sequence[Contribution]) -> list[Experience]:
+    return [each.experience for each in brought if each.experience is not None]
+
+
+def _expertness_by_row(
+    sharing: Sharing, brought: Sequence[Contribution], zone_of: np.ndarray | None
+) -> list[np.ndarray]:
+    """For each agent, the expertness of the zone that each row lies in."""
+    shape = brought[0].table.shape
+    given = [
+        np.zeros(shape[:-1]) if each.expertness is None else each.expertness for each in brought
+    ]
+    if zone_of is None:
+        return [each.ravel() for each in given]
+    states = shape[-2]
+    within = csr_array((np.ones(states), (zone_of, np.arange(states))))
+    runs = int(np.prod(shape[:-2]))
+    return [
+        np.array([(within @ run)[zone_of] for run in each.reshape(runs, states, -1)]).ravel()
+        for each in given
+    ]
+
+
+def _weigh(
+    weighting: Weighting, expertness: list[np.ndarray], tables: list[np.ndarray]
+) -> list[np.ndarray]:
+    merged = [np.empty(table.shape) for table in tables]
+    for rows, block in _weigh_blocks(weighting, expertness, tables):
+        for table, new_rows in zip(merged, block, strict=True):
+            table[rows] = new_rows
+    return merged
+
+
+def _weigh_blocks(
+    weighting: Weighting, expertness: list[np.ndarray], tables: list[np.ndarray]
+) -> Iterator[tuple[slice, np.ndarray]]:
+    size = max(1024, BLOCK_VALUES // (len(tables) * tables[0].shape[1]))
+    for first in range(0, len(tables[0]), size):
+        rows = slice(first, first + size)
+        block = np.stack([table[rows] for table in tables])
+        new = np.asarray(weighting(np.stack([each[rows] for each in expertness]), block), float)
+        if new.shape not in (block.shape, block.shape[1:]):
+            raise InputError(
+                f"the weighting returned the shape {new.shape}, where (agents, rows, columns) "
+                f"is {block.shape}"
+            )
+        if not np.isfinite(new).all():
+            raise InputError("the weighting returned a NaN or an infinity")
+        yield rows, np.broadcast_to(new, block.shape)

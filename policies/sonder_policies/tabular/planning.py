@@ -1,0 +1,131 @@
+"""The `pooled` rule: estimate a model from observed transitions, and solve it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.sparse import csr_array
+
+from sonder_policies.tabular.experience import Experience
+
+TOLERANCE = 1e-9
+
+
+class Sparse(NamedTuple):
+    """Row r holds `weights[bounds[r] : bounds[r + 1]]`, in the same slice of `columns`."""
+
+    bounds: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+
+
+class Model(NamedTuple):
+    tried: np.ndarray  # (states, actions)
+    reward: np.ndarray  # (states, actions): the mean reward
+    successors: Sparse  # from each state and action to the states where the trial goes on
+    predecessors: Sparse  # the transpose
+    ends: np.ndarray  # (states,): whether a trial was seen to end from here
+
+
+def estimate(experiences: Sequence[Experience]) -> Model:
+    """The maximum-likelihood model of everything that these agents observed."""
+    actions = experiences[0].shape[-1]
+    pairs = int(np.prod(experiences[0].shape))
+    state, action, reward, next_state, terminated, count = (
+        np.concatenate(column) for column in zip(*(each[2:] for each in experiences), strict=True)
+    )
+    pair = state.astype(np.int64) * actions + action
+    total = np.bincount(pair, count, minlength=pairs)
+    chance = np.divide(count, total[pair], out=np.zeros(len(count)), where=count > 0)
+    onward = ~terminated & (chance > 0)
+    successors = csr_array(
+        (chance[onward], (pair[onward], next_state[onward])), shape=(pairs, pairs // actions)
+    )
+    ends = np.zeros(pairs // actions, bool)
+    ends[state[terminated & (chance > 0)]] = True
+    return Model(
+        (total > 0).reshape(-1, actions),
+        np.bincount(pair, chance * reward, minlength=pairs).astype(float).reshape(-1, actions),
+        _arrays(successors),
+        _arrays(successors.T.tocsr()),
+        ends,
+    )
+
+
+def plan(experiences: Sequence[Experience], discount: float, action_gap: float) -> np.ndarray:
+    """The Q-table of the model that these agents' experience gives. Untried actions keep 0."""
+    model = estimate(experiences)
+    table = np.zeros(model.tried.shape)
+    # Sweeping outward from the endings carries each improvement along a whole route at once.
+    routed = _outward_from_ends(model)
+    elsewhere = model.tried.any(axis=1)
+    elsewhere[routed] = False
+    _iterate(model, table, np.concatenate([routed, np.flatnonzero(elsewhere)]), discount)
+    return np.where(model.tried, widen_gaps(table, action_gap), 0).reshape(experiences[0].shape)
+
+
+def widen_gaps(table: np.ndarray, factor: float) -> np.ndarray:
+    """Multiplies each action's shortfall from the best. Values and greedy actions stay the same.
+
+    In an exact table the second-best action is so close that one unlucky update puts it first, and
+    an agent that goes on learning then walks back and forth.
+    """
+    best = table.max(axis=-1, keepdims=True)
+    return best - factor * (best - table)
+
+
+def _arrays(matrix: csr_array) -> Sparse:
+    return Sparse(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+
+
+@njit(cache=True)
+def _outward_from_ends(model: Model) -> np.ndarray:
+    """The states from which the model has a way to an ending, nearest first."""
+    bounds, pairs, _ = model.predecessors
+    actions = model.tried.shape[1]
+    found = model.ends.copy()
+    order = np.empty(len(found), np.int64)
+    taken, added = 0, found.sum()
+    order[:added] = np.flatnonzero(found)
+    while taken < added:
+        for pair in pairs[bounds[order[taken]] : bounds[order[taken] + 1]]:
+            if not found[pair // actions]:
+                found[pair // actions] = True
+                order[added] = pair // actions
+                added += 1
+        taken += 1
+    return order[:added]
+
+
+@njit(cache=True)
+def _iterate(model: Model, table: np.ndarray, order: np.ndarray, discount: float) -> None:
+    """Value iteration in place, over the tried actions of the states in `order`.
+
+    A state is worked on again only once a successor has changed, so settled parts cost nothing,
+    and no seed's result depends on the seeds that are solved with it.
+    """
+    bounds, targets, chances = model.successors
+    back_bounds, back_pairs, _ = model.predecessors
+    states, actions = table.shape
+    value = np.array([table[state].max() for state in range(states)])
+    stale = np.ones(states, np.bool_)
+    changed = True
+    while changed:
+        changed = False
+        for state in order:
+            if not stale[state]:
+                continue
+            stale[state] = False
+            best = -np.inf
+            for action in range(actions):
+                if model.tried[state, action]:
+                    pair, onward = state * actions + action, 0.0
+                    for entry in range(bounds[pair], bounds[pair + 1]):
+                        onward += chances[entry] * value[targets[entry]]
+                    table[state, action] = model.reward[state, action] + discount * onward
+                best = max(best, table[state, action])
+            if abs(best - value[state]) > TOLERANCE * (1 + abs(best)):
+                value[state], changed = best, True
+                for entry in range(back_bounds[state], back_bounds[state + 1]):
+                    stale[back_pairs[entry] // actions] = True

@@ -1,0 +1,189 @@
+"""Q-learning in a maze: whole runs of trials, for many seeds, in one kernel."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+
+from sonder_envs.mazes.rules import DIRECTIONS, OUTCOMES, Rules, arrive, move
+from sonder_envs.mazes.streams import INITIAL_TABLE, draw_two, stream_for
+
+UNSEEN = -1
+EVENTS = DIRECTIONS * OUTCOMES
+"""An event is an action together with its outcome."""
+
+
+class Parameters(NamedTuple):
+    rate: float
+    discount: float
+    temperature: float
+
+
+class Stint(NamedTuple):
+    """Consecutive trials of one agent from one start."""
+
+    agent: int
+    purpose: int
+    start: int
+    start_state: int
+    first_trial: int
+    trials: int
+
+
+class Counts(NamedTuple):
+    """Weighted counts of events. Only states that were visited have a row."""
+
+    row_of: np.ndarray  # (seeds, states), or UNSEEN
+    rows: np.ndarray  # (capacity, EVENTS)
+    used: int
+
+
+@njit(cache=True, inline="always")
+def best_value(table: np.ndarray, state: int) -> float:
+    return max(max(table[state, 0], table[state, 1]), max(table[state, 2], table[state, 3]))
+
+
+@njit(cache=True, inline="always")
+def greedy_action(table: np.ndarray, state: int, luck: float) -> int:
+    """The best action, with ties broken at random."""
+    best = best_value(table, state)
+    ties, chosen = 0, 0
+    for action in range(DIRECTIONS):
+        ties += table[state, action] == best
+        chosen += action * (table[state, action] == best)
+    if ties > 1:
+        skip = int(luck * ties)
+        for action in range(DIRECTIONS):
+            is_best = table[state, action] == best
+            chosen = action if is_best and skip == 0 else chosen
+            skip -= is_best
+    return chosen
+
+
+@njit(cache=True, inline="always")
+def boltzmann_action(table: np.ndarray, state: int, temperature: float, luck: float) -> int:
+    best = best_value(table, state)
+    total = 0.0
+    for action in range(DIRECTIONS):
+        total += np.exp((table[state, action] - best) / temperature)
+    left = luck * total
+    chosen = 0
+    for action in range(DIRECTIONS - 1):
+        left -= np.exp((table[state, action] - best) / temperature)
+        chosen += left >= 0
+    return chosen
+
+
+@njit(cache=True)
+def run_trial(
+    rules: Rules,
+    blocked_from: np.ndarray,
+    trial: int,
+    state: int,
+    stream: np.uint64,
+    table: np.ndarray,
+    parameters: Parameters,
+    trail: np.ndarray,
+) -> tuple[int, bool]:
+    """Returns the steps taken and whether a goal was reached; `trail` gets each state and event."""
+    rate, discount, temperature = parameters
+    steps, done = 0, rules.is_goal[state]
+    while not done and steps < rules.max_steps:
+        stream, choice, luck = draw_two(stream)
+        if temperature > 0:
+            action = boltzmann_action(table, state, temperature, choice)
+        else:
+            action = greedy_action(table, state, choice)
+        outcome = move(rules, blocked_from, trial, state, action, luck)
+        next_state, reward, done = arrive(rules, state, outcome)
+        target = reward if done else reward + discount * best_value(table, next_state)
+        table[state, action] += rate * (target - table[state, action])
+        trail[steps, 0], trail[steps, 1] = state, action * OUTCOMES + outcome
+        state = next_state
+        steps += 1
+    return steps, done
+
+
+@njit(cache=True)
+def run_trials(
+    rules: Rules,
+    blocked_from: np.ndarray,
+    seeds: np.ndarray,
+    stint: Stint,
+    tables: np.ndarray,
+    parameters: Parameters,
+    counts: Counts,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, Counts]:
+    """Returns steps and arrivals, both (seeds, trials), and the counts, which may have grown.
+
+    Each trial's events are counted with its entry of `weights`; 0 leaves them out.
+    """
+    steps = np.empty((len(seeds), stint.trials), np.int32)
+    arrived = np.empty((len(seeds), stint.trials), np.bool_)
+    trail = np.empty((rules.max_steps, 2), np.int32)
+    for run, seed in enumerate(seeds):
+        table, blocked = tables[run], blocked_from[run % len(blocked_from)]
+        for index in range(stint.trials):
+            trial = stint.first_trial + index
+            stream = stream_for(seed, stint.purpose, stint.agent, stint.start, trial)
+            taken, arrived[run, index] = run_trial(
+                rules, blocked, trial, stint.start_state, stream, table, parameters, trail
+            )
+            steps[run, index] = taken
+            if weights[index] > 0:
+                counts = _count(counts, run, trail[:taken], weights[index])
+    return steps, arrived, counts
+
+
+@njit(cache=True)
+def _count(counts: Counts, run: int, trail: np.ndarray, weight: float) -> Counts:
+    row_of, rows, used = counts
+    needed = min(used + len(trail), row_of.size)
+    if needed > len(rows):
+        rows = np.zeros((min(2 * needed, row_of.size), EVENTS))
+        rows[:used] = counts.rows[:used]
+    for step in range(len(trail)):
+        state, event = trail[step, 0], trail[step, 1]
+        if row_of[run, state] == UNSEEN:
+            row_of[run, state] = used
+            used += 1
+        rows[row_of[run, state], event] += weight
+    return Counts(row_of, rows, used)
+
+
+@njit(cache=True)
+def list_transitions(rules: Rules, counts: Counts, scale: float) -> tuple[np.ndarray, ...]:
+    """The counted events as the agent observed them, in the columns of an `Experience`."""
+    size = np.count_nonzero(counts.rows[: counts.used]) + 1
+    origin, actions = np.empty(size, np.int32), np.empty(size, np.int8)
+    target, ended = np.empty(size, np.int32), np.empty(size, np.bool_)
+    rewards, weights = np.empty(size), np.empty(size)
+    runs, states = counts.row_of.shape
+    at = 0
+    for run in range(runs):
+        for state in range(states):
+            row = counts.row_of[run, state]
+            if row == UNSEEN:
+                continue
+            for action in range(DIRECTIONS):
+                for outcome in range(OUTCOMES):
+                    # Writing every event and keeping the seen ones spares a branch.
+                    next_state, rewards[at], ended[at] = arrive(rules, state, outcome)
+                    origin[at], target[at] = run * states + state, run * states + next_state
+                    actions[at] = action
+                    weights[at] = counts.rows[row, action * OUTCOMES + outcome] * scale
+                    at += weights[at] > 0
+    return origin[:at], actions[:at], rewards[:at], target[:at], ended[:at], weights[:at]
+
+
+@njit(cache=True)
+def fill_at_random(
+    tables: np.ndarray, seeds: np.ndarray, agent: int, low: float, high: float
+) -> None:
+    for run, seed in enumerate(seeds):
+        stream = stream_for(seed, INITIAL_TABLE, agent, 0, 0)
+        for state in range(tables.shape[1]):
+            for action in range(DIRECTIONS):
+                stream, luck, _ = draw_two(stream)
+                tables[run, state, action] = low + luck * (high - low)

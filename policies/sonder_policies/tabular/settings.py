@@ -1,0 +1,84 @@
+"""The `[learning]` and `[sharing]` tables, and the list of sharing rules."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import Field, field_validator
+
+from sonder_envs.errors import unknown
+from sonder_envs.inputs import Settings
+from sonder_envs.plugins import is_reference
+
+
+class Rule(NamedTuple):
+    description: str
+    needs: Literal["table", "expertness", "visits", "experience"] = "expertness"
+    decay: float = 1.0
+
+
+RULES = {
+    "none": Rule("Every agent keeps its own table.", "table"),
+    "average": Rule("Everyone takes the plain mean of all tables.", "table"),
+    "learn-from-all": Rule("Everyone takes a mean weighted by expertness."),
+    "learn-from-experts": Rule("Each learns from those more expert, by how far they lead it."),
+    "most-expert": Rule("Everyone copies the most expert agent."),
+    "discounted-experts": Rule("learn-from-experts, with expertness that fades.", decay=0.99),
+    "visits": Rule("Each action's value is weighted by recent visits to it.", "visits", 0.9),
+    "pooled": Rule("Agents pool recent observations and plan on them.", "experience", 0.85),
+    "replan": Rule("Each plans on its own observations: pooled's control.", "experience", 0.85),
+}
+DEFAULT_RULE = "discounted-experts"
+MEASURES = ("absolute", "normal", "positive", "negative", "gradient", "average-move")
+
+
+class Learning(Settings):
+    rate: float = Field(0.5, gt=0, le=1)
+    discount: float = Field(0.99, ge=0, le=0.9999)
+    temperature: float = Field(0.0, ge=0)
+    initial_q: Literal["zero", "random"] = "zero"
+
+
+class Sharing(Settings):
+    """How tables are merged. `rule` and `expertness` also take `package.module:name`."""
+
+    rule: str = DEFAULT_RULE
+    expertness: str = "absolute"
+    zones: Literal["state", "local", "global"] = "state"
+    impressibility: float = Field(1.0, ge=0, le=1)
+    decay: float | None = Field(None, ge=0.001, le=1)
+    action_gap: float = Field(3.0, ge=1, le=1000)
+
+    @field_validator("rule")
+    @classmethod
+    def _known_rule(cls, name: str) -> str:
+        if name not in RULES and not is_reference(name):
+            raise unknown("sharing rule", name, RULES)
+        return name
+
+    @field_validator("expertness")
+    @classmethod
+    def _known_measure(cls, name: str) -> str:
+        if name not in MEASURES and not is_reference(name):
+            raise unknown("expertness measure", name, MEASURES)
+        return name
+
+    @property
+    def needs(self) -> str:
+        """What the rule reads from each agent, beside its table."""
+        return self._rule.needs
+
+    @property
+    def kept_per_trial(self) -> float:
+        """Lambda: the share of an observation's weight that is left one trial later."""
+        return self._rule.decay if self.decay is None else self.decay
+
+    @property
+    def forgets_at_share(self) -> bool:
+        return self.needs == "expertness" and self.expertness == "gradient"
+
+    @property
+    def plugins(self) -> list[str]:
+        return [name for name in (self.rule, self.expertness) if is_reference(name)]
+
+    @property
+    def _rule(self) -> Rule:
+        return RULES.get(self.rule, Rule("A user's own weighting."))
