@@ -1,0 +1,1 @@
+"""Tabular agents as Ray actors, the sharing service, and the run that drives them."""

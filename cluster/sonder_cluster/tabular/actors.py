@@ -1,0 +1,88 @@
+"""A team on Ray: agents in actors spread over the nodes, and the sharing service."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import ray
+from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskError
+
+from sonder_cluster.tabular.group import AgentGroup
+from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.service import SharingService
+from sonder_cluster.tabular.team import MemberLostError, Team
+from sonder_envs.errors import InputError, RunError
+
+
+@ray.remote(scheduling_strategy="SPREAD")
+class AgentActor(AgentGroup):
+    pass
+
+
+class ActorTeam(Team):
+    def __init__(self, scenario: Scenario, actors: int | None = None) -> None:
+        """One actor for each agent, or for each core if there are fewer, unless told otherwise."""
+        cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        self.scenario, self.size = scenario, len(scenario.trainees())
+        self.actors = min(self.size, actors or cores)
+        # More actors than cores would wait for ever for a core of their own.
+        self.cores_each = 1 if self.actors <= cores else 0
+        self.groups = [self._new_group(index) for index in range(self.actors)]
+        self.service = self._new_service()
+
+    def call(self, member: Any, method: str, *arguments: Any) -> Any:
+        return getattr(member, method).remote(*arguments)
+
+    def wait(self, calls: list[Any]) -> list[Any]:
+        try:
+            return ray.get(calls)
+        except RayError as error:
+            cause = error.cause if isinstance(error, RayTaskError) else error
+            if isinstance(cause, InputError):
+                raise InputError(str(cause)) from None
+            if self._replace_dead() or isinstance(cause, RayActorError | ObjectLostError):
+                raise MemberLostError(str(cause)) from error
+            raise RunError(f"an agent or the sharing service failed: {error}") from error
+
+    def close(self) -> None:
+        for member in [*self.groups, self.service]:
+            ray.kill(member)
+
+    def _replace_dead(self) -> bool:
+        dead = [index for index, group in enumerate(self.groups) if not _answers(group)]
+        # The node that died may have taken with it the cores that its actors had.
+        self.cores_each = 0 if dead else self.cores_each
+        for index in dead:
+            self.groups[index] = self._new_group(index)
+        if _answers(self.service):
+            return bool(dead)
+        self.service = self._new_service()
+        return True
+
+    def _new_group(self, index: int) -> Any:
+        numbers = range(index, self.size, self.actors)
+        actor: Any = AgentActor
+        return actor.options(num_cpus=self.cores_each).remote(self.scenario, numbers)
+
+    @staticmethod
+    def _new_service() -> Any:
+        service: Any = SharingService
+        return service.remote(1, (1, 1))
+
+
+@contextmanager
+def actor_team(scenario: Scenario, actors: int | None = None) -> Iterator[ActorTeam]:
+    """Ray must be running. The actors end with the block."""
+    team = ActorTeam(scenario, actors)
+    try:
+        yield team
+    finally:
+        team.close()
+
+
+def _answers(member: Any) -> bool:
+    try:
+        return ray.get(member.__ray_ready__.remote())
+    except RayActorError:
+        ray.kill(member)
+        return False

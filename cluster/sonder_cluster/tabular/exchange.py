@@ -1,0 +1,138 @@
+"""The sharing service's work, as a plain class. `service.SharingService` is this as an actor."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
+from sonder_policies.tabular.experience import Experience
+from sonder_policies.tabular.merging import Contribution, condense, merge, sources
+from sonder_policies.tabular.settings import Learning, Sharing
+
+
+class Exchange:
+    """Every agent calls `submit`, anyone calls `share`, and every agent calls `table`.
+
+    `shape` is a table's: (states, actions), or (seeds, states, actions) for independent runs.
+    `zones` numbers each state's zone, for local zones. `discount` is the agents' own, which
+    `pooled` plans with. A call that is refused raises InputError and changes nothing.
+    """
+
+    def __init__(
+        self,
+        agents: int,
+        shape: Sequence[int],
+        sharing: Sharing | None = None,
+        *,
+        zones: ArrayLike | None = None,
+        discount: float = 0.99,
+    ) -> None:
+        self.reset(agents, shape, sharing, zones, discount)
+
+    def reset(
+        self,
+        agents: int,
+        shape: Sequence[int],
+        sharing: Sharing | None = None,
+        zones: ArrayLike | None = None,
+        discount: float = 0.99,
+    ) -> None:
+        """Starts over, as a new service with these arguments would."""
+        sharing = sharing or Sharing()
+        if agents < 1 or len(shape) not in (2, 3) or min(shape) < 1:
+            raise InputError(f"cannot share among {agents} agents with tables of shape {shape}")
+        self._discount = validate(Learning, {"discount": discount}, "").discount
+        self._zone_of = _zone_numbers(sharing, zones, shape[-2])
+        self._agents, self._shape, self._sharing = agents, tuple(shape), sharing
+        self._submitted: dict[int, Contribution] = {}
+        self._merged: list[np.ndarray] = []
+
+    def submit(self, agent: int, contribution: Contribution) -> None:
+        """Takes an agent's part in the next share, in place of any that it sent before."""
+        self._require_agent(agent)
+        table, experience, expertness = contribution
+        table = _numbers(table, self._shape, f"agent {agent}'s table")
+        needs, rule = self._sharing.needs, self._sharing.rule
+        if experience is not None and (expertness is None or needs == "experience"):
+            experience = _checked_experience(experience, self._shape, f"agent {agent}'s experience")
+            _, experience, expertness = condense(self._sharing, table, experience)
+        elif needs == "experience":
+            raise InputError(f"{rule} needs agent {agent}'s experience")
+        if needs in ("table", "experience"):
+            self._submitted[agent] = Contribution(table, experience)
+            return
+        if expertness is None:
+            raise InputError(f"{rule} needs agent {agent}'s experience or expertness")
+        shape = self._shape if needs == "visits" else self._shape[:-1]
+        expertness = _numbers(expertness, shape, f"agent {agent}'s expertness")
+        self._submitted[agent] = Contribution(table, expertness=expertness)
+
+    def share(self) -> None:
+        """Merges what was submitted, and opens the next round."""
+        self._merged = merge(self._sharing, self._everyone(), self._zone_of, self._discount)
+        self._submitted = {}
+
+    def table(self, agent: int) -> np.ndarray:
+        """The agent's table after the latest share. Ray delivers arrays read-only: copy it."""
+        self._require_agent(agent)
+        if not self._merged:
+            raise InputError("nothing has been shared yet")
+        return self._merged[agent].copy()
+
+    def sources(self, groups: int | None = None) -> np.ndarray:
+        """Before `share`: each agent's part in each state's new values, (states, agents)."""
+        return sources(self._sharing, self._everyone(), self._zone_of, groups or self._agents)
+
+    def _everyone(self) -> list[Contribution]:
+        if missing := [agent for agent in range(self._agents) if agent not in self._submitted]:
+            raise InputError(f"cannot share before agents {missing} have submitted")
+        return [self._submitted[agent] for agent in range(self._agents)]
+
+    def _require_agent(self, agent: int) -> None:
+        if agent not in range(self._agents):
+            raise InputError(f"no agent {agent!r}; they are numbered 0 to {self._agents - 1}")
+
+
+def _zone_numbers(sharing: Sharing, zones: ArrayLike | None, states: int) -> np.ndarray | None:
+    if sharing.zones == "state":
+        return None
+    if sharing.zones == "global":
+        return np.zeros(states, int)
+    if zones is None:
+        raise InputError("local zones need `zones`, a zone's number for each state")
+    return np.unique(_numbers(zones, (states,), "zones"), return_inverse=True)[1]
+
+
+def _numbers(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
+    try:
+        array = np.asarray(values, float)
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is not an array of numbers") from None
+    if array.shape != shape:
+        raise InputError(f"{name} has the shape {array.shape}, not {shape}")
+    if not np.isfinite(array).all():
+        place = tuple(np.argwhere(~np.isfinite(array))[0].tolist())
+        raise InputError(f"{name} holds {array[place]} at {place}")
+    # What the caller can still write to is copied, so that all merge from one snapshot.
+    return array.copy() if array.flags.writeable else array
+
+
+def _checked_experience(experience: Experience, shape: tuple[int, ...], name: str) -> Experience:
+    if tuple(experience.shape) != shape:
+        raise InputError(f"{name} is for the shape {experience.shape}, not {shape}")
+    size, states = (len(experience.count),), int(np.prod(shape[:-1]))
+    for column, limit in (("state", states), ("action", shape[-1]), ("next_state", states)):
+        values = getattr(experience, column)
+        whole = values.dtype.kind == "i" and values.shape == size
+        if not whole or ((values < 0) | (values >= limit)).any():
+            raise InputError(f"{name} needs a {column} from 0 to {limit - 1} in every transition")
+    count = _numbers(experience.count, size, f"{name}'s count")
+    if (count < 0).any():
+        raise InputError(f"{name} has a negative count")
+    return experience._replace(
+        count=count,
+        reward=_numbers(experience.reward, size, f"{name}'s reward"),
+        terminated=_numbers(experience.terminated, size, f"{name}'s terminated") != 0,
+    )

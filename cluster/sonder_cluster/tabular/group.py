@@ -1,0 +1,95 @@
+"""The agents that live in one process. On Ray, each group is an actor."""
+
+import hashlib
+import pickle
+from typing import NamedTuple
+
+import lz4.frame
+import numpy as np
+
+from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.script import Trials
+from sonder_envs.mazes.streams import TEST, TRAINING
+from sonder_envs.mazes.world import World
+from sonder_policies.tabular.agent import Agent
+from sonder_policies.tabular.merging import Contribution, condense
+from sonder_policies.tabular.q_learning import Stint
+
+
+class Played(NamedTuple):
+    trials: range
+    steps: np.ndarray  # (seeds, trials)
+    arrived: np.ndarray
+
+
+class AgentGroup:
+    """Methods that concern the whole group return a dictionary by agent number."""
+
+    def __init__(self, scenario: Scenario, numbers: range) -> None:
+        self.scenario, self.numbers = scenario, numbers
+        self.world = World(scenario.maze)
+        self.trainees = scenario.trainees()
+        self.agents: dict[int, Agent] = {}
+
+    def begin(self, seeds: range, obstacles: np.ndarray) -> None:
+        """New agents that know nothing."""
+        self.obstacles = obstacles.copy()
+        settings = (self.world.rules, self.scenario.learning, self.scenario.sharing.kept_per_trial)
+        self.agents = {number: Agent(number, *settings, seeds) for number in self.numbers}
+
+    def play(self, step: Trials) -> dict[int, Played]:
+        blocked_from = self.world.blocked_from(self.obstacles, step.trials.start)
+        learns = step.start is None or self.scenario.trials.learn_in_test
+        played = {}
+        for number, agent in self.agents.items():
+            if step.start is None:
+                purpose, (start, own) = TRAINING, self.trainees[number]
+                trials = range(max(own.start, step.trials.start), min(own.stop, step.trials.stop))
+            else:
+                purpose, start, trials = TEST, step.start, step.trials
+            if trials:
+                state = int(self.world.starts[start])
+                stint = Stint(number, purpose, start, state, trials.start, len(trials))
+                result = agent.run(blocked_from, stint, learns=learns, remembers=step.remembers)
+                played[number] = Played(trials, *result)
+        return played
+
+    def contribution(self, number: int, now: int) -> Contribution:
+        agent = self.agents[number]
+        return condense(self.scenario.sharing, agent.table, agent.experience(now))
+
+    def adopt(self, number: int, table: np.ndarray) -> None:
+        agent = self.agents[number]
+        agent.table = np.require(table, requirements="CW")
+        if self.scenario.sharing.forgets_at_share:
+            agent.forget()
+
+    def keep(self) -> None:
+        for agent in self.agents.values():
+            agent.keep()
+
+    def rewind(self) -> None:
+        for agent in self.agents.values():
+            agent.rewind()
+
+    def first_tables(self, agents: int) -> dict[int, np.ndarray]:
+        """The first seed's tables, for the agents numbered below `agents`."""
+        return {n: agent.table[0].copy() for n, agent in self.agents.items() if n < agents}
+
+    def digests(self) -> dict[int, list[bytes]]:
+        """A hash of each seed's table."""
+        return {
+            number: [hashlib.sha256(table).digest() for table in agent.table]
+            for number, agent in self.agents.items()
+        }
+
+    def snapshot(self) -> dict[int, bytes]:
+        """Compressed, since most of a large maze's table is untouched."""
+        return {
+            number: lz4.frame.compress(pickle.dumps((agent.table, agent.memory, agent.kept), 5))
+            for number, agent in self.agents.items()
+        }
+
+    def restore(self, number: int, snapshot: bytes) -> None:
+        agent = self.agents[number]
+        agent.table, agent.memory, agent.kept = pickle.loads(lz4.frame.decompress(snapshot))
