@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from sonder.commands.cooperate import cooperate
+from sonder.commands.reproduce import reproduce
 from sonder_envs.errors import InputError, RunError
 
 app = typer.Typer(
@@ -13,6 +15,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(cooperate)
+app.command()(reproduce)
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 import tomllib
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from sonder_envs.errors import InputError
 
@@ -15,6 +15,13 @@ Out = Annotated[
 Address = Annotated[
     str | None, Option(help="The Ray cluster to join; without it, Ray starts locally.")
 ]
+Run = Annotated[str, Argument(metavar="DIR", help="A run folder.")]
+OneSeed = Annotated[int | None, Option(help="Which of the run's seeds; by default the first.")]
+Trust = Annotated[
+    list[str] | None,
+    Option(metavar="MODULE:NAME", help="Code that the run names and may import; repeatable."),
+]
+Cores = Annotated[int | None, Option(help="How many cores a local Ray may use; by default all.")]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; repeatable.")
 ]

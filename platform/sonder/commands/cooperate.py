@@ -1,0 +1,74 @@
+"""`sonder cooperate`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from sonder.commands import options
+
+
+def cooperate(
+    scenario: Annotated[
+        str,
+        Argument(
+            metavar="SCENARIO",
+            help="A built-in scenario (see `sonder list`), or a .toml, .txt or .scen file.",
+        ),
+    ],
+    sharing: Annotated[
+        str | None,
+        Option(
+            metavar="RULE",
+            help="A sharing rule (see `sonder list`), or package.module:name. By default the "
+            "scenario's, or discounted-experts.",
+        ),
+    ] = None,
+    expertness: Annotated[
+        str | None,
+        Option(
+            metavar="MEASURE",
+            help="absolute (the default), normal, positive, negative, gradient, average-move, or "
+            "package.module:name.",
+        ),
+    ] = None,
+    zones: Annotated[str | None, Option(help="state (the default), local or global.")] = None,
+    every: Annotated[
+        int | None, Option(metavar="N", help="Share every N trials, not only before the test.")
+    ] = None,
+    agents: Annotated[
+        int | None, Option(metavar="N", help="N agents alike, in place of the scenario's.")
+    ] = None,
+    assignments: options.Assignments = None,
+    seed: options.Seed = 0,
+    seeds: options.Seeds = 32,
+    out: options.Out = None,
+    address: options.Address = None,
+    cores: options.Cores = None,
+    actors: Annotated[
+        int | None,
+        Option(help="How many actors hold the agents; by default one a core. 0 runs without Ray."),
+    ] = None,
+) -> None:
+    """Run tabular agents that share what they learn, beside the same agents learning alone."""
+    from sonder.cooperation import api
+
+    named = {
+        "agents": agents,
+        "sharing.expertness": expertness,
+        "sharing.zones": zones,
+        "trials.share_every": every,
+    }
+    settings = {key: value for key, value in named.items() if value is not None}
+    result = api.cooperate(
+        scenario,
+        sharing=sharing,
+        seed=seed,
+        seeds=seeds,
+        out=out,
+        settings=settings | options.parse_assignments(assignments),
+        address=address,
+        cores=cores,
+        actors=actors,
+        progress=True,
+    )
+    result.show()

@@ -1,0 +1,1 @@
+"""Cooperative Q-learning runs: scenario files, results, reports and the study of all rules."""

@@ -1,0 +1,131 @@
+"""From a name or a file, and a user's changes, to a run's config: checked, and self-contained."""
+
+import copy
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+from pydantic import Field
+
+from sonder.cooperation.catalogue import SCENARIOS, scenario_file
+from sonder.runs.folder import CONFIG, PathLike, RunFolder
+from sonder_cluster.tabular.scenario import Scenario
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.inputs import Model, Settings, parse_toml, read_text, validate
+from sonder_envs.mazes.settings import resolve_maze
+from sonder_envs.plugins import load_callable
+
+DEFAULT_SEEDS = 32
+MAX_SEED = 2**62
+MAZE_SUFFIXES = (".txt", ".map", ".scen")
+# A state's 32 bytes of table are held by its agent, the service, Ray's store and a checkpoint,
+# several of them twice. This covers the measured peak.
+BYTES_PER_AGENT_STATE = 320
+
+
+class CooperationConfig(Settings):
+    name: str
+    scenario: Scenario
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    seeds: int = Field(1, ge=1, le=1_000_000)
+
+    @property
+    def seed_range(self) -> range:
+        return range(self.seed, self.seed + self.seeds)
+
+
+def prepare(
+    scenario: PathLike,
+    *,
+    sharing: str | None = None,
+    seed: int = 0,
+    seeds: int = DEFAULT_SEEDS,
+    settings: Mapping[str, Any] | None = None,
+) -> dict[str, Any]:
+    """What goes into config.json for these arguments of `cooperate`. It starts nothing."""
+    changes = {**(settings or {}), **({} if sharing is None else {"sharing.rule": sharing})}
+    return resolve_config(scenario, changes, seed=seed, seeds=seeds).model_dump(mode="json")
+
+
+def resolve_config(
+    scenario: PathLike, settings: Mapping[str, Any] | None = None, *, seed: int = 0, seeds: int = 1
+) -> CooperationConfig:
+    """`settings` replace the file's, by dotted keys such as "sharing.rule"."""
+    values = {"name": Path(scenario).stem, "seed": seed, "seeds": seeds}
+    config = validate(
+        CooperationConfig, {**values, "scenario": _load(scenario, settings or {})}, ""
+    )
+    require_runnable(config)
+    return config
+
+
+def saved_config(run: RunFolder) -> CooperationConfig:
+    return settings_in(run, "cooperate", CooperationConfig)
+
+
+def settings_in(run: RunFolder, command: str, model: type[Model]) -> Model:
+    """A folder's config.json, which must be from `command`."""
+    saved = run.config()
+    if saved.get("command") != command:
+        raise InputError(f"{run.path} is not a run of `sonder {command}`")
+    values = {key: value for key, value in saved.items() if key in model.model_fields}
+    return validate(model, values, str(run.path / CONFIG))
+
+
+def require_runnable(config: CooperationConfig) -> None:
+    """Imports the user's own code that the config names, and checks that the run fits in memory."""
+    scenario = config.scenario
+    for plugin in scenario.sharing.plugins:
+        load_callable(plugin)
+    agents, starts = len(scenario.trainees()), len(scenario.maze.starts or ())
+    drawing = scenario.maze.map or ""
+    states = len(drawing) - drawing.count("#") - drawing.count("\n")
+    results = agents * (len(scenario.clock()) + starts * scenario.trials.test)
+    results += config.seeds * (agents + starts)
+    needed = agents * states * BYTES_PER_AGENT_STATE + 64 * results
+    if needed > (memory := psutil.virtual_memory().total):
+        raise InputError(
+            f"{agents} agents on {states:,} states, over {len(scenario.clock()):,} trials, need "
+            f"about {needed / 2**30:.1f} GB, and this machine has {memory / 2**30:.1f} GB"
+        )
+
+
+def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
+    source = str(name)
+    path = scenario_file(source) if source in SCENARIOS else Path(name).expanduser()
+    if not path.suffix and not path.exists():
+        raise unknown("scenario", source, SCENARIOS)
+    if path.suffix.lower() in MAZE_SUFFIXES:
+        values: dict[str, Any] = {"maze": {"file": path.name}}
+    else:
+        values = parse_toml(read_text(path), source)
+    for key, value in settings.items():
+        _assign(values, key, copy.deepcopy(value))
+    scenario = validate(Scenario, values, source)
+    # A path in a file is relative to that file, and one on the command line to where it was typed.
+    folder = Path() if "maze.file" in settings else path.parent
+    maze = resolve_maze(scenario.maze, folder, source)
+    starts = len(maze.starts or ())
+    for index, group in enumerate(scenario.agents):
+        if group.start is not None and group.start >= starts:
+            raise InputError(
+                f"{source}: agents.{index}.start is {group.start}, and the maze's starts are "
+                f"numbered 0 to {starts - 1}"
+            )
+    for index, zone in enumerate(scenario.zones):
+        if zone.rows[0] > zone.rows[1] or zone.columns[0] > zone.columns[1]:
+            raise InputError(
+                f"{source}: zones.{index}: give the first row or column, then the last"
+            )
+    return scenario.model_copy(update={"maze": maze})
+
+
+def _assign(values: Any, key: str, value: Any) -> None:
+    *tables, last = key.split(".")
+    try:
+        for part in tables:
+            values = values[int(part)] if isinstance(values, list) else values.setdefault(part, {})
+        values[int(last) if isinstance(values, list) else last] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise InputError(f"cannot set {key}: the scenario has no such table or entry") from None

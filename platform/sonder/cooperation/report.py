@@ -1,0 +1,80 @@
+"""report.html for one run of `cooperate`."""
+
+import json
+import textwrap
+from pathlib import Path
+from typing import Any
+
+from sonder.cooperation import pictures
+from sonder.cooperation.config import CooperationConfig, saved_config
+from sonder.cooperation.results import Arrays, read_arrays
+from sonder.cooperation.running import REPORT
+from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
+from sonder.pages.html import render_page
+from sonder.pages.plots import inline_image
+from sonder.runs.folder import RunFolder
+from sonder_cluster.files import write_atomically
+
+STARTS_SHOWN = 4
+AGENTS_SHOWN = 3
+
+
+def write_report(folder: Path) -> Path:
+    """Draws a finished run's page again from its files. It unpickles and imports nothing."""
+    run = RunFolder(folder)
+    page = render_report(saved_config(run), read_arrays(folder), run.summary())
+    write_atomically(folder / REPORT, page)
+    return folder / REPORT
+
+
+def render_report(config: CooperationConfig, arrays: Arrays, summary: dict[str, Any]) -> str:
+    scenario = config.scenario
+    maze, blocked = scenario.maze.layout(), arrays["blocked"]
+    agents = len(scenario.trainees())
+    moments = {"before": "before the share", "after": "after the share"}
+    if "before" not in arrays:
+        moments = {"after": "after training"}
+    scale = pictures.value_range(*(arrays[name][:AGENTS_SHOWN] for name in moments))
+    fields = {
+        (title := f"Agent {agent} {words}"): inline_image(
+            pictures.q_field(maze, blocked, arrays[name][agent], scale, title)
+        )
+        for agent in range(min(AGENTS_SHOWN, len(arrays["after"])))
+        for name, words in moments.items()
+    }
+    curves = [
+        inline_image(pictures.steps_around_share(arrays, start, cell))
+        for start, cell in enumerate(maze.starts[:STARTS_SHOWN])
+    ]
+    sources = None
+    if "sources" in arrays:
+        sources = inline_image(pictures.knowledge_map(maze, blocked, arrays["sources"], agents))
+    return render_page(
+        "sonder.cooperation",
+        "run.html",
+        config=config,
+        scenario=scenario,
+        agents=agents,
+        starts=len(maze.starts),
+        verdict=verdict(summary),
+        headers=COMPARISON_HEADERS,
+        rows=comparison_rows(summary),
+        curves=curves,
+        fields=fields,
+        fields_shown=len(fields) // len(moments),
+        sources=sources,
+        settings=_settings_rows(config),
+    )
+
+
+def _settings_rows(config: CooperationConfig) -> list[tuple[str, str]]:
+    scenario = config.scenario
+    left_out = {"file", "map", "problems", "problem_goals"}
+    values = scenario.model_dump(mode="json")
+    values["sharing"]["decay"] = scenario.sharing.kept_per_trial
+    return [
+        (f"{table}.{key}", textwrap.shorten(json.dumps(value, ensure_ascii=False), 200))
+        for table in ("sharing", "learning", "trials", "maze")
+        for key, value in values[table].items()
+        if key not in left_out and value not in (None, [])
+    ]
