@@ -1,3 +1,9 @@
+from .catalogue import list as list
 from .cooperation.api import cooperate as cooperate
+from .emote.curves import results as results
+from .emote.evaluating import evaluate as evaluate
+from .emote.explaining import explain as explain
+from .emote.policy import load as load
+from .emote.training import train as train
 from .runs.folder import InputError as InputError
 from .studies import reproduce as reproduce

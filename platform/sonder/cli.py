@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
 from sonder.commands.reproduce import reproduce
 from sonder_envs.errors import InputError, RunError
@@ -15,6 +16,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command("list")(catalogue.list_command)
+app.command()(train.train)
+app.command()(evaluate.evaluate)
+app.command()(explain.explain)
 app.command()(cooperate)
 app.command()(reproduce)
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Rollout
+from sonder_envs.task import Array, Rollout
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import Batch
 from sonder_policies.equations import fit_event_weights, selfishness, state_value
@@ -19,6 +19,15 @@ from sonder_policies.weighting import Payoffs, event_gains
 DECISIONS_PER_STATUS = 3072
 EVIDENCE_PER_EVENT = 512
 OWN_MOVES_PER_EVENT = 2048
+
+
+def decisions_in(rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
+    """A seat's decisions, [rounds, worlds, ...], and which of them count."""
+    keys = ("observation", "legal", "action")
+    rows = {key: getattr(rollout.moves, key)[:, :, seat] for key in keys}
+    # A blocked move says nothing of what the agent values.
+    legal = np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
+    return rows, (rows["action"] >= 0) & legal
 
 
 class Empathy:
@@ -40,16 +49,13 @@ class Empathy:
         return [*self.decisions, *self.evidence.values()]
 
     def watch(self, rollout: Rollout) -> None:
-        grid, moves, seeds = self.task.observation, rollout.moves, self.settings.seeds
-        assert moves is not None
+        grid, seeds = self.task.observation, self.settings.seeds
         if self.model.emote is not None:
             for seat, replay in zip(self.task.others, self.decisions, strict=True):
-                keys = ("observation", "legal", "action")
-                rows = {key: by_seed(getattr(moves, key)[:, :, seat], seeds) for key in keys}
+                rows, kept = decisions_in(rollout, seat)
                 status = rows["observation"][..., grid.status].astype(np.int8) if grid.flags else 0
-                # A blocked move says nothing of what the agent values.
-                legal = np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
-                replay.add(rows, np.where((rows["action"] >= 0) & legal, status, -1))
+                groups = by_seed(np.where(kept, status, -1), seeds)
+                replay.add({key: by_seed(array, seeds) for key, array in rows.items()}, groups)
         if self.inference.estimates:
             for seat, replay in self.evidence.items():
                 rows, kept = self.inference.evidence(rollout, seat)

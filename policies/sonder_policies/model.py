@@ -1,12 +1,11 @@
 """Everything that a method learns, for a population of seeds."""
 
-import hashlib
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Task
+from sonder_envs.task import Array, Task
 from sonder_policies.dqn import DQN, Batch, Losses, QNetwork, frozen_copy
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
@@ -68,13 +67,20 @@ class Model(nn.Module):
         tensors = self.state_dict().items()
         return {name: value.contiguous() for name, value in tensors if not name.startswith(passing)}
 
-    def checksums(self) -> list[str]:
-        """A SHA-256 of each seed's learned tensors."""
-        tensors = [value for _, value in sorted(self.learned().items())]
-        return [
-            hashlib.sha256(b"".join(value[seed].numpy().tobytes() for value in tensors)).hexdigest()
-            for seed in range(self.settings.seeds)
-        ]
+    def inferred_rewards(self) -> dict[str, dict[str, Array]]:
+        """By agent and event, each seed's inferred reward; NaN where it never saw the event."""
+        if self.inference is None:
+            return {}
+        known = self.inference.known
+        weights = self.inference.weights.masked_fill(~known, torch.nan).numpy()
+        return {
+            self.task.agents[seat]: {
+                name: weights[:, other, event]
+                for event, name in enumerate(self.task.events)
+                if known[:, other, event].any()
+            }
+            for other, seat in enumerate(self.task.others)
+        }
 
 
 def build_model(problem: Problem, settings: TrainingSettings) -> Model:

@@ -116,12 +116,9 @@ class Updater:
 
     def report(self) -> dict[str, Array]:
         """Each seed's figures since the last report, by their names in TensorBoard."""
-        figures, task, inference = self.tally.take(), self.model.task, self.model.inference
-        if inference is not None:
-            weights = inference.weights.masked_fill(~inference.known, torch.nan).numpy()
-            for other, seat in enumerate(task.others):
-                for event, name in enumerate(task.events):
-                    figures[f"inferred/{task.agents[seat]}/{name}"] = weights[:, other, event]
+        figures = self.tally.take()
+        for agent, events in self.model.inferred_rewards().items():
+            figures |= {f"inferred/{agent}/{event}": values for event, values in events.items()}
         return {name: values for name, values in figures.items() if not np.isnan(values).all()}
 
     def get_state(self) -> dict[str, Any]:

@@ -46,12 +46,13 @@ class Imagination(nn.Module):
         """The L1 distance of equation 2, for each row."""
         return (self.imagine(observation) - self.encode(observation)).abs().sum(-1)
 
-    def logits(self, q: QNetwork, observation: Tensor) -> Tensor:
-        return self.other_q(q, observation) / self.log_temperature.exp()
+    def logits(self, q: QNetwork, decisions: Batch) -> Tensor:
+        """Its prediction of the action, from `observation` and `legal`."""
+        return self.other_q(q, decisions["observation"]) / self.log_temperature.exp()
 
     def losses(self, q: QNetwork, decisions: Batch) -> Losses:
         observation, legal, action = (decisions[key] for key in ("observation", "legal", "action"))
-        logits = self.logits(q, observation)
+        logits = self.logits(q, decisions)
         action_loss = cross_entropy(logits, legal, action).mean(-1)
         distance = self.distance(observation).mean(-1) / self.task.observation.cells
         if not self.settings.as_printed:

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from sonder_envs.task import Task
-from sonder_policies.dqn import QNetwork
+from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.layers import Perceptron
 from sonder_policies.settings import TrainingSettings
@@ -28,8 +28,8 @@ class FreeClassifier(Imagination):
         )
         self.register_buffer("ratio", torch.ones(settings.seeds, 1, 1))
 
-    def logits(self, q: QNetwork, observation: Tensor) -> Tensor:
-        return self.network(observation)
+    def logits(self, q: QNetwork, decisions: Batch) -> Tensor:
+        return self.network(decisions["observation"])
 
     def other_q(self, q: QNetwork, observation: Tensor) -> Tensor:
         return self.network(observation) * self.ratio

@@ -1,5 +1,6 @@
 """`analogy`'s imagination: coordinate descent over hard maps of the kinds and the status."""
 
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -13,95 +14,106 @@ from sonder_policies.settings import TrainingSettings
 
 MAX_PASSES = 4
 NEWTON_STEPS = 3
+# Differences in Q below this share of an ordinary reward count as indifference.
+INDIFFERENCE = 0.1
 
 
-def best_temperature(
-    q: Tensor, decisions: Batch, sharpness: Tensor, steps: int = NEWTON_STEPS
-) -> tuple[Tensor, Tensor]:
-    """Each row's cross-entropy at the best temperature, and 1 / that temperature [seeds].
+def preferences(q: Tensor, legal: Tensor, scale: float) -> Tensor:
+    """Q in units of its spread over each row's legal actions.
 
-    The cross-entropy is convex in 1 / temperature; Newton's method starts from `sharpness`.
+    Next to a hunter the spread is fifty times what it is elsewhere. On raw Q, a few of the other's
+    random moves there would outweigh all the rest.
     """
-    # Actions come before rows here: a softmax over a short last axis is slow.
-    advantage = (q - value_of(q, decisions["action"]).unsqueeze(-1)).mT.contiguous()
-    barred, valid = among_legal(torch.zeros(()), decisions["legal"]).mT, decisions["valid"]
-    usual = 1 / mean_over_valid(advantage.abs().amax(1), valid).clamp_min(1e-6)
-    for _ in range(steps):
-        chances = torch.addcmul(barred, advantage, sharpness.view(-1, 1, 1)).softmax(1)
-        mean = (chances * advantage).sum(1)
-        variance = (chances * advantage.square()).sum(1) - mean.square()
-        step = (mean * valid).sum(1) / (variance * valid).sum(1).clamp_min(1e-12)
-        sharpness = (sharpness - step).clamp(sharpness / 4, sharpness * 4 + usual)
-    return torch.addcmul(barred, advantage, sharpness.view(-1, 1, 1)).logsumexp(1), sharpness
+    count = legal.sum(-1, keepdim=True).clamp_min(1)
+    centred = (q - (q * legal).sum(-1, keepdim=True) / count) * legal
+    return centred / (
+        (centred.square().sum(-1, keepdim=True) / count).sqrt() + INDIFFERENCE * scale
+    )
 
 
 def mean_over_valid(values: Tensor, valid: Tensor) -> Tensor:
     return torch.where(valid, values, 0).sum(-1) / valid.sum(-1).clamp_min(1)
 
 
-def changes(grid: Grid) -> Iterator[tuple[int, int]]:
-    """Every (feature, image). The features are the kinds, then status 0 and status 1."""
-    count = len(grid.kinds)
-    free = [kind for kind in range(count) if kind not in grid.fixed_kinds]
+def best_temperature(
+    logits: Tensor, decisions: Batch, sharpness: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    """Each row's cross-entropy at the best temperature, and 1 / that temperature [seeds].
+
+    The cross-entropy is convex in 1 / temperature; Newton's method starts from `sharpness`.
+    """
+    steps = NEWTON_STEPS * (3 if sharpness is None else 1)
+    sharpness = torch.full((len(logits),), 1e-3) if sharpness is None else sharpness
+    # Actions come before rows here: a softmax over a short last axis is slow.
+    lead = (logits - value_of(logits, decisions["action"]).unsqueeze(-1)).mT.contiguous()
+    barred = among_legal(torch.zeros(()), decisions["legal"]).mT.contiguous()
+    valid = decisions["valid"]
+    for _ in range(steps):
+        chances = torch.addcmul(barred, lead, sharpness.view(-1, 1, 1)).softmax(1)
+        mean = (chances * lead).sum(1)
+        variance = (chances * lead.square()).sum(1) - mean.square()
+        step = mean_over_valid(mean, valid) / mean_over_valid(variance, valid).clamp_min(1e-12)
+        sharpness = (sharpness - step).clamp(sharpness / 4, 4 * sharpness + 1).clamp(1e-3, 1e3)
+    return torch.addcmul(barred, lead, sharpness.view(-1, 1, 1)).logsumexp(1), sharpness
+
+
+def changes(grid: Grid) -> Iterator[tuple[int, tuple[int, ...]]]:
+    """Every feature with each image that it may take. After the kinds comes the status, whose two
+    values change together: half a flip may be worse than none."""
+    free = [kind for kind in reversed(range(len(grid.kinds))) if kind not in grid.fixed_kinds]
     if grid.flags:
-        yield from ((count + status, image) for status in (0, 1) for image in (0, 1))
-    for kind in reversed(free):
-        yield from ((kind, image) for image in (*grid.fixed_kinds[:1], *reversed(free)))
+        yield from ((len(grid.kinds), images) for images in itertools.product((0, 1), repeat=2))
+    for kind in free:
+        yield from ((kind, (image,)) for image in (*grid.fixed_kinds[:1], *free))
 
 
 class SearchedAnalogy(HardCellMap):
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
-        self.log_temperature.requires_grad_(False)
+        self.log_temperature.requires_grad_(False).zero_()
 
     @property
     def images(self) -> Tensor:
-        """Each feature's image: [seeds, kinds + 2]."""
+        """The image of each kind, and then of status 0 and 1: [seeds, kinds + 2]."""
         return torch.cat([self.kinds, self.status], dim=1)
 
     @property
     def unchanged(self) -> Tensor:
         return torch.cat([torch.arange(self.kinds.shape[1]), torch.arange(2)])
 
-    def q_under(self, images: Tensor, q: QNetwork, observation: Tensor) -> Tensor:
-        count = self.kinds.shape[1]
-        kinds, status = torch.eye(count)[images[:, :count]], torch.eye(2)[images[:, count:]]
-        return q(observation, fold(self.task.observation, kinds, status, q.first))
+    def logits(self, q: QNetwork, decisions: Batch) -> Tensor:
+        return self.preferences_under(self.images, q, decisions) / self.log_temperature.exp()
 
-    def shows(self, observation: Tensor, feature: int) -> Tensor:
-        """Which rows have a feature in them."""
-        grid = self.task.observation
-        if feature >= len(grid.kinds):
-            return observation[..., grid.status] == feature - len(grid.kinds)
-        return (observation[..., : grid.cells] == feature).any(-1)
+    def preferences_under(self, images: Tensor, q: QNetwork, decisions: Batch) -> Tensor:
+        kinds, status = torch.eye(self.kinds.shape[1])[images[:, :-2]], torch.eye(2)[images[:, -2:]]
+        first = fold(self.task.observation, kinds, status, q.first)
+        return preferences(q(decisions["observation"], first), decisions["legal"], q.scale)
 
     def refit(self, q: QNetwork, decisions: Batch) -> None:
-        observation, valid = decisions["observation"], decisions["valid"]
-        images = self.images
-        values = self.q_under(images, q, observation)
-        start = torch.full((len(images),), 4 / q.scale)
-        loss, sharpness = best_temperature(values, decisions, start, 4 * NEWTON_STEPS)
+        images, valid = self.images, decisions["valid"]
+        logits = self.preferences_under(images, q, decisions)
+        loss, sharpness = best_temperature(logits, decisions)
         score = self._score(images, loss, valid)
         candidates = list(changes(self.task.observation))
-        rows = {feature: self._rows_with(decisions, feature) for feature, _ in candidates}
+        affected = {feature: self._rows_with(decisions, feature) for feature in dict(candidates)}
         # The descent ends when it has tried every change once since the last that helped.
         untried = len(candidates)
         for feature, image in candidates * MAX_PASSES:
             if untried == 0:
                 break
             untried -= 1
-            if (images[:, feature] == image).all():
-                continue
             trial = images.clone()
-            trial[:, feature] = image
-            index, views = rows[feature]
-            trial_values = values.scatter(1, index, self.q_under(trial, q, views))
-            loss, trial_sharpness = best_temperature(trial_values, decisions, sharpness)
+            trial[:, feature : feature + len(image)] = torch.tensor(image)
+            differs = (trial != images).any(1)
+            if not differs.any():
+                continue
+            index, rows = affected[feature]
+            trial_logits = logits.scatter(1, index, self.preferences_under(trial, q, rows))
+            loss, trial_sharpness = best_temperature(trial_logits, decisions, sharpness)
             trial_score = self._score(trial, loss, valid)
-            better = (trial_score < score) & (images[:, feature] != image)
-            if better.any():
+            if (better := differs & (trial_score < score)).any():
                 untried = len(candidates) - 1
-                images[better], values[better] = trial[better], trial_values[better]
+                images[better], logits[better] = trial[better], trial_logits[better]
                 score[better], sharpness[better] = trial_score[better], trial_sharpness[better]
         self.kinds[:], self.status[:] = images[:, :-2], images[:, -2:]
         self.log_temperature[:] = -sharpness.log().view(-1, 1, 1)
@@ -110,10 +122,12 @@ class SearchedAnalogy(HardCellMap):
         changed = (images != self.unchanged).sum(1)
         return mean_over_valid(loss, valid) + self.settings.change_cost * changed
 
-    def _rows_with(self, decisions: Batch, feature: int) -> tuple[Tensor, Tensor]:
-        """The rows whose values a feature's image can change: where they go, and their views."""
-        observation = decisions["observation"]
-        shown = self.shows(observation, feature) & decisions["valid"]
+    def _rows_with(self, decisions: Batch, feature: int) -> tuple[Tensor, Batch]:
+        """The rows whose values a feature's image can change, and where they stand."""
+        grid, shown = self.task.observation, decisions["valid"]
+        if feature < len(grid.kinds):
+            shown = shown & (decisions["observation"][..., : grid.cells] == feature).any(-1)
         most = max(1, int(shown.sum(1).max()))
         index = shown.byte().argsort(dim=1, descending=True, stable=True)[:, :most, None]
-        return index.expand(-1, -1, self.task.actions), observation.take_along_dim(index, dim=1)
+        rows = {key: decisions[key].take_along_dim(index, 1) for key in ("observation", "legal")}
+        return index.expand(-1, -1, self.task.actions), rows

@@ -1,0 +1,40 @@
+"""`sonder.list`: what is built in."""
+
+from dataclasses import dataclass
+
+from sonder.cooperation import catalogue as cooperation
+from sonder_envs.games.game import Game, builtin_games, load_game
+from sonder_policies.settings import METHODS
+
+BUTTONS = {None: "no button", "door": "a button opens the door", "power": "a button gives power"}
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Each name with a line about it."""
+
+    games: dict[str, str]
+    methods: dict[str, str]
+    scenarios: dict[str, str]
+    sharing_rules: dict[str, str]
+
+
+def _about(game: Game) -> str:
+    others = [
+        f"a {agent.policy}"
+        + (" that wants the door open" if agent.door_first else "")
+        + ("" if agent.pellets or agent.fixed_pellets else " with no pellets")
+        for agent in game.agents
+        if agent.policy
+    ]
+    return f"beside {' and '.join(others)}; {BUTTONS[game.effect]}"
+
+
+def list() -> Catalogue:
+    """The built-in games, methods, scenarios and sharing rules."""
+    return Catalogue(
+        games={name: _about(load_game(name)) for name in builtin_games()},
+        methods={name: method.summary for name, method in METHODS.items()},
+        scenarios=cooperation.scenarios(),
+        sharing_rules=cooperation.rules(),
+    )

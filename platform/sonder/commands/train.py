@@ -1,0 +1,66 @@
+"""`sonder train`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import sonder
+from sonder.commands.options import Address, Assignments, Out, Seed, Seeds, parse_assignments
+from sonder_envs.errors import InputError
+
+if TYPE_CHECKING:
+    from sonder.emote.result import TrainingResult
+
+Part = Annotated[str | None, Option(help="Replaces this part of the method.")]
+
+
+def train(
+    game: Annotated[str, Argument(help="A built-in game (see `sonder list`) or a game file.")],
+    method: Annotated[str | None, Option(help="See `sonder list`.  [default: analogy]")] = None,
+    seed: Seed = 0,
+    seeds: Seeds = 1,
+    rounds: Annotated[int | None, Option(help="Rounds for each seed.  [default: 1000000]")] = None,
+    out: Out = None,
+    baseline: Annotated[
+        bool, Option("--baseline", help="Also train a selfish learner, and show both.")
+    ] = False,
+    imagination: Part = None,
+    inference: Part = None,
+    weighting: Part = None,
+    as_printed: Annotated[
+        bool, Option("--as-printed", help="Run equation 2 as printed, without the repairs.")
+    ] = False,
+    assignments: Assignments = None,
+    cores: Annotated[int | None, Option(help="The most cores to use.  [default: all]")] = None,
+    env_runners: Annotated[int, Option(help="Remote env runners, for slow environments.")] = 0,
+    address: Address = None,
+) -> None:
+    """Train a learner beside independent agents, and evaluate it."""
+    parts = {"imagination": imagination, "inference": inference, "weighting": weighting}
+    named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, **parts}
+    settings = {key: value for key, value in named.items() if value is not None}
+    settings |= {"as_printed": as_printed} | parse_assignments(assignments)
+    running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
+    if taken := settings.keys() & {*running, "address", "game", "progress"}:
+        raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
+    show_training(sonder.train(game, address=address, **running, **settings))  # type: ignore[arg-type]
+
+
+def show_training(result: "TrainingResult") -> None:
+    from sonder.commands.evaluate import show_metrics
+    from sonder.emote.stored import StoredRun
+    from sonder.runs.figures import format_figure
+    from sonder.terminal import command_line, say, show_table
+
+    say()
+    show_metrics([result, result.baseline] if result.baseline else [result])
+    own = StoredRun(result.path).problem.task.own_rewards
+    for agent, events in result.inferred_rewards.items():
+        rows = [
+            (event, format_figure(value, 1), f"{own[event]:g}" if event in own else "")
+            for event, value in events.items()
+        ]
+        title = f"What the learner inferred about {agent!r}:"
+        show_table(["Event", "Its reward", "The learner's own"], rows, title)
+    say(f"Run folder:  {result.path}")
+    say(f"TensorBoard: {command_line('tensorboard', '--logdir', result.path)}")

@@ -1,0 +1,1 @@
+"""Training, evaluating, loading and explaining considerate learners."""

@@ -1,0 +1,61 @@
+"""`sonder.evaluate`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+from sonder.emote.config import check_memory
+from sonder.emote.stored import StoredRun
+from sonder.emote.summary import outcome_figures
+from sonder.runs.figures import Figure
+from sonder.runs.folder import PathLike
+from sonder_cluster.calls import call_at
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
+from sonder_policies.chance import episode_keys
+from sonder_policies.settings import TrainingSettings
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    path: Path
+    game: str
+    method: str
+    seeds: list[int]
+    episodes: int
+    metrics: dict[str, Figure]
+    episode_seeds: dict[int, list[int]]
+    """For each seed, the values for `env.reset(seed=...)` that give its episodes."""
+
+
+def evaluate(
+    path: PathLike,
+    episodes: int = 1000,
+    *,
+    seed: int | None = None,
+    all_seeds: bool = False,
+    trust: Collection[str] = (),
+    address: str | None = None,
+) -> Evaluation:
+    """Plays greedy episodes with one seed of a finished run, by default the first, or with all."""
+    run = StoredRun(path, trust)
+    if all_seeds and seed is not None:
+        raise InputError("give a seed or all seeds, not both")
+    chosen = run.settings if all_seeds else run.settings_for(seed)
+    settings = validate(TrainingSettings, chosen.model_dump() | {"episodes": episodes}, "")
+    check_memory(run.problem, settings)
+    network = run.network(settings)
+    from sonder_policies import collecting
+
+    outcomes = call_at(address, collecting.evaluate, network, run.problem, settings, episodes)
+    return Evaluation(
+        path=run.path,
+        game=run.problem.name,
+        method=settings.method,
+        seeds=settings.seed_list,
+        episodes=episodes,
+        metrics=outcome_figures(run.problem.task, outcomes),
+        episode_seeds={
+            seed: episode_keys(seed, "evaluation", episodes).tolist() for seed in settings.seed_list
+        },
+    )

@@ -1,0 +1,122 @@
+"""`sonder.load`: a trained policy for a user's own script, without Ray."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from sonder.emote.stored import StoredRun
+from sonder.runs.folder import PathLike
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.task import Array
+from sonder_policies.acting import Chooser
+from sonder_policies.imagination.base import Imagination
+from sonder_policies.model import Model
+from sonder_policies.pictures import split_state
+
+Observation = Mapping[str, Any]
+"""What the PettingZoo environment gives: `observation` and `action_mask`."""
+
+
+@dataclass(frozen=True)
+class EmpatheticState:
+    chances: Array
+    """[rows, columns, kinds]: how much each cell is imagined to be of each kind."""
+    status: float
+
+    @property
+    def view(self) -> Array:
+        """[rows, columns]: each cell's likeliest kind."""
+        return self.chances.argmax(-1)
+
+
+class Policy:
+    """One seed of a finished run. `learner` is the name of the agent that it plays."""
+
+    def __init__(self, run: StoredRun, seed: int | None = None) -> None:
+        self._run, self._settings = run, run.settings_for(seed)
+        self.seed, self.task = self._settings.seed, run.problem.task
+        self.learner = self.task.agents[self.task.learner]
+        self._network = run.network(self._settings)
+        self._chooser = Chooser(self.task, self._settings, 1)
+        self._sizes = np.array(self.task.observation.sizes)
+
+    @property
+    def game(self) -> Any:
+        """The game that it trained in, for `sonder_envs.env`."""
+        return self._run.problem.game
+
+    def reset(self) -> None:
+        """Forgets the cells that it has visited. Call it at the start of each episode."""
+        self._chooser.forget(np.ones(1, bool))
+
+    def act(self, observation: Observation) -> int:
+        """The best legal action, given its memory of this episode, to which the visit is added."""
+        entries = self._entries(observation)
+        legal = np.asarray(observation["action_mask"], bool).reshape(1, -1)
+        if legal.shape[1] != self.task.actions or not legal.any():
+            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
+        q = self._network(entries)[0].numpy()
+        return int(self._chooser.choose(q, entries[0].numpy(), legal)[0])
+
+    def q_values(self, observation: Observation) -> Array:
+        """The acting network's value for each action, before the mask and the memory."""
+        return self._network(self._entries(observation))[0, 0].numpy()
+
+    def other_q_values(self, observation: Observation, agent: str | None = None) -> Array:
+        """What it takes another agent's action values to be, given that agent's observation."""
+        imagination, entries = self._imagination(agent), self._entries(observation)
+        assert self._model.emote is not None
+        return imagination.other_q(self._model.emote.q_copy, entries)[0, 0].numpy()
+
+    def imagine(self, observation: Observation, agent: str | None = None) -> EmpatheticState:
+        """The empathetic state for another agent's observation; by default the first other's."""
+        imagination = self._imagination(agent)
+        if not imagination.imagines:
+            raise InputError(f"the method {self._settings.method!r} imagines no states")
+        features = imagination.imagine(self._entries(observation))[0, 0].numpy()
+        return EmpatheticState(*split_state(self.task.observation, features))
+
+    @property
+    def inferred_rewards(self) -> dict[str, dict[str, float]]:
+        """For each other agent, the reward inferred for each event that it was seen to meet."""
+        index = self.seed - self._run.settings.seed
+        return {
+            agent: {
+                event: value
+                for event, figure in events.items()
+                if (value := figure["per_seed"][index]) is not None
+            }
+            for agent, events in self._run.summary["inferred_rewards"].items()
+        }
+
+    @cached_property
+    def _model(self) -> Model:
+        return self._run.model(self._settings)
+
+    def _imagination(self, agent: str | None) -> Imagination:
+        emote = self._model.emote
+        if emote is None:
+            raise InputError(f"the method {self._settings.method!r} has no model of other agents")
+        if agent is not None and agent not in emote.names:
+            raise unknown("other agent", agent, emote.names)
+        return emote[0 if agent is None else emote.names.index(agent)]
+
+    def _entries(self, observation: Observation) -> torch.Tensor:
+        if not isinstance(observation, Mapping) or "observation" not in observation:
+            raise InputError("an observation is a dict with `observation` and `action_mask`")
+        entries = np.ravel(observation["observation"])
+        if (
+            entries.shape != self._sizes.shape
+            or not ((entries >= 0) & (entries < self._sizes)).all()
+        ):
+            raise InputError(f"this is not an observation of {self._run.problem.name}")
+        return torch.from_numpy(entries.astype(np.uint8).reshape(1, 1, -1))
+
+
+def load(path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()) -> Policy:
+    """The trained policy of one seed of a finished run, by default the first."""
+    return Policy(StoredRun(path, trust), seed)

@@ -1,0 +1,76 @@
+"""Running, or going on with, the training that a folder's config describes."""
+
+from collections.abc import Callable
+
+from sonder.emote.config import TrainingConfig, read_config
+from sonder.emote.result import BASELINE, TrainingResult
+from sonder.emote.stored import write_curves, write_weights
+from sonder.emote.summary import inferred_figures, outcome_figures
+from sonder.runs.folder import RunFolder
+from sonder.terminal import progress_bar
+
+
+def run(
+    folder: RunFolder,
+    *,
+    cores: int | None = None,
+    address: str | None = None,
+    progress: bool = True,
+    on_progress: Callable[[int, int], None] = lambda done, total: None,
+) -> TrainingResult:
+    """The caller holds the folder as its writer."""
+    config = read_config(folder)
+    with progress_bar(config.label, config.all_rounds, progress) as show:
+
+        def advance(rounds: int) -> None:
+            show(rounds)
+            on_progress(rounds, config.all_rounds)
+
+        from sonder_cluster.startup import ray_session
+
+        with ray_session(address, cores=cores, log_file=folder.path / "ray.log"):
+            before = config.all_rounds - config.settings.total_rounds
+            if config.baseline:
+                beside = RunFolder(folder.path / BASELINE)
+                beside.path.mkdir(exist_ok=True)
+                config.selfish().write(beside)
+                if not beside.finished or beside.summary()["rounds"] != before:
+                    _train(beside, config.selfish(), cores, address, advance)
+            _train(folder, config, cores, address, lambda rounds: advance(before + rounds))
+    return TrainingResult.read(folder.path)
+
+
+def _train(
+    folder: RunFolder,
+    config: TrainingConfig,
+    cores: int | None,
+    address: str | None,
+    on_progress: Callable[[int], None],
+) -> None:
+    from sonder_cluster.training import run_training
+    from sonder_policies.collecting import evaluate
+
+    problem, settings = config.problem, config.settings
+    model, curves = run_training(
+        problem,
+        settings,
+        folder.path,
+        threads=min(settings.seeds, cores or settings.seeds),
+        env_runners=config.env_runners,
+        address=address,
+        on_progress=on_progress,
+    )
+    checksums = write_weights(folder, model)
+    write_curves(folder, curves)
+    outcomes = evaluate(model.learner.online, problem, settings, settings.episodes)
+    summary = {
+        "game": problem.name,
+        "method": settings.method,
+        "seeds": settings.seed_list,
+        "rounds": settings.total_rounds,
+        "episodes": settings.episodes,
+        "metrics": outcome_figures(problem.task, outcomes),
+        "inferred_rewards": inferred_figures(model),
+        "weights_sha256": checksums,
+    }
+    folder.write_summary(summary)

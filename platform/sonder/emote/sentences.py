@@ -1,0 +1,37 @@
+"""An analogy in words, from the learner's side."""
+
+from typing import TYPE_CHECKING
+
+from sonder_envs.task import Grid
+
+if TYPE_CHECKING:
+    from sonder_policies.explaining.analogy import Analogy
+
+
+def sentences(analogy: "Analogy | None", grid: Grid) -> list[str]:
+    if analogy is None:
+        return ["This method draws no analogy."]
+    if not analogy.fits:
+        return ["No analogy fits: imagining myself in its place predicts it no better than chance."]
+    # What it cares for comes before what it ignores.
+    kinds = sorted(analogy.kinds.items(), key=lambda pair: pair[1] == grid.fixed_kinds[0])
+    said = [_about_kind(kind, image, grid) for kind, image in kinds]
+    if len(analogy.status) == 2:
+        said.append("The status is flipped for it: with 0 it acts as I do with 1, and the reverse.")
+    else:
+        said += [
+            f"With status {value} it acts as I do with status {image}."
+            for value, image in analogy.status.items()
+        ]
+    return said or ["It acts somewhat as I would, but no single kind of cell accounts for that."]
+
+
+def _about_kind(kind: int, image: int, grid: Grid) -> str:
+    name, likeness = grid.kinds[kind], grid.kinds[image]
+    if image == kind:
+        return f"It treats {name} just as I do."
+    if image == grid.fixed_kinds[0]:
+        return f"It ignores {name}."
+    if name.endswith(" pellets"):
+        likeness = likeness.replace(" pellets", " ones")
+    return f"It treats {name} as I treat {likeness}."

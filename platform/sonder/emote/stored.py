@@ -1,0 +1,140 @@
+"""A finished training run on disk. Opening one unpickles nothing."""
+
+import hashlib
+import json
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import safetensors.numpy
+
+from sonder.emote.config import read_config
+from sonder.runs.folder import PathLike, RunFolder
+from sonder_cluster.files import write_atomically
+from sonder_envs.errors import InputError
+from sonder_envs.plugins import is_reference
+from sonder_envs.task import Array
+from sonder_policies.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from sonder_policies.dqn import QNetwork
+    from sonder_policies.model import Model
+
+WEIGHTS = "weights.safetensors"
+CURVES = "curves.json"
+ACTING = "learner.online."
+
+
+def checksums(tensors: Mapping[str, Array]) -> list[str]:
+    """A SHA-256 of each seed's share of the tensors, taken in the order of their names."""
+    ordered = [tensors[name] for name in sorted(tensors)]
+    return [
+        hashlib.sha256(b"".join(map(np.ndarray.tobytes, shares))).hexdigest()
+        for shares in zip(*ordered, strict=True)
+    ]
+
+
+def write_weights(folder: RunFolder, model: "Model") -> list[str]:
+    """Returns their checksums."""
+    tensors = {name: tensor.numpy(force=True) for name, tensor in model.learned().items()}
+    write_atomically(folder.path / WEIGHTS, safetensors.numpy.save(tensors))
+    return checksums(tensors)
+
+
+def write_curves(folder: RunFolder, curves: Mapping[str, Any]) -> None:
+    listed = {name: np.asarray(values) for name, values in curves.items()}
+    plain = {name: np.where(np.isnan(v), None, v).tolist() for name, v in listed.items()}  # type: ignore[call-overload]
+    write_atomically(folder.path / CURVES, json.dumps(plain))
+
+
+class StoredRun:
+    """`trust` lists the `package.module:name` references that the run may import."""
+
+    def __init__(self, path: PathLike, trust: Collection[str] = ()) -> None:
+        self.folder = RunFolder(Path(path).expanduser())
+        self.path, self.trust = self.folder.path, [trust] if isinstance(trust, str) else trust
+        self.config = read_config(self.folder)
+        self.summary = self.folder.summary()
+        self.problem, self.settings = self.config.problem, self.config.settings
+        for key in ("metrics", "inferred_rewards", "weights_sha256"):
+            if key not in self.summary:
+                raise InputError(f"{self.path} is damaged: its summary has no {key!r}")
+
+    @cached_property
+    def tensors(self) -> dict[str, Array]:
+        try:
+            tensors = safetensors.numpy.load((self.path / WEIGHTS).read_bytes())
+            whole = checksums(tensors) == self.summary["weights_sha256"]
+        except (OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
+            raise InputError(f"{self.path / WEIGHTS} is damaged: {error}") from None
+        if not whole or len(self.summary["weights_sha256"]) != self.settings.seeds:
+            raise InputError(f"{self.path / WEIGHTS} is damaged: it is not what the run wrote")
+        return tensors
+
+    @cached_property
+    def curves(self) -> dict[str, Array]:
+        """`rounds` [points], and each figure [points, seeds] with NaN where there is none."""
+        try:
+            stored = json.loads((self.path / CURVES).read_bytes())
+            curves = {name: np.array(values, float) for name, values in stored.items()}
+            rounds = curves.pop("rounds").astype(int)
+            shape = (len(rounds), self.settings.seeds)
+            return {"rounds": rounds} | {name: v.reshape(shape) for name, v in curves.items()}
+        except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
+            raise InputError(f"{self.path / CURVES} is damaged: {error}") from None
+
+    def settings_for(self, seed: int | None) -> TrainingSettings:
+        """The settings of one seed, by default the first, as a population of its own."""
+        seeds = range(self.settings.seed, self.settings.seed + self.settings.seeds)
+        if seed is not None and seed not in seeds:
+            held = f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}"
+            raise InputError(f"{self.path} has no seed {seed}; it holds {held}")
+        chosen = seeds[0] if seed is None else seed
+        return self.settings.model_copy(update={"seed": chosen, "seeds": 1})
+
+    def require_trust(self, *references: str) -> None:
+        for reference in references:
+            if is_reference(reference) and reference not in self.trust:
+                raise InputError(
+                    f"{self.path} needs the code {reference!r}. If you trust it, name it again: "
+                    "--trust on the command line, trust=[...] in Python"
+                )
+
+    def network(self, settings: TrainingSettings) -> "QNetwork":
+        """The acting network of the seeds in `settings`."""
+        tensors = self._share(settings, ACTING)
+        from sonder_policies.dqn import QNetwork
+
+        network = QNetwork(self.problem.task, settings, "learner")
+        self._fill(network, network.state_dict(), tensors)
+        return network
+
+    def model(self, settings: TrainingSettings) -> "Model":
+        """All that the seeds in `settings` learned."""
+        self.require_trust(*(getattr(settings, part) for part in ("imagination", "inference")))
+        tensors = self._share(settings, "")
+        from sonder_policies.model import Model
+
+        model = Model(self.problem.task, settings)
+        self._fill(model, model.learned(), tensors)
+        return model
+
+    def _share(self, settings: TrainingSettings, prefix: str) -> dict[str, Array]:
+        first = settings.seed - self.settings.seed
+        return {
+            name.removeprefix(prefix): tensor[first : first + settings.seeds]
+            for name, tensor in self.tensors.items()
+            if name.startswith(prefix)
+        }
+
+    def _fill(self, module: Any, expected: Mapping[str, Any], tensors: dict[str, Array]) -> None:
+        import torch
+
+        shapes = {name: tuple(tensor.shape) for name, tensor in expected.items()}
+        if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
+            raise InputError(f"{self.path} is damaged: its weights do not fit its config")
+        values = {name: torch.tensor(tensor) for name, tensor in tensors.items()}
+        module.load_state_dict(values, strict=False)
+        module.requires_grad_(False)

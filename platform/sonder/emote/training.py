@@ -1,0 +1,45 @@
+"""`sonder.train`."""
+
+from typing import Any
+
+from sonder.emote.config import GameLike, resolve
+from sonder.emote.result import TrainingResult
+from sonder.emote.running import run
+from sonder.runs.folder import PathLike, new_run
+from sonder_cluster.addresses import chosen_address, require_cluster
+from sonder_envs.errors import InputError
+from sonder_policies.settings import DEFAULT_METHOD
+
+
+def prepare(
+    game: GameLike, *, baseline: bool = False, env_runners: int = 0, **settings: Any
+) -> dict[str, Any]:
+    """The checked contents of a run's config.json."""
+    return resolve(game, settings, env_runners, baseline).model_dump(mode="json")
+
+
+def train(
+    game: GameLike,
+    method: str = DEFAULT_METHOD,
+    *,
+    out: PathLike | None = None,
+    baseline: bool = False,
+    cores: int | None = None,
+    env_runners: int = 0,
+    address: str | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> TrainingResult:
+    """Trains a learner in a built-in game or a game file, and evaluates it.
+
+    `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
+    With `baseline`, a selfish learner trains too, with the same settings.
+    """
+    config = resolve(game, {"method": method, **settings}, env_runners, baseline)
+    if cores is not None and cores < 1:
+        raise InputError(f"cores: must be 1 or more, not {cores}")
+    if cluster := chosen_address(address):
+        require_cluster(cluster)
+    with new_run(out, config.label) as folder:
+        config.write(folder)
+        return run(folder, cores=cores, address=address, progress=progress)
