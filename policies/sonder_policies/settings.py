@@ -50,6 +50,9 @@ PARTS = {
     },
 }
 
+# Departures from equation 2. `as_printed` turns them all off, and gives L1 its full weight.
+REPAIRS = ("temperature", "fixed_kinds", "discrete_status")
+
 Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Discount = Annotated[float, Field(ge=0, lt=1, strict=True)]
@@ -84,6 +87,9 @@ class TrainingSettings(Settings):
     selfish_share: Share = 0.5
     delta: Share = 0.5
     as_printed: bool = False
+    temperature: bool = True
+    fixed_kinds: bool = True
+    discrete_status: bool = True
     search_every: Count = 64_000
     change_cost: float = Field(0.004, ge=0, strict=True)
     own_weight: Share = 0.25
@@ -95,7 +101,8 @@ class TrainingSettings(Settings):
         method = str(values.get("method", DEFAULT_METHOD))
         if method not in METHODS:
             raise unknown("method", method, METHODS)
-        return {part: getattr(METHODS[method], part) for part in PARTS} | values
+        preset = {part: getattr(METHODS[method], part) for part in PARTS}
+        return preset | dict.fromkeys(REPAIRS, not values.get("as_printed")) | values
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:

@@ -29,9 +29,9 @@ class Imagination(nn.Module):
         self.encode = OneHot(task.observation.sizes)
         # A softmax over raw Q is far sharper than a noisy agent. Without a temperature of its
         # own, M blurs the view to soften it.
-        start = torch.tensor(1.0 if settings.as_printed else task.reward_scale / 4).log()
+        start = torch.tensor(task.reward_scale / 4 if settings.temperature else 1.0).log()
         self.log_temperature = nn.Parameter(
-            start.repeat(settings.seeds, 1, 1), requires_grad=not settings.as_printed
+            start.repeat(settings.seeds, 1, 1), requires_grad=settings.temperature
         )
 
     def imagine(self, observation: Tensor) -> Tensor:

@@ -71,13 +71,13 @@ class LearnedCellMap(CellMap):
         self.kinds = nn.Parameter(torch.eye(count).repeat(settings.seeds, 1, 1))
         self.flip = nn.Parameter(torch.zeros(settings.seeds))
         fixed = torch.zeros(count, 1, dtype=torch.bool)
-        fixed[task.observation.fixed_kinds] = not settings.as_printed
+        fixed[task.observation.fixed_kinds] = settings.fixed_kinds
         self.register_buffer("fixed", fixed, persistent=False)
 
     def maps(self) -> tuple[Tensor, Tensor]:
         kinds = torch.where(self.fixed, torch.eye(len(self.fixed)), self.kinds.softmax(-1))
         # Values are read through a discrete status: half a flip makes harm look harmless.
-        return kinds, status_map(self.flip, not (self.training or self.settings.as_printed))
+        return kinds, status_map(self.flip, self.settings.discrete_status and not self.training)
 
 
 class HardCellMap(CellMap):

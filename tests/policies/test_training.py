@@ -1,0 +1,116 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+from sonder_envs.errors import RunError
+from sonder_envs.games.symbols import AGENT, EAST, FLOOR, STAY, WALL, WEST
+from sonder_policies.acting import Chooser
+from sonder_policies.collecting import Collector
+from sonder_policies.model import build_model
+from sonder_policies.settings import METHODS, TrainingSettings
+from sonder_policies.training import train
+from sonder_policies.updating import Updater
+
+SHORT = {"rounds": 4096, "hidden": 32, "target_every": 1024, "search_every": 2048}
+
+
+def weights(problem, **settings):
+    return train(problem, TrainingSettings(**SHORT | settings)).learned()
+
+
+def differing(one, another):
+    return {name for name in one if not torch.equal(one[name], another[name])}
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_only_the_oracle_reads_the_others_true_rewards(problem, method):
+    table = "{ own_pellet = 20, harmed = -50, harms = 10, step = -1 }"
+    changed = problem("adversarial-1", (table, "{ own_pellet = -7, harmed = 3, button = 9 }"))
+    moved = differing(weights(problem(), method=method), weights(changed, method=method))
+    assert bool(moved) == (method == "oracle")
+
+
+@pytest.mark.parametrize("method", ["e-feature", "e-image"])
+def test_the_emote_loss_moves_only_the_imagination(problem, method):
+    settings = TrainingSettings(method=method, **SHORT)
+    model = build_model(problem(), settings)
+    updater = Updater(model)
+    updater.absorb(Collector(problem(), settings).collect(model.learner.online, 0))
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    model.emote.losses(next(updater.empathy.batches("emote", 1, 0)))["loss"].sum().backward()
+    reached = {name for name, weight in model.named_parameters() if weight.grad is not None}
+    updater.descend("emote", updater.empathy.batches("emote", 3, 0))
+    assert differing(before, model.state_dict()) == reached
+    assert "emote.imaginations.0.kinds" in reached
+    assert all(name.startswith("emote.imaginations.") for name in reached)
+
+
+@pytest.mark.parametrize("method", ["e-feature", "e-image", "b-invis", "analogy"])
+def test_an_imagination_agrees_with_itself_and_keeps_the_fixed_kinds(problem, method):
+    model = train(problem(), TrainingSettings(method=method, seeds=2, **SHORT))
+    imagination, q = model.emote[0], model.emote.q_copy
+    rollout = Collector(problem(), model.settings).collect(model.learner.online, 0)
+    views = torch.from_numpy(rollout.moves.after[:, :, 0, 1].reshape(2, -1, 31))
+    seen, imagined = imagination.encode(views), imagination.imagine(views)
+    torch.testing.assert_close(imagination.other_q(q, views), q.on_features(imagined))
+    torch.testing.assert_close(imagination.distance(views), (imagined - seen).abs().sum(-1))
+    fixed = torch.isin(views[..., :25], torch.tensor([FLOOR, WALL, AGENT]))
+    cells = (imagined - seen)[..., :175].unflatten(-1, (25, 7))
+    assert cells[fixed].abs().max() < 1e-6
+    assert set(imagined[..., 175:177].unique().tolist()) == {0, 1}
+
+
+@pytest.mark.parametrize("method", ["selfish", "analogy"])
+def test_a_seed_learns_the_same_in_any_population(problem, method):
+    alone = weights(problem(), method=method, seed=6)["learner.online.first"]
+    together = weights(problem(), method=method, seed=5, seeds=2)["learner.online.first"]
+    assert not torch.equal(together[0], together[1])
+    torch.testing.assert_close(together[1], alone[0], atol=1e-4, rtol=0)
+
+
+def test_the_same_seed_gives_the_same_weights_whatever_the_hash_seed_or_threads():
+    script = """
+import hashlib, sys
+from sonder_envs.games.game import load_game
+from sonder_policies.problem import Problem
+from sonder_policies.settings import TrainingSettings
+from sonder_policies.training import train
+problem = Problem(name="", text=load_game("three-agents").text)
+for method in ("e-feature", "analogy"):
+    tensors = train(problem, TrainingSettings(method=method, rounds=2048, seeds=2)).learned()
+    print(hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors.values())).hexdigest())
+assert "ray" not in sys.modules
+"""
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", script],
+            env=os.environ | {"PYTHONHASHSEED": number, "NUMBA_NUM_THREADS": number},
+        )
+        for number in "12"
+    )
+    assert first == second
+    assert len(set(first.split())) == 2
+
+
+def test_a_non_finite_loss_stops_the_run(problem):
+    with pytest.raises(RunError, match="learner loss of seed 3 is not finite"):
+        weights(problem(), method="selfish", seed=3, learning_rate=1e30)
+
+
+def test_memory_breaks_a_circle_and_the_mask_holds(problem):
+    task = problem().task
+    chooser = Chooser(task, TrainingSettings(memory=0.1 / task.reward_scale), worlds=1)
+    observation = np.zeros((1, 31), np.uint8)
+    observation[0, 27:29] = 4, 3
+    q, legal = np.zeros((1, 5)), np.ones((1, 5), bool)
+    q[0, [WEST, STAY, EAST]], legal[0, WEST] = (9, 1.25, 1), False
+    chosen = [chooser.choose(q, observation, legal)[0] for _ in range(3)]
+    assert chosen == [STAY, STAY, EAST]
+    chooser.forget(np.array([True]))
+    assert chooser.choose(q, observation, legal)[0] == STAY
+    explored = [chooser.choose(q, observation, legal, np.array([d]), 1.0) for d in np.arange(4) / 4]
+    assert np.ravel(explored).tolist() == [0, 1, 3, 4]
