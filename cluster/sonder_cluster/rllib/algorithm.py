@@ -1,0 +1,211 @@
+"""The RLlib Algorithm and its config."""
+
+import logging
+import tempfile
+import time
+from typing import Any, Self
+from unittest.mock import patch
+
+import numpy as np
+import ray
+from ray.rllib.algorithms.algorithm import Algorithm
+from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
+from ray.rllib.env.env_runner_group import EnvRunnerGroup
+from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+
+from sonder_cluster.rllib.runner import ArrayEnvRunner, Position
+from sonder_cluster.startup import start_ray
+from sonder_envs.errors import InputError, RunError
+from sonder_envs.games.game import load_game
+from sonder_envs.inputs import validate
+from sonder_envs.task import Array, Rollout
+from sonder_policies.collecting import merge_rollouts
+from sonder_policies.problem import Problem
+from sonder_policies.rllib.learner import EmoteLearner
+from sonder_policies.rllib.modules import LEARNER, population_spec
+from sonder_policies.settings import TrainingSettings
+from sonder_policies.updating import Updater
+
+# An iteration ends after this long at the latest, which leaves room for checkpoints and Ctrl-C.
+ITERATION_SECONDS = 1.0
+SAMPLE_RETRIES = 10
+OWN_STATE = "emote"
+
+logger = logging.getLogger(__name__)
+
+Report = tuple[int, dict[str, Array]]
+"""The rounds done, and each seed's figures since the report before."""
+
+
+class EmoteConfig(AlgorithmConfig):
+    """`EmoteConfig().emote("assistive-1", method="e-feature", seeds=3).build_algo()`"""
+
+    def __init__(self, algo_class: type | None = None) -> None:
+        super().__init__(algo_class=algo_class or Emote)
+        self.problem: Problem | None = None
+        self.settings: dict[str, Any] = {}
+        self.stock_updates = False
+        self.env_runner_cls = ArrayEnvRunner
+        self.num_env_runners = 0
+        # Runners have no connectors to merge, and get their weights with each request.
+        self.merge_env_runner_states = self.broadcast_env_runner_states = False
+        self._dont_auto_sync_env_runner_states = True
+        # RLlib would only log an environment's failure to start; the first sample raises it.
+        self.validate_env_runners_after_construction = False
+        self.log_sys_usage = False
+
+    def emote(
+        self, game: Any = None, *, stock_updates: bool | None = None, **settings: Any
+    ) -> Self:
+        """`game` is a built-in name, a game file or a `Problem`; `settings` are the fields of
+        `TrainingSettings`. With `stock_updates`, every minibatch goes through `Learner.update`,
+        so that `grad_clip` and a subclass's `compute_loss_for_module` apply."""
+        if isinstance(game, Problem):
+            self.problem = game
+        elif game is not None:
+            loaded = load_game(game)
+            self.problem = Problem(name=loaded.name, text=loaded.text)
+        if stock_updates is not None:
+            self.stock_updates = stock_updates
+        self.settings = self.settings | settings
+        return self
+
+    @property
+    def training_settings(self) -> TrainingSettings:
+        return validate(TrainingSettings, self.settings, "")
+
+    def validate(self) -> None:
+        if self.problem is None:
+            raise InputError("EmoteConfig has no game; call .emote(GAME)")
+        if self.num_env_runners > (worlds := self.training_settings.worlds):
+            raise InputError(f"{self.num_env_runners} env runners are more than {worlds} worlds")
+        if self.num_learners or self.num_gpus_per_learner:
+            raise InputError("EMOTE trains on one local CPU learner; spend more cores on seeds")
+        if self.evaluation_interval and not self.custom_evaluation_function:
+            raise InputError("RLlib's evaluation needs episodes; set custom_evaluation_function")
+        if not self.stock_updates and (self.grad_clip or self.learner_class is not EmoteLearner):
+            raise InputError("grad_clip and learner_class need .emote(stock_updates=True)")
+        super().validate()
+
+    def get_default_learner_class(self) -> type[EmoteLearner]:
+        return EmoteLearner
+
+    def get_default_rl_module_spec(self) -> MultiRLModuleSpec:
+        return self.get_multi_rl_module_spec()
+
+    def get_multi_rl_module_spec(
+        self, *, inference_only: bool = False, **kwargs: Any
+    ) -> MultiRLModuleSpec:
+        assert self.problem is not None
+        return population_spec(self.problem, self.training_settings, inference_only)
+
+
+class Emote(Algorithm):
+    """Trains a population of seeds by any of the methods. `train()` runs up to the next report.
+
+    Its result has `rounds`, `done`, and the report's means over seeds by their TensorBoard names.
+    """
+
+    @classmethod
+    def get_default_config(cls) -> EmoteConfig:
+        return EmoteConfig()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        start_ray()  # Or RLlib would start one with Ray's defaults.
+        super().__init__(*args, **kwargs)
+
+    def setup(self, config: EmoteConfig) -> None:
+        if (cpus := ray.cluster_resources().get("CPU", 0)) < self.config.num_env_runners:
+            logger.warning("Ray has %d CPUs; waiting for one for each env runner.", cpus)
+        # RLlib passes runners their config by reference, and Ray prints an error about that.
+        by_value = property(lambda group: group._remote_config, lambda group, reference: None)
+        with patch.object(EnvRunnerGroup, "_remote_config_obj_ref", by_value, create=True):
+            super().setup(config)
+        self.learner: EmoteLearner = self.learner_group._learner
+        # The local runner acts with the Learner's own modules, so no weights are copied.
+        self.env_runner.module = self.learner.module
+        self.reports: list[Report] = []
+        self.remote_runners = self.env_runner_group.foreach_env_runner(
+            lambda _: ray.get_runtime_context().current_actor, local_env_runner=False
+        )
+        if len(self.remote_runners) < self.config.num_env_runners:
+            raise RunError("an env runner failed to start; Ray's log has the cause")
+        self._positions: list[Position | None] = [None] * len(self.remote_runners)
+
+    @property
+    def updater(self) -> Updater:
+        return self.learner.updater
+
+    def training_step(self) -> None:
+        updater, deadline = self.updater, time.monotonic() + ITERATION_SECONDS
+        before = updater.rounds_done
+        while not updater.finished and time.monotonic() < deadline:
+            self.learner.update_from_rollout(self._sample())
+            if updater.report_is_due:
+                self.reports.append((updater.rounds_done, updater.report()))
+                break
+        self.metrics.log_value(
+            (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME),
+            (updater.rounds_done - before) * updater.settings.seeds,
+            reduce="lifetime_sum",
+        )
+
+    def step(self) -> dict[str, Any]:
+        results = super().step()
+        figures = self.reports[-1][1] if self.reports else {}
+        return (
+            results
+            | mean_over_seeds(figures)
+            | {
+                "rounds": self.updater.rounds_done,
+                "done": self.updater.finished,
+            }
+        )
+
+    def _sample(self) -> Rollout:
+        rounds_done = self.updater.rounds_done
+        if not self.remote_runners:
+            return self.env_runner.sample(rounds_done=rounds_done)
+        weights = ray.put(self.learner.module[LEARNER].get_state())
+        requests = [
+            runner.sample_from.options(max_task_retries=SAMPLE_RETRIES).remote(
+                position, weights, rounds_done
+            )
+            for runner, position in zip(self.remote_runners, self._positions, strict=True)
+        ]
+        try:
+            rollouts, positions = zip(*ray.get(requests), strict=True)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause from error
+        except ray.exceptions.RayActorError as error:
+            raise RunError(f"an env runner keeps dying: {error}") from None
+        self._positions = list(positions)
+        return merge_rollouts(rollouts, self.updater.settings.seeds)
+
+    def get_state(
+        self, components: Any = None, *, not_components: Any = None, **kwargs: Any
+    ) -> dict[str, Any]:
+        """All that an exact resume needs: RLlib's own leaves out replays and remote runners."""
+        state = super().get_state(components, not_components=not_components, **kwargs)
+        if self._check_component(OWN_STATE, components, not_components):
+            state[OWN_STATE] = {"reports": list(self.reports), "positions": list(self._positions)}
+        return state
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        if own := state.get(OWN_STATE):
+            if (count := len(own["positions"])) != len(self._positions):
+                raise InputError(f"this checkpoint needs its {count} remote env runners")
+            self.reports, self._positions = list(own["reports"]), list(own["positions"])
+        super().set_state(state)
+
+    def _setup_logdir(self) -> None:
+        """Outside Tune, RLlib would leave an empty folder under ~/ray_results for each run."""
+        if self._storage:
+            super()._setup_logdir()
+        else:
+            self._logdir = tempfile.gettempdir()
+
+
+def mean_over_seeds(figures: dict[str, Array]) -> dict[str, float]:
+    return {tag: float(np.nanmean(values)) for tag, values in figures.items()}

@@ -1,0 +1,1 @@
+"""RLlib's module and learner classes, round the plain networks and updates."""
