@@ -28,6 +28,8 @@ class Engine:
 
     def reset(self, keys: Sequence[int] | Array) -> None:
         """Starts an episode in every world. Equal keys give equal pellets and script noise."""
+        if len(keys) != len(self.worlds):
+            raise ValueError(f"{len(self.worlds)} worlds need as many keys, not {len(keys)}")
         batch.reset_worlds(self.rules, self.worlds, self.cells, np.asarray(keys, np.uint64))
 
     def observe(self, seat: int) -> tuple[Array, Array]:
@@ -54,6 +56,18 @@ class Engine:
         """`seat` takes its actions (int8, in range) in the worlds where it has the turn."""
         reward = self._unpaid if reward is None else reward
         batch.move_worlds(self.rules, self.worlds, self.cells, seat, actions, reward, moves, row)
+
+    def snapshots(self) -> Array:
+        """Each world as a row of bytes: its record, then its cells."""
+        return np.hstack([self.worlds.view(np.uint8).reshape(len(self.worlds), -1), self.cells])
+
+    def load_snapshots(self, snapshots: Array) -> None:
+        """Takes those worlds as its own, however many they are."""
+        records, cells = np.split(np.asarray(snapshots, np.uint8), [WORLD.itemsize], axis=1)
+        if cells.shape[1] != self.cells.shape[1]:
+            raise ValueError(f"these are not worlds of {self.game.name}")
+        self.worlds, self.cells = records.copy().view(WORLD)[:, 0], cells.copy()
+        self._unpaid = np.zeros(len(cells), np.float32)
 
     def get_state(self) -> dict[str, Any]:
         records = self.worlds.view(np.uint8).reshape(len(self.worlds), -1)

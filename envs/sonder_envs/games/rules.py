@@ -28,7 +28,7 @@ SCATTER, NEXT_EPISODE, FIRST_MOVE = range(3)
 @kernel
 def reset(rules: Record, world: Record, cells: Array, key: np.uint64) -> None:
     world.key = key
-    world.round = world.turn = world.status = world.power_left = 0
+    world.round = world.turn = world.status = world.power_left = world.idle = 0
     world.button_used = world.terminated = world.truncated = False
     for seat in range(rules.seats):
         world.cell[seat] = rules.start[seat]
@@ -160,6 +160,7 @@ def settle(rules: Record, world: Record) -> None:
             world.cell[seat] = rules.start[seat]
             world.status = world.power_left = 0
     world.turn += 1
+    world.idle = 0
     round_is_over = world.turn == rules.seats or world.terminated
     for seat in range(rules.seats):
         world.round_events[seat] |= world.events[seat]
@@ -167,6 +168,7 @@ def settle(rules: Record, world: Record) -> None:
         world.reward[seat] = pay_events(rules, seat, world.events[seat])
         if round_is_over:
             world.reward[seat] += pay_step(rules, seat, world.round_events[seat])
+            world.idle |= is_idle(rules, seat, world.round_events[seat]) << seat
             world.round_events[seat] = 0
         world.returns[seat] += world.reward[seat]
     if round_is_over:
@@ -184,8 +186,13 @@ def pay_events(rules: Record, seat: int, events: int) -> float:
 
 
 @kernel
+def is_idle(rules: Record, seat: int, events: int) -> bool:
+    return events & rules.paid_events[seat] == 0
+
+
+@kernel
 def pay_step(rules: Record, seat: int, events: int) -> float:
-    return 0.0 if events & rules.paid_events[seat] else rules.rewards[seat, STEP]
+    return rules.rewards[seat, STEP] if is_idle(rules, seat, events) else 0.0
 
 
 @kernel

@@ -75,6 +75,8 @@ WORLD = np.dtype(
         ("button_used", "?"),
         ("terminated", "?"),
         ("truncated", "?"),
+        # Bit s: the last move closed a round whose event for seat s is `step`.
+        ("idle", "u1"),
         ("cell", "i2", MAX_AGENTS),
         ("pellets_left", "i2", MAX_AGENTS),
         ("pellets_eaten", "i2", MAX_AGENTS),
