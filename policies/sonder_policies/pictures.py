@@ -37,7 +37,7 @@ def telling_views(grid: Grid, observations: Array, count: int) -> Array:
 def view_pairs(
     problem: Problem, imagination: Imagination, views: Array
 ) -> list[tuple[Array, Array]]:
-    """Each view and the first seed's image of it, as RGB, with the learner at the image's centre."""
+    """Each view and the first seed's image of it, as RGB; the learner stands in the image."""
     from sonder_envs.games.drawing import draw_view
 
     task = problem.task

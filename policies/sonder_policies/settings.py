@@ -76,13 +76,13 @@ class TrainingSettings(Settings):
     batch: Count = 256
     replays: Rate = 4.0
     hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)
-    learning_rate: Rate = 1e-3
+    learning_rate: Rate = 2e-3
     discount: Discount = 0.9
-    steps: int = Field(1, ge=1, le=64, strict=True)
-    target_every: Count = 8192
+    steps: int = Field(3, ge=1, le=64, strict=True)
+    target_every: Count = 2048
     final_epsilon: Share = 0.05
     explore: Share = 0.2
-    memory: float = Field(0.015, ge=0, strict=True)
+    memory: float = Field(0.01, ge=0, strict=True)
 
     selfish_share: Share = 0.5
     delta: Share = 0.5
