@@ -1,5 +1,7 @@
 """The game file: its keys, and loading one by name or path."""
 
+import re
+from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -114,4 +116,17 @@ def load_game(game: Game | str | PathLike[str]) -> Game:
     path = Path(game).expanduser()
     if not (path.suffix or len(path.parts) > 1 or path.is_file()):
         raise unknown("game", str(game), builtin_games())
-    return Game(read_text(path), path.stem, path)
+    loaded = Game(read_text(path), path.stem, path)
+    _check_script_names(loaded, path)
+    return loaded
+
+
+def _check_script_names(game: Game, path: Path) -> None:
+    """Any other policy is a folder or a user's code, so only a near miss of a script is refused."""
+    for name, agent in game.file.agents.items():
+        policy = agent.policy or ""
+        if policy in symbols.SCRIPTS or not re.fullmatch(r"[\w -]{1,20}", policy):
+            continue
+        is_folder = Path(policy).is_dir() or (path.parent / policy).is_dir()
+        if not is_folder and (near := get_close_matches(policy.lower(), symbols.SCRIPTS, n=1)):
+            raise InputError(f"{path}: agents.{name}.policy: {unknown('script', policy, near)}")

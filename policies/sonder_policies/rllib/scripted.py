@@ -6,8 +6,7 @@ from typing import Any
 import torch
 from gymnasium import spaces
 from ray.rllib.core.columns import Columns
-from ray.rllib.core.rl_module.rl_module import RLModuleSpec
-from ray.rllib.core.rl_module.torch import TorchRLModule
+from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game, load_game
@@ -15,10 +14,11 @@ from sonder_envs.games.match import observation_space
 from sonder_envs.games.symbols import ACTIONS, SCRIPTS
 
 
-class ScriptedModule(TorchRLModule):
+class ScriptedModule(RLModule):
     """Calls the script's kernel on the observation's `state`. It has no weights.
 
-    The script's noise comes from that state too, so exploring changes nothing.
+    The script's noise comes from that state too, so exploring changes nothing. It is no torch
+    module, because RLlib's learners give each of those an optimizer.
     """
 
     def setup(self) -> None:
