@@ -75,6 +75,7 @@ def actor_team(scenario: Scenario, actors: int | None = None) -> Iterator[ActorT
     """Ray must be running. The actors end with the block."""
     team = ActorTeam(scenario, actors)
     try:
+        ray.wait([member.__ray_ready__.remote() for member in team.groups], num_returns=team.actors)
         yield team
     finally:
         team.close()

@@ -49,7 +49,7 @@ class Maze:
         padded = np.pad(self.state_at, 1, constant_values=-1)
         rows, columns = self.cells.T + 1
         beside = np.stack([padded[rows + down, columns + right] for down, right in OFFSETS], 1)
-        return np.where(beside < 0, np.arange(self.states, dtype=np.int32)[:, None], beside)
+        return np.where(beside < 0, np.arange(self.states)[:, None], beside).astype(np.uint32)
 
     def states_of(self, cells: Iterable[Cell]) -> np.ndarray:
         return np.array([self.state_at[cell] for cell in cells], np.int32)

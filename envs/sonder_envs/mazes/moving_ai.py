@@ -19,7 +19,7 @@ HEADER = {
     "width NUMBER": r"width\s+([0-9]{1,9})",
     "map": r"map",
 }
-PROBLEM = re.compile(r"[0-9]+\s+(\S.{0,255}?)" + r"\s+([0-9]{1,9})" * 6 + r"\s+[0-9.e+]+")
+PROBLEM = re.compile(r"[0-9]+\s+([^\s\0][^\0]{0,255}?)" + r"\s+([0-9]{1,9})" * 6 + r"\s+[0-9.e+]+")
 
 
 class Problem(NamedTuple):

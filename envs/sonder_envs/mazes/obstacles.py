@@ -62,7 +62,7 @@ def _routes(
     """Whether every start has a route under every setting of the doors, and one such route each."""
     on_route = np.zeros(len(neighbours), np.bool_)
     for shut in door_settings:
-        distance = _distances(neighbours, goals, shut | (blocked_from != NEVER))
+        distance, _ = _distances(neighbours, goals, shut | (blocked_from != NEVER))
         for state in starts:
             if distance[state] == NO_ROUTE:
                 return False, on_route

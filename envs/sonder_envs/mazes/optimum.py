@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from sonder_envs.mazes.routes import NO_ROUTE, compiled_breadth_first
+from sonder_envs.mazes.routes import compiled_breadth_first
 from sonder_envs.mazes.rules import BUMPED, DIRECTIONS, Rules, move
 
 TOLERANCE = 1e-9
@@ -16,20 +16,23 @@ def least_expected_steps(
     rules: Rules, goals: np.ndarray, blocked_from: np.ndarray, trial: int
 ) -> np.ndarray:
     """For each state, or infinity where there is no route: (states,)."""
-    distance = _distances(rules.neighbours, goals, blocked_from <= trial)
-    steps = np.where(distance == NO_ROUTE, np.inf, distance / (1 - rules.slip))
-    # Sweeping outward from the goals carries each improvement along a whole route at once.
-    order = np.argsort(distance, kind="mergesort")[np.sum(distance <= 0) :]
-    stale = distance > 0
-    while stale.any():
-        for state in order:
+    distance, order = _distances(rules.neighbours, goals, blocked_from <= trial)
+    steps = np.full(len(distance), np.inf)
+    for state in order:
+        steps[state] = distance[state] / (1 - rules.slip)
+    stale = np.ones(len(distance), np.bool_)
+    changed = True
+    while changed:
+        changed = False
+        # Sweeping outward from the goals carries each improvement along a whole route at once.
+        for state in order[len(goals) :]:
             if stale[state]:
                 stale[state] = False
                 best = _best_action_steps(rules, blocked_from, trial, steps, state)
                 if abs(best - steps[state]) > TOLERANCE * best:
+                    changed = True
                     for direction in range(DIRECTIONS):
-                        beside = rules.neighbours[state, direction]
-                        stale[beside] = distance[beside] > 0 and beside != state
+                        stale[rules.neighbours[state, direction]] = True
                 steps[state] = best
     return steps
 

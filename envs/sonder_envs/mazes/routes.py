@@ -11,12 +11,17 @@ NO_ROUTE = -1
 _PLAIN_STATES = 50_000
 
 
-def breadth_first(neighbours: np.ndarray, goals: np.ndarray, blocked: np.ndarray) -> np.ndarray:
-    """Each state's distance from the nearest goal, or NO_ROUTE. `goals` has no repeats."""
+def breadth_first(
+    neighbours: np.ndarray, goals: np.ndarray, blocked: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each state's distance from a goal, or NO_ROUTE; and the states with a route, nearest first.
+
+    `goals` has no repeats.
+    """
     distance = np.full(len(neighbours), NO_ROUTE, np.int32)
     queue = np.empty(len(neighbours), np.int32)
-    queue[: len(goals)] = goals
-    distance[goals] = 0
+    for index, goal in enumerate(goals):
+        queue[index], distance[goal] = goal, 0
     taken, added = 0, len(goals)
     while taken < added:
         state = queue[taken]
@@ -26,11 +31,11 @@ def breadth_first(neighbours: np.ndarray, goals: np.ndarray, blocked: np.ndarray
                 distance[beside] = distance[state] + 1
                 queue[added] = beside
                 added += 1
-    return distance
+    return distance, queue[:added]
 
 
 @cache
-def compiled_breadth_first() -> Callable[..., np.ndarray]:
+def compiled_breadth_first() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
     from numba import njit
 
     return njit(cache=True)(breadth_first)
@@ -38,4 +43,4 @@ def compiled_breadth_first() -> Callable[..., np.ndarray]:
 
 def goal_distances(neighbours: np.ndarray, goals: np.ndarray, blocked: np.ndarray) -> np.ndarray:
     search = breadth_first if len(neighbours) <= _PLAIN_STATES else compiled_breadth_first()
-    return search(neighbours, goals, blocked)
+    return search(neighbours, goals, blocked)[0]

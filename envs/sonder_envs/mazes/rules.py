@@ -26,11 +26,12 @@ def move(
     rules: Rules, blocked_from: np.ndarray, trial: int, state: int, action: int, luck: float
 ) -> int:
     """The outcome of an action. `luck` is uniform in [0, 1), and decides a slip to either side."""
-    direction = action
-    if luck < rules.slip:
-        direction = (action + (1 if luck < rules.slip / 2 else 3)) % DIRECTIONS
+    quarter_turns = 3 * (luck < rules.slip) - 2 * (luck < rules.slip / 2)
+    direction = (action + quarter_turns) % DIRECTIONS
     target = rules.neighbours[state, direction]
-    return BUMPED if target == state or blocked_from[target] <= trial else direction
+    # With `or`, Numba would count references to the arrays at every step.
+    bumped = (target == state) | (blocked_from[target] <= trial)
+    return BUMPED if bumped else direction
 
 
 @njit(cache=True, inline="always")

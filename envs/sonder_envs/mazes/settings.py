@@ -1,5 +1,6 @@
 """The `[maze]` table: where a maze comes from, its rules, and the checks that it can be solved."""
 
+import re
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
@@ -29,7 +30,7 @@ class DoorChange(Settings):
 
 
 class MazeSettings(Settings):
-    file: str | None = None
+    file: str | None = Field(None, max_length=4096, pattern=r"^[^\x00]*$")
     map: str | None = None
     starts: tuple[Cell, ...] | None = None
     goals: tuple[Cell, ...] | None = None
@@ -93,8 +94,8 @@ def resolve_maze(settings: MazeSettings, folder: Path, source: str) -> MazeSetti
 def _find(name: str, folder: Path) -> Path:
     if name in built_in_mazes():
         return BUILT_IN / f"{name}.txt"
-    path = folder / Path(name).expanduser()
-    if name.replace("-", "_").isidentifier() and not path.exists():
+    path = Path(name).expanduser() if name.startswith("~/") else folder / name
+    if re.fullmatch(r"[\w-]{1,60}", name) and not path.exists():
         raise unknown("maze", name, built_in_mazes())
     return path
 

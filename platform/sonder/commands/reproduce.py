@@ -8,19 +8,35 @@ from sonder.commands import options
 
 
 def reproduce(
-    study: Annotated[str, Argument(metavar="STUDY", help="Which study: cooperation.")],
-    seed: options.Seed = 0,
+    study: Annotated[str, Argument(metavar="STUDY", help="Which study: emote or cooperation.")],
+    seed: Annotated[
+        int | None, Option(help="The first seed.  [default: 1000 for emote, 0 for cooperation]")
+    ] = None,
     seeds: Annotated[
         int | None, Option(help="How many consecutive seeds; by default, the study's own number.")
     ] = None,
+    rounds: Annotated[
+        int | None, Option(help="For emote: rounds for each seed; by default, as in `train`.")
+    ] = None,
+    ablations: Annotated[
+        bool, Option("--ablations", help="For emote: also measure each departure from the paper.")
+    ] = False,
     out: options.Out = None,
     address: options.Address = None,
     cores: options.Cores = None,
 ) -> None:
-    """Run a whole study, and say which of its source's claims held."""
+    """Run a whole study, and set the results beside its source's."""
     from sonder import studies
 
     result = studies.reproduce(
-        study, seed=seed, seeds=seeds, out=out, address=address, cores=cores, progress=True
+        study,
+        seed=seed,
+        seeds=seeds,
+        rounds=rounds,
+        ablations=ablations,
+        out=out,
+        address=address,
+        cores=cores,
+        progress=True,
     )
     result.show()

@@ -1,6 +1,7 @@
 """From a name or a file, and a user's changes, to a run's config: checked, and self-contained."""
 
 import copy
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -93,8 +94,9 @@ def require_runnable(config: CooperationConfig) -> None:
 
 def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
     source = str(name)
-    path = scenario_file(source) if source in SCENARIOS else Path(name).expanduser()
-    if not path.suffix and not path.exists():
+    path = scenario_file(source) if source in SCENARIOS else Path(name)
+    path = path.expanduser() if source.startswith("~/") else path
+    if re.fullmatch(r"[\w-]{0,60}", source) and not path.is_file():
         raise unknown("scenario", source, SCENARIOS)
     if path.suffix.lower() in MAZE_SUFFIXES:
         values: dict[str, Any] = {"maze": {"file": path.name}}

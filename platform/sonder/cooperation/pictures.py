@@ -1,9 +1,10 @@
 """The report's pictures: steps around the share, Q-fields, and whose knowledge each state took."""
 
 import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.colors import Normalize, to_rgb
+from matplotlib.colors import ListedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -18,6 +19,8 @@ WALL, BLOCKED, FLOOR = "#3c424d", "#a08b6f", "#ffffff"
 # Beyond this many cells a side, an arrow is too small to read and a cell is coloured instead.
 ARROWS_UP_TO = 48
 AGENT_LINES = 6
+# Viridis without its palest yellow, in which an arrow on white is hard to see.
+VALUE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))
 
 
 def steps_around_share(arrays: Arrays, start: int, cell: tuple[int, int]) -> Figure:
@@ -40,7 +43,7 @@ def steps_around_share(arrays: Arrays, start: int, cell: tuple[int, int]) -> Fig
             axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
         after.axhline(max(arrays["optimal_steps"][start], 1), color="black", ls=":", lw=1)
         before.set(yscale="log", ylabel="steps", xlabel="trial", title="Training")
-        after.set(xlabel="trial", title=f"Test from row {cell[0]}, column {cell[1]}")
+        after.set(xlabel="trial", title=f"Test from {cell}")
         label_log_axis(before.yaxis)
         lines = [Line2D([], [], color=COLOURS[n], label=name) for n, name in enumerate(names)]
         lines += [
@@ -70,7 +73,7 @@ def q_field(
     with drawing(WIDTH, _height(maze) + 0.3) as figure:
         axes = figure.subplots()
         axes.set_title(title)
-        colours = ScalarMappable(scale, "viridis")
+        colours = ScalarMappable(scale, VALUE_COLOURS)
         floor = np.tile(to_rgb(FLOOR), (maze.states, 1))
         if max(maze.walls.shape) > ARROWS_UP_TO:
             floor[known] = colours.to_rgba(values[known])[:, :3]

@@ -19,6 +19,8 @@ from sonder_policies.tabular.q_learning import (
 )
 from sonder_policies.tabular.settings import Learning
 
+FIRST_ROWS = 2**17
+
 
 @dataclass(frozen=True)
 class Memory:
@@ -36,7 +38,9 @@ class Memory:
     @classmethod
     def empty(cls, runs: int, states: int, decay: float) -> "Memory":
         row_of = np.full((runs, states), UNSEEN, np.int32)
-        return cls(Counts(row_of, np.empty((0, EVENTS)), 0), decay)
+        # Pages of zeros cost nothing until they are written, and growing later costs a copy.
+        rows = np.zeros((min(row_of.size, FIRST_ROWS), EVENTS))
+        return cls(Counts(row_of, rows, 0), decay)
 
     @property
     def period(self) -> int:
@@ -47,6 +51,10 @@ class Memory:
         row_of, rows, used = self.counts
         return replace(self, counts=Counts(row_of.copy(), rows[:used].copy(), used))
 
+    def __getstate__(self) -> dict[str, object]:
+        """A checkpoint has no use for the spare rows."""
+        return vars(self.copy())
+
     def moved_to(self, trial: int) -> "Memory":
         """With the origin that `trial` uses, which does not depend on how trials were grouped."""
         origin = trial - trial % self.period
@@ -55,7 +63,10 @@ class Memory:
         row_of, rows, used = self.counts
         fade = self.decay ** (origin - self.origin)
         return Memory(
-            Counts(row_of, rows[:used] * fade, used), self.decay, origin, self.trials * fade
+            Counts(row_of, rows[:used] * fade if used else rows, used),
+            self.decay,
+            origin,
+            self.trials * fade,
         )
 
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 
 from sonder_policies.tabular.experience import Experience
 
-TOLERANCE = 1e-9
+TOLERANCE = 1e-8
 
 
 class Sparse(NamedTuple):
@@ -24,7 +24,7 @@ class Model(NamedTuple):
     tried: np.ndarray  # (states, actions)
     reward: np.ndarray  # (states, actions): the mean reward
     successors: Sparse  # from each state and action to the states where the trial goes on
-    predecessors: Sparse  # the transpose
+    predecessors: Sparse  # from each state to the states that lead to it
     ends: np.ndarray  # (states,): whether a trial was seen to end from here
 
 
@@ -42,13 +42,16 @@ def estimate(experiences: Sequence[Experience]) -> Model:
     successors = csr_array(
         (chance[onward], (pair[onward], next_state[onward])), shape=(pairs, pairs // actions)
     )
+    by_state = (successors.data, successors.indices, successors.indptr[::actions])
+    predecessors = csr_array(by_state, shape=(pairs // actions,) * 2).T.tocsr()
+    predecessors.sum_duplicates()
     ends = np.zeros(pairs // actions, bool)
     ends[state[terminated & (chance > 0)]] = True
     return Model(
         (total > 0).reshape(-1, actions),
         np.bincount(pair, chance * reward, minlength=pairs).astype(float).reshape(-1, actions),
         _arrays(successors),
-        _arrays(successors.T.tocsr()),
+        _arrays(predecessors),
         ends,
     )
 
@@ -61,7 +64,12 @@ def plan(experiences: Sequence[Experience], discount: float, action_gap: float) 
     routed = _outward_from_ends(model)
     elsewhere = model.tried.any(axis=1)
     elsewhere[routed] = False
-    _iterate(model, table, np.concatenate([routed, np.flatnonzero(elsewhere)]), discount)
+    order = np.concatenate([routed, np.flatnonzero(elsewhere)])
+    # One seed at a time: its model then stays in the processor's cache.
+    seed = order // experiences[0].shape[-2]
+    value, stale = np.zeros(len(table)), np.ones(len(table), bool)
+    for own in np.split(order[np.argsort(seed, kind="stable")], np.bincount(seed).cumsum()):
+        _iterate(model, table, value, stale, own, discount)
     return np.where(model.tried, widen_gaps(table, action_gap), 0).reshape(experiences[0].shape)
 
 
@@ -76,40 +84,46 @@ def widen_gaps(table: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _arrays(matrix: csr_array) -> Sparse:
-    return Sparse(matrix.indptr.astype(np.int64), matrix.indices.astype(np.int64), matrix.data)
+    return Sparse(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
 @njit(cache=True)
 def _outward_from_ends(model: Model) -> np.ndarray:
     """The states from which the model has a way to an ending, nearest first."""
-    bounds, pairs, _ = model.predecessors
-    actions = model.tried.shape[1]
+    bounds, origins, _ = model.predecessors
     found = model.ends.copy()
     order = np.empty(len(found), np.int64)
-    taken, added = 0, found.sum()
-    order[:added] = np.flatnonzero(found)
+    taken = added = 0
+    for state in range(len(found)):
+        if found[state]:
+            order[added] = state
+            added += 1
     while taken < added:
-        for pair in pairs[bounds[order[taken]] : bounds[order[taken] + 1]]:
-            if not found[pair // actions]:
-                found[pair // actions] = True
-                order[added] = pair // actions
+        for origin in origins[bounds[order[taken]] : bounds[order[taken] + 1]]:
+            if not found[origin]:
+                found[origin] = True
+                order[added] = origin
                 added += 1
         taken += 1
     return order[:added]
 
 
 @njit(cache=True)
-def _iterate(model: Model, table: np.ndarray, order: np.ndarray, discount: float) -> None:
+def _iterate(
+    model: Model,
+    table: np.ndarray,
+    value: np.ndarray,
+    stale: np.ndarray,
+    order: np.ndarray,
+    discount: float,
+) -> None:
     """Value iteration in place, over the tried actions of the states in `order`.
 
-    A state is worked on again only once a successor has changed, so settled parts cost nothing,
-    and no seed's result depends on the seeds that are solved with it.
+    A state is worked on again only once a successor has changed, so settled parts cost nothing.
     """
     bounds, targets, chances = model.successors
-    back_bounds, back_pairs, _ = model.predecessors
-    states, actions = table.shape
-    value = np.array([table[state].max() for state in range(states)])
-    stale = np.ones(states, np.bool_)
+    back_bounds, origins, _ = model.predecessors
+    actions = table.shape[1]
     changed = True
     while changed:
         changed = False
@@ -128,4 +142,4 @@ def _iterate(model: Model, table: np.ndarray, order: np.ndarray, discount: float
             if abs(best - value[state]) > TOLERANCE * (1 + abs(best)):
                 value[state], changed = best, True
                 for entry in range(back_bounds[state], back_bounds[state + 1]):
-                    stale[back_pairs[entry] // actions] = True
+                    stale[origins[entry]] = True

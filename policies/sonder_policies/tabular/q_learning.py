@@ -12,6 +12,17 @@ UNSEEN = -1
 EVENTS = DIRECTIONS * OUTCOMES
 """An event is an action together with its outcome."""
 
+# For each set of tied actions, as bits, tickets dealt out among them: a table lookup is far quicker
+# than a branch that the processor cannot predict. Twelve tickets divide evenly among 1 to 4.
+TICKETS = 12
+TIE_BREAKS = np.array(
+    [
+        np.resize([action for action in range(DIRECTIONS) if tied >> action & 1], TICKETS)
+        for tied in range(2**DIRECTIONS)
+    ],
+    np.uint8,
+)
+
 
 class Parameters(NamedTuple):
     rate: float
@@ -39,25 +50,26 @@ class Counts(NamedTuple):
 
 
 @njit(cache=True, inline="always")
+def larger(first: float, second: float) -> float:
+    """One instruction, where `max` also looks for NaN."""
+    return first if first > second else second
+
+
+@njit(cache=True, inline="always")
 def best_value(table: np.ndarray, state: int) -> float:
-    return max(max(table[state, 0], table[state, 1]), max(table[state, 2], table[state, 3]))
+    return larger(
+        larger(table[state, 0], table[state, 1]), larger(table[state, 2], table[state, 3])
+    )
 
 
 @njit(cache=True, inline="always")
 def greedy_action(table: np.ndarray, state: int, luck: float) -> int:
     """The best action, with ties broken at random."""
     best = best_value(table, state)
-    ties, chosen = 0, 0
+    tied = 0
     for action in range(DIRECTIONS):
-        ties += table[state, action] == best
-        chosen += action * (table[state, action] == best)
-    if ties > 1:
-        skip = int(luck * ties)
-        for action in range(DIRECTIONS):
-            is_best = table[state, action] == best
-            chosen = action if is_best and skip == 0 else chosen
-            skip -= is_best
-    return chosen
+        tied |= (table[state, action] == best) << action
+    return TIE_BREAKS[tied, np.uint64(luck * TICKETS)]
 
 
 @njit(cache=True, inline="always")
@@ -79,7 +91,7 @@ def run_trial(
     rules: Rules,
     blocked_from: np.ndarray,
     trial: int,
-    state: int,
+    start: int,
     stream: np.uint64,
     table: np.ndarray,
     parameters: Parameters,
@@ -87,6 +99,7 @@ def run_trial(
 ) -> tuple[int, bool]:
     """Returns the steps taken and whether a goal was reached; `trail` gets each state and event."""
     rate, discount, temperature = parameters
+    state = np.uint32(start)
     steps, done = 0, rules.is_goal[state]
     while not done and steps < rules.max_steps:
         stream, choice, luck = draw_two(stream)
@@ -121,7 +134,8 @@ def run_trials(
     """
     steps = np.empty((len(seeds), stint.trials), np.int32)
     arrived = np.empty((len(seeds), stint.trials), np.bool_)
-    trail = np.empty((rules.max_steps, 2), np.int32)
+    trail = np.empty((rules.max_steps, 2), np.uint32)
+    row_of, rows, used = counts
     for run, seed in enumerate(seeds):
         table, blocked = tables[run], blocked_from[run % len(blocked_from)]
         for index in range(stint.trials):
@@ -132,30 +146,39 @@ def run_trials(
             )
             steps[run, index] = taken
             if weights[index] > 0:
-                counts = _count(counts, run, trail[:taken], weights[index])
-    return steps, arrived, counts
+                if min(used + taken, row_of.size) > len(rows):
+                    rows = _enlarged(rows, min(2 * (used + taken), row_of.size))
+                used = _count(row_of[run], rows, used, trail[:taken], weights[index])
+    return steps, arrived, Counts(row_of, rows, used)
 
 
 @njit(cache=True)
-def _count(counts: Counts, run: int, trail: np.ndarray, weight: float) -> Counts:
-    row_of, rows, used = counts
-    needed = min(used + len(trail), row_of.size)
-    if needed > len(rows):
-        rows = np.zeros((min(2 * needed, row_of.size), EVENTS))
-        rows[:used] = counts.rows[:used]
+def _count(
+    row_of: np.ndarray, rows: np.ndarray, used: int, trail: np.ndarray, weight: float
+) -> int:
     for step in range(len(trail)):
         state, event = trail[step, 0], trail[step, 1]
-        if row_of[run, state] == UNSEEN:
-            row_of[run, state] = used
+        if row_of[state] == UNSEEN:
+            row_of[state] = used
             used += 1
-        rows[row_of[run, state], event] += weight
-    return Counts(row_of, rows, used)
+        rows[row_of[state], event] += weight
+    return used
+
+
+@njit(cache=True)
+def _enlarged(rows: np.ndarray, capacity: int) -> np.ndarray:
+    enlarged = np.zeros((capacity, EVENTS))
+    # Numba takes seconds to compile the same copy written as a slice.
+    for row in range(len(rows)):
+        for event in range(EVENTS):
+            enlarged[row, event] = rows[row, event]
+    return enlarged
 
 
 @njit(cache=True)
 def list_transitions(rules: Rules, counts: Counts, scale: float) -> tuple[np.ndarray, ...]:
     """The counted events as the agent observed them, in the columns of an `Experience`."""
-    size = np.count_nonzero(counts.rows[: counts.used]) + 1
+    size = counts.used * EVENTS + 1
     origin, actions = np.empty(size, np.int32), np.empty(size, np.int8)
     target, ended = np.empty(size, np.int32), np.empty(size, np.bool_)
     rewards, weights = np.empty(size), np.empty(size)

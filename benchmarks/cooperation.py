@@ -1,0 +1,159 @@
+"""Speed and memory of cooperative Q-learning.
+
+python benchmarks/cooperation.py speed   # updates a second, beside a plain NumPy loop
+python benchmarks/cooperation.py size    # time and peak memory on large mazes and teams
+"""
+
+import argparse
+import itertools
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+import sonder
+from sonder.cooperation.config import resolve_config
+from sonder.terminal import say, show_table
+from sonder_cluster.startup import ray_session
+from sonder_cluster.tabular.actors import actor_team
+from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.simulation import Simulation
+from sonder_cluster.tabular.team import Team
+from sonder_envs.mazes.maze import drawing_of
+
+RULES = ("learn-from-experts", "pooled")
+SIZES = ((512, 16), (1024, 16), (64, 26), (64, 256))
+
+
+def numpy_loop(runs: int) -> int:
+    """Textbook Q-learning on `equal`, with the maze as a lookup table. Returns its updates."""
+    scenario = resolve_config("equal").scenario
+    rules, learning, maze = scenario.maze, scenario.learning, scenario.maze.layout()
+    neighbours = maze.neighbours.tolist()
+    start, goal = int(maze.state_at[maze.starts[0]]), int(maze.state_at[maze.goals[0]])
+    random = np.random.default_rng(0)
+    updates = 0
+    for _ in range(runs):
+        table = np.zeros((maze.states, 4))
+        for _ in range(scenario.trials.training):
+            state = start
+            for _ in range(rules.max_steps):
+                best = np.flatnonzero(table[state] == table[state].max())
+                action = best[0] if len(best) == 1 else best[random.integers(len(best))]
+                luck, direction = random.random(), action
+                if luck < rules.slip:
+                    direction = (action + (1 if luck < rules.slip / 2 else 3)) % 4
+                arrival = neighbours[state][direction]
+                reward = rules.bump_reward if arrival == state else rules.step_reward
+                target = reward + learning.discount * table[arrival].max()
+                if arrival == goal:
+                    target = rules.goal_reward
+                table[state, action] += learning.rate * (target - table[state, action])
+                updates += 1
+                state = arrival
+                if state == goal:
+                    break
+    return updates
+
+
+def cooperative(scenario: Scenario, team: Team, seeds: int) -> int:
+    """A whole run: training, both tests, the share and the optimum. Returns its updates."""
+    return Simulation(scenario, range(seeds), team).run().moves
+
+
+def cpu_seconds() -> float:
+    """Of this process and all of Ray's."""
+    total = time.process_time()
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            total += sum(child.cpu_times()[:2])
+    return total
+
+
+def rates(work: Callable[[], int]) -> tuple[float, float]:
+    """Updates for each second of the clock, and of processor time."""
+    cpu, began = cpu_seconds(), time.perf_counter()
+    updates = work()
+    return updates / (time.perf_counter() - began), updates / (cpu_seconds() - cpu)
+
+
+def speed(seeds: int, repeats: int) -> None:
+    rows = []
+    with ray_session(), tempfile.TemporaryDirectory() as folder:
+        for rule in RULES:
+            scenario = resolve_config("equal", {"sharing.rule": rule}).scenario
+            with actor_team(scenario) as actors:
+                works = {"NumPy loop": partial(numpy_loop, 15)}
+                for name, team in (("actors", actors), ("one process", Team(scenario))):
+                    cooperative(scenario, team, 1)  # Start-up: processes and kernels load.
+                    works[f"{rule}, {name}"] = partial(cooperative, scenario, team, seeds)
+                # Taking turns, and the best of each, keeps other load from favouring one side.
+                best = np.max([[rates(w) for w in works.values()] for _ in range(repeats)], axis=0)
+            for name, own in zip(works, best, strict=True):
+                ratios = [f"{ratio:.0f}x" for ratio in own / best[0]]
+                rows.append([name, f"{own[0]:,.0f}", *ratios])
+        whole = sonder.cooperate("equal", sharing=RULES[0], seeds=seeds, out=folder)
+    show_table(["", "Updates/s", "Ratio", "By CPU time"], rows, f"`equal`, {seeds} seeds")
+    parts = ", ".join(f"{name} {seconds:.1f} s" for name, seconds in whole.seconds.items())
+    say(f"One whole run on a running Ray, {whole.summary['updates']:,} updates: {parts}")
+
+
+def write_rooms(folder: Path, side: int, agents: int) -> Path:
+    """Rooms of 7 by 7 cells, 16 starts spread over them, and a goal two rooms from each."""
+    symbols = np.full((side, side), ".")
+    symbols[::8], symbols[:, ::8] = "#", "#"
+    symbols[8::8, 4::8], symbols[4::8, 8::8] = ".", "."
+    symbols[1 :: side // 4, 1 :: side // 4] = "S"
+    symbols[14 :: side // 4, 14 :: side // 4] = "G"
+    (folder / "rooms.txt").write_text(drawing_of(symbols))
+    (folder / "rooms.toml").write_text(f'agents = {agents}\n[maze]\nfile = "rooms.txt"\n')
+    return folder / "rooms.toml"
+
+
+def proportional_memory(process: psutil.Process) -> int:
+    """Of a process and all below it. Pages that several share are counted once (Linux)."""
+    total = 0
+    for member in [process, *process.children(recursive=True)]:
+        with suppress(psutil.NoSuchProcess):
+            total += member.memory_full_info().pss
+    return total
+
+
+def size(sizes: list[tuple[int, int]]) -> None:
+    rows = []
+    for (side, agents), rule in itertools.product(sizes, RULES):
+        with tempfile.TemporaryDirectory() as name:
+            scenario, out = write_rooms(Path(name), side, agents), Path(name, "run")
+            options = ["--sharing", rule, "--seeds", "1", "--out", out]
+            command = [sys.executable, "-m", "sonder", "cooperate", scenario, *options]
+            began, peak = time.perf_counter(), 0
+            with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
+                while process.poll() is None:
+                    peak = max(peak, proportional_memory(process))
+                    time.sleep(0.1)
+            seconds = time.perf_counter() - began
+            updates = json.loads((out / "summary.json").read_text())["updates"]
+        cost = [f"{updates:,}", f"{seconds:.1f}", f"{peak / 1e9:.2f}"]
+        rows.append([f"{side}x{side}", str(agents), rule, *cost])
+    show_table(["Maze", "Agents", "Rule", "Updates", "Seconds", "Peak GB"], rows, "Whole commands")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("what", choices=["speed", "size"])
+    parser.add_argument("--seeds", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--size", type=int, nargs=2, action="append", metavar=("SIDE", "AGENTS"))
+    arguments = parser.parse_args()
+    if arguments.what == "speed":
+        speed(arguments.seeds, arguments.repeats)
+    else:
+        size(arguments.size or SIZES)

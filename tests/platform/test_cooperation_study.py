@@ -1,0 +1,58 @@
+import csv
+
+import numpy as np
+import pytest
+
+import sonder
+from sonder.cooperation import study, study_report
+from sonder.cooperation.judging import FAILED, HELD, UNDECIDED, decide, ratio_of_means
+from sonder.runs.folder import RunFolder
+from sonder_envs.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "relation", "verdict"),
+    [
+        (0.5, 0.9, "fewer", HELD),
+        (0.9, 1.2, "fewer", UNDECIDED),
+        (0.5, 0.9, "more", FAILED),
+        (0.95, 1.05, "as many", HELD),
+        (0.5, 2.0, "as many", UNDECIDED),
+        (1.2, 2.0, "no more", FAILED),
+        (1.2, 2.0, "no fewer", HELD),
+        (None, None, "fewer", UNDECIDED),
+    ],
+)
+def test_a_claim_is_decided_by_its_whole_interval(low, high, relation, verdict):
+    assert decide({"low": low, "high": high}, relation) == verdict
+
+
+def test_a_ratio_pairs_seeds_and_takes_the_best_rival():
+    steps = np.random.default_rng(0).exponential(size=50)
+    ratio = ratio_of_means(steps, [4 * steps, 2 * steps])
+    assert ratio == pytest.approx({"mean": 0.5, "low": 0.5, "high": 0.5})
+    unpaired = ratio_of_means(steps, [2 * steps[::-1]])
+    assert unpaired["low"] < 0.45 < 0.55 < unpaired["high"]
+
+
+def test_an_unknown_study_names_the_nearest():
+    with pytest.raises(InputError, match="did you mean 'cooperation'"):
+        sonder.reproduce("cooperate")
+
+
+def test_the_study_decides_claims_and_reruns_only_what_is_missing(local_ray, tmp_path, monkeypatch):
+    result = sonder.reproduce("cooperation", seeds=8, out=tmp_path)
+    verdicts = {claim["claim"]: claim["verdict"] for claim in result.summary["claims"]}
+    assert verdicts["Discounted expertness mends the contrived maze."] == HELD
+    assert verdicts["Averaging is worse than learning alone."] == FAILED
+    with (tmp_path / "results.csv").open(newline="") as file:
+        rows = [row for row in csv.DictReader(file) if not row["variant"]]
+    assert len({(row["scenario"], row["rule"]) for row in rows}) == 7 * 9
+    assert result.report.read_text(encoding="utf-8").count("<h3>") == len(verdicts)
+
+    (tmp_path / "summary.json").unlink()
+    (tmp_path / "cases" / "doors_pooled.json").write_text('{"cut short')
+    untouched = (tmp_path / "cases" / "doors_none.json").stat().st_ino
+    monkeypatch.setattr(study_report, "write_study_files", lambda *_: None)
+    assert study.run(RunFolder(tmp_path)).summary == result.summary
+    assert (tmp_path / "cases" / "doors_none.json").stat().st_ino == untouched
