@@ -1,0 +1,220 @@
+"""A recording's two file formats, CSV and NPZ. Each is one table with a row for every move."""
+
+import csv
+import io
+import itertools
+import re
+import tokenize
+import zipfile
+import zlib
+from array import array
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache, partial
+from pathlib import Path
+from typing import NamedTuple, TextIO
+
+import numpy as np
+
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.games.game import Game
+from sonder_envs.games.symbols import ACTIONS
+from sonder_envs.task import Array
+
+COLUMNS = ("episode", "seed", "agent", "action")
+MAX_BYTES = 2 * 2**30
+# A spreadsheet may put a title, or the name of its separator, above the header.
+HEADER_LINES = 20
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+class Episode(NamedTuple):
+    seed: int
+    actions: Sequence[int]
+    """Every seat's, in the order of play."""
+
+
+class Table(NamedTuple):
+    firsts: Array
+    """[episodes]: the index of each episode's first move."""
+    seeds: Array
+    seats: Array
+    """[moves]"""
+    actions: Array
+    lines: Array | None
+    """[moves], for a CSV file."""
+
+    def place(self, move: int) -> str:
+        return f"index {move}" if self.lines is None else f"line {self.lines[move]}"
+
+
+def recording_bytes(game: Game, episodes: Iterable[Episode], path: Path) -> bytes:
+    """What a file of that name holds: NPZ if the name ends so, and otherwise CSV."""
+    rows = [
+        (number, seed, index % len(game.names), action)
+        for number, (seed, actions) in enumerate(episodes, start=1)
+        for index, action in enumerate(actions)
+    ]
+    if _is_npz(path):
+        columns, archive = np.array(rows, np.uint64).reshape(-1, len(COLUMNS)).T, io.BytesIO()
+        episode, seed, agent, action = columns
+        np.savez_compressed(archive, episode=episode, seed=seed, agent=agent, action=action)
+        return archive.getvalue()
+    names, text = [_as_cell(name) for name in game.names], io.StringIO()
+    lines = ((number, seed, names[seat], ACTIONS[action]) for number, seed, seat, action in rows)
+    csv.writer(text).writerows(itertools.chain([COLUMNS], lines))
+    return text.getvalue().encode()
+
+
+def read_table(path: Path, game: Game) -> Table:
+    """Errors name the place, but not the file."""
+    try:
+        _check_size(path.stat().st_size)
+        if _is_npz(path):
+            table = _read_npz(path, game)
+        else:
+            with path.open(encoding="utf-8-sig", newline="") as file:
+                table = _read_csv(file, game)
+    except OSError as error:
+        raise InputError(error.strerror or str(error)) from None
+    except UnicodeDecodeError:
+        raise InputError("not UTF-8 text; save it as CSV UTF-8") from None
+    if not len(table.actions):
+        raise InputError("it holds no moves")
+    return table
+
+
+def _is_npz(path: Path) -> bool:
+    return path.suffix.lower() == ".npz"
+
+
+def _as_cell(name: str) -> str:
+    """An apostrophe keeps a spreadsheet from running a name as a formula."""
+    return f"'{name}" if name.startswith(FORMULA_STARTS) else name
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BYTES:
+        raise InputError(f"{size / 2**30:.1f} GB is over the limit of 2 GB")
+
+
+def _whole(text: str) -> int | None:
+    """A spreadsheet may show 12 as 12.00."""
+    found = re.fullmatch(r"([0-9]{1,20})(?:[.,]00?)?", text.strip())
+    return int(found[1]) if found else None
+
+
+def _seed(text: str) -> int:
+    if (seed := _whole(text)) is None or seed >= 2**64:
+        raise InputError(f"a seed is a whole number below 2**64, in plain digits, not {text!r:.40}")
+    return seed
+
+
+def _choice(what: str, names: Sequence[str], text: str) -> int:
+    """The index of one of `names`, given by that name or by number."""
+    for spell in (str, _as_cell, lambda name: name.strip().casefold()):
+        for index, name in enumerate(names):
+            if spell(name) in (text, text.strip(), text.strip().casefold()):
+                return index
+    if (number := _whole(text)) is None:
+        raise unknown(what, text[:40], names)
+    if number >= len(names):
+        raise InputError(f"{what} {number} is out of range; they run from 0 to {len(names) - 1}")
+    return number
+
+
+def _find_header(file: TextIO) -> tuple[int, str, list[int]]:
+    """The header's line, its separator, and where each of COLUMNS stands."""
+    best: list[str] = []
+    for number, line in enumerate(itertools.islice(file, HEADER_LINES), start=1):
+        for separator in ",;\t":
+            names = [name.strip().strip("\"'").strip().lower() for name in line.split(separator)]
+            if all(column in names for column in COLUMNS):
+                if twice := [column for column in COLUMNS if names.count(column) > 1]:
+                    raise InputError(f"line {number}: two columns are named {twice[0]!r}")
+                return number, separator, [names.index(column) for column in COLUMNS]
+            best = max(best, [column for column in COLUMNS if column in names], key=len)
+    missing = ", ".join(column for column in COLUMNS if column not in best)
+    raise InputError(f"the header needs the columns {', '.join(COLUMNS)}, and lacks {missing}")
+
+
+def _read_csv(file: TextIO, game: Game) -> Table:
+    header, separator, places = _find_header(file)
+    episode_at, seed_at, agent_at, action_at = places
+    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    seat_of = cache(partial(_choice, "agent", game.names))
+    action_of = cache(partial(_choice, "action", ACTIONS))
+    firsts, seeds, lines = array("q"), array("Q"), array("I")
+    seats, actions = array("b"), array("b")
+    width, label, heading = max(places) + 1, None, None
+    try:
+        for row in reader:
+            if len(row) < width or (row[episode_at], row[seed_at]) != heading:
+                if not "".join(row).strip():
+                    continue
+                for column, place in zip(COLUMNS, places, strict=True):
+                    if place >= len(row) or not row[place].strip():
+                        raise InputError(f"the {column} is missing")
+                heading, seed = (row[episode_at], row[seed_at]), _seed(row[seed_at])
+                if label != (label := row[episode_at].strip()):
+                    firsts.append(len(actions))
+                    seeds.append(seed)
+                elif seed != seeds[-1]:
+                    raise InputError("the seed changes within an episode")
+            seats.append(seat_of(row[agent_at]))
+            actions.append(action_of(row[action_at]))
+            lines.append(header + reader.line_num)
+    except (InputError, csv.Error) as error:
+        raise InputError(f"line {header + reader.line_num}: {error}") from None
+    return Table(*map(np.asarray, (firsts, seeds, seats, actions, lines)))
+
+
+def _read_npz(path: Path, game: Game) -> Table:
+    episode, seed, agent, action = _load_arrays(path)
+    starts = np.ones(len(episode), bool)
+    starts[1:] = episode[1:] != episode[:-1]
+    firsts = np.flatnonzero(starts)
+    seeds = _converted(seed, _seed, np.uint64)
+    if (changes := np.flatnonzero((seeds[1:] != seeds[:-1]) & ~starts[1:])).size:
+        raise InputError(f"index {changes[0] + 1}: the seed changes within an episode")
+    seats = _converted(agent, partial(_choice, "agent", game.names), np.int8)
+    actions = _converted(action, partial(_choice, "action", ACTIONS), np.int8)
+    return Table(firsts, seeds[firsts], seats, actions, None)
+
+
+def _load_arrays(path: Path) -> list[Array]:
+    damage = (ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError)
+    try:
+        with zipfile.ZipFile(path) as archive:
+            _check_size(sum(member.file_size for member in archive.infolist()))
+            arrays = list(_members(archive))
+    except InputError:
+        raise
+    except (*damage, TypeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
+        raise InputError(f"not a readable NPZ file: {error}") from None
+    for column, values in zip(COLUMNS, arrays, strict=True):
+        if values.ndim != 1 or values.dtype.kind not in "iufU" or not values.itemsize:
+            found = f"{values.dtype} of shape {values.shape}"
+            raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
+        if len(values) != len(arrays[0]):
+            raise InputError(f"{column} has {len(values)} entries, but episode {len(arrays[0])}")
+    return arrays
+
+
+def _members(archive: zipfile.ZipFile) -> Iterator[Array]:
+    for column in COLUMNS:
+        if f"{column}.npy" not in archive.namelist():
+            raise InputError(f"the array {column!r} is missing")
+        with archive.open(f"{column}.npy") as member:
+            yield np.lib.format.read_array(member, allow_pickle=False)
+
+
+def _converted(values: Array, convert: Callable[[str], int], dtype: type) -> Array:
+    """Each distinct value is read as a CSV cell would be, in the order of first appearance."""
+    distinct, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
+    numbers: Array = np.zeros(len(distinct), dtype)
+    for index in np.argsort(firsts):
+        try:
+            numbers[index] = convert(str(distinct[index]))
+        except InputError as error:
+            raise InputError(f"index {firsts[index]}: {error}") from None
+    return numbers[inverse]

@@ -1,0 +1,114 @@
+"""Recorded play. A file holds seeds and actions; playing them again gives all that was seen."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.games.game import Game, load_game
+from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
+from sonder_envs.games.symbols import ACTIONS
+from sonder_envs.task import Array, Rollout, Task, blank_rollout
+
+
+class SeatMoves(NamedTuple):
+    """One seat's moves, [moves, ...], each field as in `Moves` and from that seat's side."""
+
+    episode: Array
+    observation: Array
+    legal: Array
+    action: Array
+    after: Array
+    stepped_on: Array
+    events: Array
+
+
+@dataclass(frozen=True)
+class Recording:
+    game: Game
+    rollout: Rollout
+    """One world, with `moves`. An episode that was left unfinished ends as if truncated.
+
+    Moves ahead of the learner's first have a row of their own, in which its action is -1.
+    """
+    episode: Array
+    """[rounds]: each row's episode, counted from 0."""
+
+    def moves_of(self, agent: str) -> SeatMoves:
+        if agent not in self.game.names:
+            raise unknown("agent", agent, self.game.names)
+        seat, moves = self.game.names.index(agent), self.rollout.moves
+        assert moves is not None
+        rows = np.flatnonzero(moves.action[:, 0, seat] >= 0)
+        own = (rows, 0, seat)
+        return SeatMoves(
+            self.episode[rows],
+            moves.observation[own],
+            moves.legal[own],
+            moves.action[own],
+            moves.after[*own, seat],
+            moves.stepped_on[own],
+            moves.events[*own, seat],
+        )
+
+
+def write_recording(
+    path: str | PathLike[str], game: Game | str | PathLike[str], episodes: Iterable[Episode]
+) -> None:
+    """Each episode is its seed and every seat's actions, in the order of play."""
+    path = Path(path).expanduser()
+    path.write_bytes(recording_bytes(load_game(game), episodes, path))
+
+
+def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
+    path, game = Path(path).expanduser(), load_game(game)
+    try:
+        return _play_again(read_table(path, game), game)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _play_again(table: Table, game: Game) -> Recording:
+    # A file that does not parse is refused without waiting for Numba.
+    from sonder_envs.games import replay
+    from sonder_envs.games.engine import Engine
+
+    engine, starts = Engine(game), np.zeros(len(table.actions), bool)
+    starts[table.firsts] = True
+    opens_row = starts | (table.seats == game.learner)
+    _check_memory(engine.task, int(opens_row.sum()))
+    episodes, rows = starts.cumsum() - 1, opens_row.cumsum() - 1
+    rollout = blank_rollout(engine.task, rows[-1] + 1, 1, moves=True, prospects=False)
+    steps, moves, _ = rollout
+    assert moves is not None
+    recorded = (table.seeds, episodes, rows, table.seats, table.actions)
+    fault, move = replay.replay(engine.rules, engine.worlds, engine.cells, *recorded, steps, moves)
+    if fault != replay.SOUND:
+        world, seat = engine.worlds[0], table.seats[move]
+        x, y = game.layout.position(int(world["cell"][seat]))
+        problem = {
+            replay.OUT_OF_TURN: f"it is the turn of {game.names[world['turn']]!r}, "
+            f"not of {game.names[seat]!r}",
+            replay.BLOCKED: f"{game.names[seat]!r} cannot go {ACTIONS[table.actions[move]]} "
+            f"from row {y + 1}, column {x + 1} of {game.name}",
+            replay.PAST_THE_END: f"in {game.name}, this episode ended with the move before",
+        }
+        raise InputError(f"{table.place(move)}: {problem[fault]}")
+    for field in ("observation", "legal", "action"):
+        getattr(steps, field)[:] = getattr(moves, field)[:, :, game.learner]
+    return Recording(game, rollout, episodes[opens_row])
+
+
+def _check_memory(task: Task, rounds: int) -> None:
+    steps, moves, _ = blank_rollout(task, 1, 1, moves=True, prospects=False)
+    needed = rounds * sum(array.nbytes for array in (*steps, *(moves or ())))
+    if needed > (free := psutil.virtual_memory().available):
+        raise InputError(
+            f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "
+            f"and {free / 2**30:.1f} GB is free"
+        )
