@@ -1,6 +1,6 @@
 """What training knows of an environment, and the batch interface through which it steps one."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -8,6 +8,10 @@ import numpy as np
 from sonder_envs.inputs import Settings
 
 Array = np.ndarray[Any, Any]
+
+
+# In place of events: the mean reward of a transition, and the median as that of a plain step.
+PER_TRANSITION = ("per_transition", "step")
 
 
 class Grid(Settings):
@@ -55,14 +59,33 @@ class Grid(Settings):
         places = [self.width, self.height] * self.positions
         return [len(self.kinds)] * self.cells + [2] * len(self.flags) + places
 
+    @property
+    def entries(self) -> int:
+        return self.position + 2 * self.positions
+
+
+class Vector(Settings):
+    """An observation of numbers, each of about unit size."""
+
+    size: int
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many features each entry takes."""
+        return [1] * self.size
+
+    @property
+    def entries(self) -> int:
+        return self.size
+
 
 class Task(Settings):
     agents: list[str]
     learner: int
     actions: int
-    observation: Grid
+    observation: Grid | Vector
     events: list[str]
-    """The events' names, in the order of their bits, and then `step`."""
+    """The events' names, in the order of their bits, and then `step`; or PER_TRANSITION."""
     outcomes: list[str]
     """The names of an episode's figures."""
     weights: list[float | None]
@@ -75,6 +98,16 @@ class Task(Settings):
     @property
     def others(self) -> list[int]:
         return [seat for seat in range(len(self.agents)) if seat != self.learner]
+
+    @property
+    def has_events(self) -> bool:
+        return tuple(self.events) != PER_TRANSITION
+
+    @property
+    def grid(self) -> Grid:
+        if not isinstance(self.observation, Grid):
+            raise TypeError("this needs a symbolic grid, and the observations are vectors")
+        return self.observation
 
 
 class Steps(NamedTuple):
@@ -110,6 +143,21 @@ class Moves(NamedTuple):
     """What the learner's reward table pays for the move, were it a round by itself."""
 
 
+class Transitions(NamedTuple):
+    """In place of moves, where the environment reports no events: the transition that each seat
+    completed in each of those rounds, [rounds, worlds, seat, ...]."""
+
+    observation: Array
+    legal: Array
+    action: Array
+    """-1 where it completed none."""
+    next_observation: Array
+    next_legal: Array
+    terminated: Array
+    reward: Array
+    """Only `oracle` and the scoring of an inference may read another agent's."""
+
+
 class Prospects(NamedTuple):
     """What would follow each action of the learner: [rounds, worlds, action, viewer, ...]."""
 
@@ -121,8 +169,29 @@ class Prospects(NamedTuple):
 
 class Rollout(NamedTuple):
     steps: Steps
-    moves: Moves | None
+    moves: Moves | Transitions | None
     prospects: Prospects | None
+
+
+class Turn(NamedTuple):
+    """A frozen agent's decisions, in some of the worlds."""
+
+    worlds: Array
+    observation: Array
+    legal: Array
+    raw: Sequence[Any]
+    """The observations as the PettingZoo environment gives them."""
+    first: Array
+    """Where this is its first decision of the episode."""
+    draws: Array
+    """In [0, 1): the only chance that it may use."""
+
+
+class Player(Protocol):
+    memory: Array
+    """All that it keeps between turns."""
+
+    def act(self, turn: Turn) -> Array: ...
 
 
 class Worlds(Protocol):
@@ -144,43 +213,59 @@ class Worlds(Protocol):
     def set_state(self, state: Mapping[str, Any]) -> None: ...
 
 
-def blank_rollout(task: Task, rounds: int, worlds: int, moves: bool, prospects: bool) -> Rollout:
-    seats, actions, entries = len(task.agents), task.actions, len(task.observation.sizes)
+def _zeros(rounds: int, worlds: int) -> Any:
+    return lambda dtype, *shape: np.zeros((rounds, worlds, *shape), dtype)
 
-    def zeros(dtype: type, *shape: int) -> Array:
-        return np.zeros((rounds, worlds, *shape), dtype)
 
-    rollout = Rollout(
-        Steps(
-            observation=zeros(np.uint8, entries),
-            legal=zeros(np.bool_, actions),
-            action=zeros(np.int8),
-            reward=zeros(np.float32),
-            next_observation=zeros(np.uint8, entries),
-            next_legal=zeros(np.bool_, actions),
-            terminated=zeros(np.bool_),
-            ended=zeros(np.bool_),
-            outcome=zeros(np.float64, len(task.outcomes)),
-        ),
-        None,
-        None,
+def _entry_type(task: Task) -> type:
+    return np.uint8 if isinstance(task.observation, Grid) else np.float32
+
+
+def blank_steps(task: Task, rounds: int, worlds: int) -> Steps:
+    zeros, entries = _zeros(rounds, worlds), task.observation.entries
+    return Steps(
+        observation=zeros(_entry_type(task), entries),
+        legal=zeros(np.bool_, task.actions),
+        action=zeros(np.int8),
+        reward=zeros(np.float32),
+        next_observation=zeros(_entry_type(task), entries),
+        next_legal=zeros(np.bool_, task.actions),
+        terminated=zeros(np.bool_),
+        ended=zeros(np.bool_),
+        outcome=zeros(np.float64, len(task.outcomes)),
     )
-    if moves:
-        watched = Moves(
-            observation=zeros(np.uint8, seats, entries),
-            legal=zeros(np.bool_, seats, actions),
-            action=zeros(np.int8, seats) - 1,
-            after=zeros(np.uint8, seats, seats, entries),
-            stepped_on=zeros(np.uint8, seats),
-            events=zeros(np.uint8, seats, seats),
-            own_reward=zeros(np.float32, seats),
-        )
-        rollout = rollout._replace(moves=watched)
-    if prospects:
-        ahead = Prospects(
-            observation=zeros(np.uint8, actions, seats, entries),
-            legal=zeros(np.bool_, actions, seats, actions),
-            over=zeros(np.bool_, actions, seats),
-        )
-        rollout = rollout._replace(prospects=ahead)
-    return rollout
+
+
+def blank_moves(task: Task, rounds: int, worlds: int) -> Moves:
+    zeros, entries, seats = _zeros(rounds, worlds), task.observation.entries, len(task.agents)
+    return Moves(
+        observation=zeros(np.uint8, seats, entries),
+        legal=zeros(np.bool_, seats, task.actions),
+        action=zeros(np.int8, seats) - 1,
+        after=zeros(np.uint8, seats, seats, entries),
+        stepped_on=zeros(np.uint8, seats),
+        events=zeros(np.uint8, seats, seats),
+        own_reward=zeros(np.float32, seats),
+    )
+
+
+def blank_transitions(task: Task, rounds: int, worlds: int) -> Transitions:
+    zeros, entries, seats = _zeros(rounds, worlds), task.observation.entries, len(task.agents)
+    return Transitions(
+        observation=zeros(_entry_type(task), seats, entries),
+        legal=zeros(np.bool_, seats, task.actions),
+        action=zeros(np.int8, seats) - 1,
+        next_observation=zeros(_entry_type(task), seats, entries),
+        next_legal=zeros(np.bool_, seats, task.actions),
+        terminated=zeros(np.bool_, seats),
+        reward=zeros(np.float32, seats),
+    )
+
+
+def blank_prospects(task: Task, rounds: int, worlds: int) -> Prospects:
+    zeros, ahead = _zeros(rounds, worlds), (task.actions, len(task.agents))
+    return Prospects(
+        observation=zeros(np.uint8, *ahead, task.observation.entries),
+        legal=zeros(np.bool_, *ahead, task.actions),
+        over=zeros(np.bool_, *ahead),
+    )

@@ -3,24 +3,26 @@
 import numba
 import numpy as np
 
-from sonder_envs.task import Array, Task
+from sonder_envs.task import Array, Grid, Task
 from sonder_policies.settings import TrainingSettings
 
 
 @numba.njit(cache=True)
-def _remember(q: Array, position: Array, steps: Array, visits: Array, penalty: float) -> None:
+def _remember(
+    q: Array, position: Array, worlds: Array, steps: Array, visits: Array, penalty: float
+) -> None:
     _, height, width = visits.shape
-    for world in range(len(q)):
-        x, y = position[world, 0], position[world, 1]
+    for row, world in enumerate(worlds):
+        x, y = position[row, 0], position[row, 1]
         visits[world, y, x] += 1
         for action in range(len(steps)):
             to_x, to_y = x + steps[action, 0], y + steps[action, 1]
             if 0 <= to_x < width and 0 <= to_y < height:
-                q[world, action] -= penalty * visits[world, to_y, to_x]
+                q[row, action] -= penalty * visits[world, to_y, to_x]
 
 
 @numba.njit(cache=True)
-def _choose(q: Array, legal: Array, draws: Array, epsilon: float) -> Array:
+def choose(q: Array, legal: Array, draws: Array, epsilon: float) -> Array:
     actions = np.zeros(len(q), np.int8)
     for world in range(len(q)):
         best, count = -np.inf, 0
@@ -43,12 +45,13 @@ class Chooser:
     every earlier visit to its cell in the episode."""
 
     def __init__(self, task: Task, settings: TrainingSettings, worlds: int) -> None:
-        grid = task.observation
-        self.penalty = settings.memory * task.reward_scale if grid.positions else 0.0
-        self.visits = np.zeros((worlds, grid.height, grid.width), np.int32)
-        self._steps = np.array(grid.steps, np.int64)
-        self._position = slice(grid.position, grid.position + 2)
-        self._greedy = np.ones(worlds)
+        self.penalty, self.visits = 0.0, np.zeros((worlds, 0, 0), np.int32)
+        self._worlds, self._greedy = np.arange(worlds), np.ones(worlds)
+        if isinstance(grid := task.observation, Grid) and grid.positions:
+            self.penalty = settings.memory * task.reward_scale
+            self.visits = np.zeros((worlds, grid.height, grid.width), np.int32)
+            self._steps = np.array(grid.steps, np.int64)
+            self._position = slice(grid.position, grid.position + 2)
 
     def choose(
         self,
@@ -57,13 +60,15 @@ class Chooser:
         legal: Array,
         draws: Array | None = None,
         epsilon: float = 0.0,
+        worlds: Array | None = None,
     ) -> Array:
-        """One action a world. Where its draw is below `epsilon`, any legal action is as likely."""
+        """An action in each of `worlds`, by default all: a random one for a draw below `epsilon`."""
         q = np.array(q, np.float32, order="C")
         if self.penalty:
             position = observation[:, self._position].astype(np.int64)
-            _remember(q, position, self._steps, self.visits, self.penalty)
-        return _choose(q, legal, self._greedy if draws is None else draws, epsilon)
+            worlds = self._worlds if worlds is None else worlds
+            _remember(q, position, worlds, self._steps, self.visits, self.penalty)
+        return choose(q, legal, self._greedy if draws is None else draws, epsilon)
 
     def forget(self, ended: Array) -> None:
         self.visits[ended] = 0

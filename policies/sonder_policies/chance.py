@@ -20,4 +20,4 @@ def uniform(seeds: Sequence[int], purpose: str, counter: int, *shape: int) -> Ar
 
 def episode_keys(seed: int, purpose: str, count: int) -> Array:
     """Keys that start episodes. A longer list begins with the shorter one."""
-    return stream(seed, purpose).integers(2**63, size=count)
+    return stream(seed, purpose).integers(2**31, size=count)

@@ -95,7 +95,7 @@ def evaluate(
 ) -> Array:
     """The outcomes of greedy episodes, [seeds, episodes, outcomes], on keys unseen in training."""
     keys = np.stack([episode_keys(seed, "evaluation", episodes) for seed in settings.seed_list])
-    at_once = max(1, 8192 // settings.seeds)
+    at_once = max(1, (64 if problem.recipe else 8192) // settings.seeds)
     chunks = [keys[:, start : start + at_once] for start in range(0, episodes, at_once)]
     return np.concatenate([_first_episodes(network, problem, settings, k) for k in chunks], axis=1)
 

@@ -1,13 +1,15 @@
 """A population of double DQNs."""
 
 import copy
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
+from sonder_envs.errors import InputError
 from sonder_envs.task import Task
 from sonder_policies.equations import td_target, value_of
-from sonder_policies.layers import Perceptron
+from sonder_policies.layers import Perceptron, encoder_for
 from sonder_policies.settings import TrainingSettings
 
 Batch = dict[str, Tensor]
@@ -21,12 +23,23 @@ class QNetwork(Perceptron):
     """Action values in the learner's reward units."""
 
     def __init__(self, task: Task, settings: TrainingSettings, name: str) -> None:
-        sizes, seeds = task.observation.sizes, settings.seed_list
-        super().__init__(sizes, settings.hidden, task.actions, seeds, name, task.reward_scale)
+        encode, seeds = encoder_for(task.observation), settings.seed_list
+        super().__init__(encode, settings.hidden, task.actions, seeds, name, task.reward_scale)
 
 
 def frozen_copy(network: QNetwork) -> QNetwork:
     return copy.deepcopy(network).requires_grad_(False)
+
+
+def load_weights(
+    module: nn.Module, expected: Mapping[str, Tensor], tensors: Mapping[str, Tensor], source: object
+) -> None:
+    """Fills and freezes a module, if the stored tensors are the `expected` ones."""
+    shapes = [{name: each.shape for name, each in table.items()} for table in (expected, tensors)]
+    if shapes[0] != shapes[1]:
+        raise InputError(f"{source} is damaged: its weights do not fit its config")
+    module.load_state_dict(tensors, strict=False)
+    module.requires_grad_(False)
 
 
 class DQN(nn.Module):

@@ -1,24 +1,27 @@
 """Steps 2 to 4 of the loop: watching the others, inferring their rewards, and weighing them."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Array, Rollout
+from sonder_envs.task import Array, Moves, Rollout
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import Batch
 from sonder_policies.equations import fit_event_weights, selfishness, state_value
 from sonder_policies.inference.events import GROUPS, event_features, event_group
+from sonder_policies.inference.own_reward import OwnReward
 from sonder_policies.model import Model
 from sonder_policies.parts import load_part
-from sonder_policies.replay import Replay, as_batch, by_seed
+from sonder_policies.replay import Replay, Rows, as_batch, by_seed
 from sonder_policies.weighting import Payoffs, event_gains
 
 DECISIONS_PER_STATUS = 3072
 EVIDENCE_PER_EVENT = 512
 OWN_MOVES_PER_EVENT = 2048
+TRANSITIONS = 4096
 
 
 def decisions_in(rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
@@ -41,38 +44,52 @@ class Empathy:
         seeds = self.settings.seeds
         # Both statuses are kept in equal number, however rarely the learner presses the button.
         self.decisions = [Replay(seeds, DECISIONS_PER_STATUS, 2, 128) for _ in self.task.others]
-        self.evidence = {s: Replay(seeds, EVIDENCE_PER_EVENT, GROUPS, 64) for s in self.task.others}
-        if hasattr(self.inference, "losses"):
-            self.evidence[self.task.learner] = Replay(seeds, OWN_MOVES_PER_EVENT, GROUPS, 128)
+        self.evidence: dict[int, Replay] = {}
+        # The oracle has a game's table of rewards from the start.
+        if model.emote is not None or not self.task.has_events:
+            rare = (EVIDENCE_PER_EVENT, GROUPS, 64)
+            room = rare if self.task.has_events else (TRANSITIONS, 1, 256)
+            self.evidence = {seat: Replay(seeds, *room) for seat in self.task.others}
+        self.own_moves = Replay(seeds, OWN_MOVES_PER_EVENT, 2 * GROUPS, 128)
+        self.outcomes = Replay(seeds, 4 * TRANSITIONS)
 
     def replays(self) -> list[Replay]:
-        return [*self.decisions, *self.evidence.values()]
+        return [*self.decisions, *self.evidence.values(), self.own_moves, self.outcomes]
 
     def watch(self, rollout: Rollout) -> None:
-        grid, seeds = self.task.observation, self.settings.seeds
-        if self.model.emote is not None:
-            for seat, replay in zip(self.task.others, self.decisions, strict=True):
-                rows, kept = decisions_in(rollout, seat)
-                status = rows["observation"][..., grid.status].astype(np.int8) if grid.flags else 0
-                groups = by_seed(np.where(kept, status, -1), seeds)
-                replay.add({key: by_seed(array, seeds) for key, array in rows.items()}, groups)
-        if self.inference.estimates:
-            for seat, replay in self.evidence.items():
-                rows, kept = self.inference.evidence(rollout, seat)
-                groups = by_seed(event_group(rows["events"], kept), seeds)
-                replay.add({key: by_seed(array, seeds) for key, array in rows.items()}, groups)
+        task = self.task
+        for seat, replay in (
+            zip(task.others, self.decisions, strict=True) if self.model.emote else ()
+        ):
+            rows, kept = decisions_in(rollout, seat)
+            status = rows["observation"][..., task.grid.status] if task.has_events else 0
+            self._keep(replay, rows, kept, status)
+        for seat, replay in self.evidence.items():
+            rows, kept = self.inference.evidence(rollout, seat)
+            self._keep(replay, rows, kept, event_group(rows["events"]) if task.has_events else 0)
+        if isinstance(self.inference, OwnReward):
+            rows, kept = self.inference.evidence(rollout, task.learner)
+            self._keep(self.own_moves, rows, kept, self.inference.own_groups(rows))
+        if self.model.foresight:
+            self.outcomes.add(self._by_seed(self.model.foresight.experience(rollout)))
+
+    def _keep(self, replay: Replay, rows: Rows, kept: Array, groups: Array | int) -> None:
+        groups = np.where(kept, np.asarray(groups, np.int8), np.int8(-1))
+        replay.add(self._by_seed(rows), by_seed(groups, self.settings.seeds))
+
+    def _by_seed(self, rows: Rows) -> Rows:
+        return {key: by_seed(array, self.settings.seeds) for key, array in rows.items()}
 
     def batches(self, name: str, count: int, counter: int) -> Iterator[Batch]:
-        """Minibatches for the model's `emote` or its `inference`."""
-        settings = self.settings
-        for draws in uniform(settings.seed_list, name, counter, count, settings.batch).swapaxes(
-            0, 1
-        ):
-            if name == "inference":
-                yield self.evidence[self.task.learner].sample(draws)
-            else:
-                each = [replay.sample(draws) for replay in self.decisions]
+        """Minibatches for the model's `emote`, `inference` or `foresight`."""
+        draws = uniform(self.settings.seed_list, name, counter, count, self.settings.batch)
+        for index in range(count):
+            if name == "emote":
+                each = [replay.sample(draws[:, index]) for replay in self.decisions]
                 yield {key: torch.stack([batch[key] for batch in each], 1) for key in each[0]}
+            else:
+                replay = self.own_moves if name == "inference" else self.outcomes
+                yield replay.sample(draws[:, index])
 
     @torch.no_grad()
     def refit_imaginations(self) -> None:
@@ -83,43 +100,65 @@ class Empathy:
     @torch.no_grad()
     def infer(self) -> None:
         """Regresses the estimated rewards on each other agent's events."""
-        emote = self.model.emote
-        for other, imagination in enumerate(emote or ()):
-            assert emote is not None
-            evidence = self.evidence[imagination.seat].everything()
-            estimates = self.inference.estimate(imagination, emote.q_copy, evidence)
-            events, valid = event_features(evidence["events"]), evidence["valid"]
-            weights = fit_event_weights(events, estimates, valid)
-            self.inference.weights[:, other] = imagination.rescale(weights)
-            self.inference.known[:, other] = (events * valid.unsqueeze(-1)).any(1)
+        emote, inference = self.model.emote, self.inference
+        for other, replay in enumerate(self.evidence.values()):
+            evidence = replay.everything()
+            estimates, valid = self._estimate(other, evidence), evidence["valid"]
+            if self.task.has_events:
+                events = event_features(evidence["events"])
+                weights = fit_event_weights(events, estimates, valid)
+                inference.known[:, other] = (events * valid.unsqueeze(-1)).any(1)
+            else:
+                seen = estimates.masked_fill(~valid, torch.nan)
+                weights = torch.stack([seen.nanmean(1), seen.nanmedian(1).values], 1).nan_to_num()
+                inference.known[:, other] = valid.any(1, keepdim=True)
+            inference.weights[:, other] = emote[other].rescale(weights) if emote else weights
+
+    def _estimate(self, other: int, evidence: Batch) -> Tensor:
+        emote: Any = self.model.emote
+        return self.inference.estimate(emote and emote[other], emote and emote.q_copy, evidence)
 
     @torch.no_grad()
     def payoffs(self, rollout: Rollout) -> Payoffs:
         steps, moves, _ = rollout
-        assert moves is not None
-        seeds, weights = self.settings.seeds, self.inference.weights
-        bits = np.bitwise_or.reduce(moves.events, axis=2)[..., self.task.others]
-        rows = as_batch({"own": by_seed(steps.reward, seeds), "events": by_seed(bits, seeds)})
-        events = event_features(rows["events"])
-        gains = event_gains(weights, self.inference.known)
+        weights, known = self.inference.weights.unsqueeze(1), self.inference.known.unsqueeze(1)
+        if isinstance(moves, Moves):
+            bits = np.bitwise_or.reduce(moves.events, axis=2)[..., self.task.others]
+            events = event_features(torch.from_numpy(by_seed(bits, self.settings.seeds)))
+            inferred, gains = ((events * w).sum(-1) for w in (weights, event_gains(weights, known)))
+        else:
+            inferred, present = self._per_transition(rollout)
+            gains = (inferred - weights[..., -1]) * (present & known[..., -1])
+        own = as_batch(self._by_seed({"own": steps.reward}))["own"]
         return Payoffs(
-            own=rows["own"],
-            inferred=(events * weights.unsqueeze(1)).sum(-1),
-            gains=(events * gains.unsqueeze(1)).sum(-1),
-            beta=self._beta(rollout) if self.weighting.uses_beta else None,
+            own, inferred, gains, self._beta(rollout) if self.weighting.uses_beta else None
         )
 
+    def _per_transition(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
+        """The others' estimated rewards, and where they completed a transition."""
+        estimates, present = [], []
+        for other, seat in enumerate(self.task.others):
+            rows, kept = self.inference.evidence(rollout, seat)
+            batch = as_batch(self._by_seed(rows | {"kept": kept}))
+            estimates.append(self._estimate(other, batch) * batch["kept"])
+            present.append(batch["kept"])
+        return torch.stack(estimates, -1), torch.stack(present, -1)
+
     def _beta(self, rollout: Rollout) -> Tensor:
-        emote, (steps, _, prospects) = self.model.emote, rollout
-        assert emote is not None and prospects is not None
-        fields = prospects._asdict() | {"options": steps.legal, "action": steps.action}
-        rows = as_batch({key: by_seed(array, self.settings.seeds) for key, array in fields.items()})
+        emote, foresight, (steps, _, prospects) = self.model.emote, self.model.foresight, rollout
+        assert emote is not None
+        if prospects is not None:
+            ahead = as_batch(self._by_seed(prospects._asdict()))
+        else:
+            assert foresight is not None
+            ahead = foresight.prospects(as_batch(self._by_seed(foresight.experience(rollout))))
 
         def values(seat: int, q: Tensor) -> Tensor:
-            legal = rows["legal"][:, :, :, seat]
-            return state_value(q.reshape(legal.shape), legal) * ~rows["over"][..., seat]
+            legal = ahead["legal"][:, :, :, seat]
+            return state_value(q.reshape(legal.shape), legal) * ~ahead["over"][..., seat]
 
-        views = rows["observation"].flatten(1, 2)
+        views = ahead["observation"].flatten(1, 2)
         own = values(self.task.learner, emote.q_copy(views[:, :, self.task.learner]))
         others = [values(m.seat, m.other_q(emote.q_copy, views[:, :, m.seat])) for m in emote]
-        return selfishness(torch.stack(others).mean(0), own, rows["options"], rows["action"])
+        choice = as_batch(self._by_seed({"legal": steps.legal, "action": steps.action}))
+        return selfishness(torch.stack(others).mean(0), own, choice["legal"], choice["action"])

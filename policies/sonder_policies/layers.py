@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Array
+from sonder_envs.task import Array, Grid, Vector
 from sonder_policies import kernels
 from sonder_policies.chance import uniform
 
@@ -25,13 +25,34 @@ class OneHot:
         self.starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
 
     def __call__(self, observation: Tensor) -> Tensor:
-        """[seeds, rows, entries] -> [seeds, rows, features]"""
+        """[..., entries] -> [..., features]"""
         places = observation + torch.from_numpy(self.starts.astype(np.int64))
-        return torch.zeros(*observation.shape[:2], self.features).scatter_(2, places, 1.0)
+        return torch.zeros(*observation.shape[:-1], self.features).scatter_(-1, places, 1.0)
+
+    def nearest(self, features: Tensor) -> Tensor:
+        """The observation whose features are nearest to these."""
+        entries = features.tensor_split(self.starts[1:].tolist(), dim=-1)
+        return torch.stack([entry.argmax(-1) for entry in entries], dim=-1).byte()
+
+
+class Numbers:
+    """Observations that are features already."""
+
+    def __init__(self, size: int) -> None:
+        self.entries = self.features = size
+
+    def __call__(self, observation: Tensor) -> Tensor:
+        return observation
+
+    nearest = __call__
+
+
+def encoder_for(observation: Grid | Vector) -> OneHot | Numbers:
+    return OneHot(observation.sizes) if isinstance(observation, Grid) else Numbers(observation.size)
 
 
 def _forward(
-    network: "Perceptron", observation: Array, weights: tuple[Array, ...], kept_rows: int
+    network: Any, observation: Array, weights: tuple[Array, ...], kept_rows: int
 ) -> tuple[Array, Array]:
     (seeds, rows, _), (_, outputs, units) = observation.shape, weights[3].shape
     # torch aligns its memory to cache lines, and NumPy does not.
@@ -43,9 +64,7 @@ def _forward(
 
 class _Pass(torch.autograd.Function):
     @staticmethod
-    def forward(
-        context: Any, network: "Perceptron", observation: Array, *weights: Tensor
-    ) -> Tensor:
+    def forward(context: Any, network: Any, observation: Array, *weights: Tensor) -> Tensor:
         arrays = tuple(weight.numpy(force=True) for weight in weights)
         out, hidden = _forward(network, observation, arrays, observation.shape[1])
         context.saved = network, observation, arrays, hidden
@@ -68,11 +87,11 @@ class _Pass(torch.autograd.Function):
 
 
 class Perceptron(nn.Module):
-    """Two hidden layers with ReLU on one-hot features. Its outputs are multiplied by `scale`."""
+    """Two hidden layers with ReLU. Its outputs are multiplied by `scale`."""
 
     def __init__(
         self,
-        sizes: Sequence[int],
+        encode: OneHot | Numbers,
         hidden: int,
         outputs: int,
         seeds: Sequence[int],
@@ -82,7 +101,7 @@ class Perceptron(nn.Module):
         super().__init__()
         if hidden % kernels.TILE_COLUMNS:
             raise ValueError(f"hidden must be a multiple of {kernels.TILE_COLUMNS}, not {hidden}")
-        self.encode, self.scale = OneHot(sizes), float(scale)
+        self.encode, self.scale = encode, float(scale)
         features = self.encode.features
         self.first = random_weight(seeds, f"{name}/first", features, features, hidden)
         self.second = random_weight(seeds, f"{name}/second", hidden, hidden, hidden)
@@ -95,6 +114,8 @@ class Perceptron(nn.Module):
 
         The kernels trust that every entry is in range.
         """
+        if isinstance(self.encode, Numbers):
+            return self.on_features(observation)
         own_first, *rest = self.weights()
         weights = (own_first if first is None else first.contiguous(), *rest)
         entries = np.ascontiguousarray(observation.numpy(), np.uint8)

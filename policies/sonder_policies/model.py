@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from sonder_envs.task import Array, Task
 from sonder_policies.dqn import DQN, Batch, Losses, QNetwork, frozen_copy
+from sonder_policies.foresight import Foresight
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
 from sonder_policies.parts import load_part
@@ -47,23 +48,26 @@ class Emote(nn.Module):
 class Model(nn.Module):
     """`learner` acts. Each child that has `losses` trains on its own, with its own optimizer."""
 
-    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+    def __init__(self, task: Task, settings: TrainingSettings, foresees: bool = False) -> None:
         super().__init__()
         self.task, self.settings = task, settings
         self.learner = DQN(task, settings, "learner")
         self.selfish: DQN | None = None
         self.emote: Emote | None = None
         self.inference: Inference | None = None
+        self.foresight: Foresight | None = None
         if settings.imagination != "none":
             self.selfish = DQN(task, settings, "selfish")
             self.emote = Emote(task, settings, self.selfish.online)
         if settings.inference != "none":
             self.inference = load_part(settings, "inference")(task, settings)
+        if foresees:
+            self.foresight = Foresight(task, settings)
         self.eval()
 
     def learned(self) -> dict[str, Tensor]:
         """The tensors that a finished run keeps: all but those that only training needs."""
-        passing = ("learner.target.", "selfish.")
+        passing = ("learner.target.", "selfish.", "foresight.")
         tensors = self.state_dict().items()
         return {name: value.contiguous() for name, value in tensors if not name.startswith(passing)}
 
@@ -83,9 +87,15 @@ class Model(nn.Module):
         }
 
 
+def needs_foresight(task: Task, settings: TrainingSettings) -> bool:
+    """Whether beta is wanted where no engine can look ahead."""
+    weighs = settings.weighting != "none"
+    return weighs and not task.has_events and load_part(settings, "weighting").uses_beta
+
+
 def build_model(problem: Problem, settings: TrainingSettings) -> Model:
     """An untrained model, whose parts have taken what they are given."""
-    model = Model(problem.task, settings)
+    model = Model(problem.task, settings, needs_foresight(problem.task, settings))
     for part in (*(model.emote or ()), model.inference):
         if part is not None:
             part.prepare(problem)

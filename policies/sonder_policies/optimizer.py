@@ -1,5 +1,6 @@
 """Adam for a population."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,6 +16,11 @@ TABLE_RATE = 30
 
 class Adam(torch.optim.Optimizer):
     """torch's Adam, in a fraction of its time for small tensors."""
+
+    # torch's own wrap these three for its compiler, and importing that takes over a second.
+    add_param_group = inspect.unwrap(torch.optim.Optimizer.add_param_group)
+    state_dict = inspect.unwrap(torch.optim.Optimizer.state_dict)
+    load_state_dict = inspect.unwrap(torch.optim.Optimizer.load_state_dict)
 
     def __init__(self, groups: list[dict[str, Any]]) -> None:
         super().__init__(groups, {})

@@ -44,7 +44,7 @@ def view_pairs(
     observation = torch.from_numpy(np.tile(views, (imagination.settings.seeds, 1, 1)))
 
     def draw(seat: int, features: torch.Tensor) -> Array:
-        return draw_view(problem.game, seat, *split_state(task.observation, features.numpy()))
+        return draw_view(problem.game, seat, *split_state(task.grid, features.numpy()))
 
     seen, imagined = imagination.encode(observation)[0], imagination.imagine(observation)[0]
     return [
@@ -56,7 +56,7 @@ def view_pairs(
 def empathetic_pictures(problem: Problem, updater: "Updater") -> dict[str, Array]:
     """For TensorBoard: each other agent's views above the first seed's images of them."""
     emote, pictures = updater.model.emote, {}
-    if emote is None or updater.empathy is None:
+    if emote is None or updater.empathy is None or problem.recipe:
         return {}
     for name, imagination, replay in zip(
         emote.names, emote, updater.empathy.decisions, strict=True
@@ -64,7 +64,7 @@ def empathetic_pictures(problem: Problem, updater: "Updater") -> dict[str, Array
         decisions = replay.everything()
         seen = decisions["observation"][0, decisions["valid"][0]].numpy()
         if imagination.imagines and len(seen):
-            views = telling_views(problem.task.observation, seen[::8], VIEWS)
+            views = telling_views(problem.task.grid, seen[::8], VIEWS)
             pairs = view_pairs(problem, imagination, views)
             tiles = np.pad(
                 pairs, [(0, 0), (0, 0), (GAP, GAP), (GAP, GAP), (0, 0)], constant_values=255

@@ -1,31 +1,98 @@
 """Where a learner trains: the environment and its frozen agents, as plain data."""
 
 from functools import cached_property
+from typing import Literal, Self
 
+from pydantic import ConfigDict, model_validator
+
+from sonder_envs.foreign.encoding import Field
+from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import PELLET
+from sonder_envs.games.symbols import PELLET, SCRIPTS
 from sonder_envs.inputs import Settings
+from sonder_envs.plugins import is_reference
 from sonder_envs.task import Array, Task, Worlds
+from sonder_policies.settings import TrainingSettings
+
+
+class FrozenWeights(Settings):
+    model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+
+    source: str
+    """Where it was copied from. It is never read again."""
+    weights: bytes
+    """A safetensors file."""
+
+
+class FrozenRun(FrozenWeights):
+    """The acting network of a finished run's first seed."""
+
+    kind: Literal["run"] = "run"
+    task: Task
+    settings: TrainingSettings
+    kinds: list[int]
+    """In a game: how it sees each kind of cell."""
+    fields: list[Field]
+    """In a foreign environment: how it reads an observation."""
+
+
+FrozenNetwork = FrozenRun
 
 
 class Problem(Settings):
+    """A game, from the `text` of its file, or else a foreign environment, from its `recipe`."""
+
     name: str
-    text: str
-    """The game file."""
+    text: str | None = None
+    recipe: Recipe | None = None
+    frozen: dict[str, FrozenNetwork] = {}  # noqa: RUF012 (pydantic copies defaults)
+    """By agent, the policies that are networks."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.text is None) == (self.recipe is None):
+            raise ValueError("a problem has either a game's text or an environment's recipe")
+        for name, policy in self.policies.items():
+            if name not in self.frozen and policy != "random" and not is_reference(policy):
+                raise ValueError(f"the policy of {name!r}, {policy!r}, has not been loaded")
+        return self
 
     @cached_property
     def game(self) -> Game:
+        if self.text is None:
+            raise AttributeError(f"{self.name} is a foreign environment, not a game")
         return Game(self.text, self.name)
 
     @cached_property
     def task(self) -> Task:
-        return describe(self.game)
+        return self.recipe.task if self.recipe else describe(self.game)
+
+    @property
+    def policies(self) -> dict[str, str]:
+        """By agent, the policies that the engine does not play by itself."""
+        return self.recipe.others if self.recipe else unscripted(self.game)
+
+    @property
+    def code(self) -> list[str]:
+        """The `package.module:name` references that playing it imports."""
+        functions = [self.recipe.function] if self.recipe else []
+        policies = [policy for name, policy in self.policies.items() if name not in self.frozen]
+        return functions + list(filter(is_reference, policies))
 
     def worlds(self, keys: Array) -> Worlds:
+        from sonder_envs.foreign.worlds import ForeignWorlds
         from sonder_envs.games.worlds import GameWorlds
+        from sonder_policies.frozen import make_player
 
-        return GameWorlds(self.game, keys)
+        players = {
+            seat: make_player(self.policies[name], self.frozen.get(name), len(keys))
+            for seat, name in enumerate(self.task.agents)
+            if name in self.policies
+        }
+        if self.recipe:
+            return ForeignWorlds(self.recipe, keys, players)
+        return GameWorlds(self.game, keys, players)
 
     def true_rewards(self, seat: int) -> dict[str, float]:
         """For `oracle`, and for scoring an inference. No other method may read them."""
@@ -35,3 +102,8 @@ class Problem(Settings):
         """For `b-vis` and `b-invis`: the kinds that swap, and whether the status flips."""
         own, its = PELLET + self.game.learner, PELLET + seat
         return {own: its, its: own}, self.game.effect == "power"
+
+
+def unscripted(game: Game) -> dict[str, str]:
+    policies = {name: agent.policy for name, agent in game.file.agents.items()}
+    return {name: policy for name, policy in policies.items() if policy and policy not in SCRIPTS}

@@ -37,10 +37,12 @@ PARTS = {
         "image": "sonder_policies.imagination.whole_view:WholeView",
         "swap": "sonder_policies.imagination.cell_maps:GivenSwap",
         "swap-hide": "sonder_policies.imagination.cell_maps:GivenSwapWithoutButton",
+        "entrywise": "sonder_policies.imagination.vectors:Entrywise",
+        "residual": "sonder_policies.imagination.vectors:Residual",
         "classifier": "sonder_policies.imagination.classifier:FreeClassifier",
     },
     "inference": {
-        "own-reward": "sonder_policies.inference.own_reward:OwnReward",
+        "own-reward": "sonder_policies.inference.own_reward:own_reward",
         "bellman": "sonder_policies.inference.bellman:BellmanInversion",
         "true-rewards": "sonder_policies.inference.base:TrueRewards",
     },
@@ -49,6 +51,9 @@ PARTS = {
         "beta": "sonder_policies.weighting:Selfishness",
     },
 }
+
+# What stands in for an imagination of grids where observations are vectors.
+FOR_VECTORS = {"search": "residual", "image": "residual", "feature": "entrywise"}
 
 # Departures from equation 2. `as_printed` turns them all off, and gives L1 its full weight.
 REPAIRS = ("temperature", "fixed_kinds", "discrete_status")

@@ -18,7 +18,7 @@ from sonder_policies.replay import Replay, by_round, by_seed, transitions
 from sonder_policies.tally import Tally
 
 # Minibatches of the smaller models, for each one of the acting DQN.
-SHARES = {"emote": 1 / 8, "inference": 1 / 8}
+SHARES = {"emote": 1 / 8, "inference": 1 / 8, "foresight": 1 / 4}
 INFER_EVERY = 8192
 REPORTS = 100
 
@@ -101,18 +101,18 @@ class Updater:
         if self._due(settings.target_every):
             for dqn in self.dqns.values():
                 dqn.refresh_target()
-        if not (self.empathy and model.emote and model.selfish):
-            return
         searches = self._due(settings.search_every)
-        if searches or self._due(INFER_EVERY):
+        if not self.empathy or not (searches or self._due(INFER_EVERY)):
+            return
+        if model.emote and model.selfish:
             model.emote.q_copy.load_state_dict(model.selfish.online.state_dict())
-            if searches:
-                self.empathy.refit_imaginations()
-            self.empathy.infer()
-            if "emote" not in self.optimizers:
-                with torch.no_grad():
-                    batch = next(self.empathy.batches("emote", 1, self.rounds_done))
-                    self._record("emote", [model.emote.losses(batch)])
+        if searches:
+            self.empathy.refit_imaginations()
+        self.empathy.infer()
+        if model.emote and "emote" not in self.optimizers:
+            with torch.no_grad():
+                batch = next(self.empathy.batches("emote", 1, self.rounds_done))
+                self._record("emote", [model.emote.losses(batch)])
 
     def report(self) -> dict[str, Array]:
         """Each seed's figures since the last report, by their names in TensorBoard."""

@@ -5,7 +5,7 @@ import copy
 import pytest
 import torch
 
-from sonder_policies.layers import Perceptron
+from sonder_policies.layers import OneHot, Perceptron
 from sonder_policies.optimizer import make_optimizer
 
 SIZES = [7, 7, 3, 2, 9, 9, 4]
@@ -13,7 +13,7 @@ SIZES = [7, 7, 3, 2, 9, 9, 4]
 
 def random_case(rows, hidden):
     torch.manual_seed(rows)
-    network = Perceptron(SIZES, hidden, 5, [3, 4, 5], "test", scale=2.5)
+    network = Perceptron(OneHot(SIZES), hidden, 5, [3, 4, 5], "test", scale=2.5)
     torch.nn.init.normal_(network.second_bias, std=0.1)
     torch.nn.init.normal_(network.last_bias)
     return network, (torch.rand(3, rows, len(SIZES)) * torch.tensor(SIZES)).byte()

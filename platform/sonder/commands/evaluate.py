@@ -38,7 +38,7 @@ def show_metrics(results: Sequence["Evaluation | TrainingResult"]) -> None:
         seeds = f"each of seeds {first.seeds[0]} to {first.seeds[-1]}, with 95% intervals"
     rows = []
     for name in first.metrics:
-        digits = 3 if name in ("win", "door", "harm") else 1
+        digits = 3 if abs(first.metrics[name]["mean"]) <= 1 else 1
         rows.append([name, *(format_figure(result.metrics[name], digits) for result in results)])
     title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
     show_table(["", *(result.method for result in results)], rows, title)

@@ -15,7 +15,12 @@ Part = Annotated[str | None, Option(help="Replaces this part of the method.")]
 
 
 def train(
-    game: Annotated[str, Argument(help="A built-in game (see `sonder list`) or a game file.")],
+    game: Annotated[
+        str,
+        Argument(
+            help="A built-in game (see `sonder list`), a game file, or package.module:function."
+        ),
+    ],
     method: Annotated[str | None, Option(help="See `sonder list`.  [default: analogy]")] = None,
     seed: Seed = 0,
     seeds: Seeds = 1,
@@ -31,6 +36,25 @@ def train(
         bool, Option("--as-printed", help="Run equation 2 as printed, without the repairs.")
     ] = False,
     assignments: Assignments = None,
+    learner: Annotated[str | None, Option(help="Foreign: the agent that learns.")] = None,
+    other: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=POLICY",
+            help="Foreign: another agent's policy: a run folder, an RLlib module checkpoint, "
+            "package.module:function or `random`; repeatable.",
+        ),
+    ] = None,
+    env_argument: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Foreign: for the function; repeatable.")
+    ] = None,
+    fixed_symbols: Annotated[
+        str | None,
+        Option(metavar="0,1,2", help="Foreign grid: floor first, then walls and agents."),
+    ] = None,
+    moves: Annotated[
+        str | None, Option(metavar="east,stay,...", help="Foreign grid: each action's move.")
+    ] = None,
     cores: Annotated[int | None, Option(help="The most cores to use.  [default: all]")] = None,
     env_runners: Annotated[int, Option(help="Remote env runners, for slow environments.")] = 0,
     address: Address = None,
@@ -38,12 +62,26 @@ def train(
     """Train a learner beside independent agents, and evaluate it."""
     parts = {"imagination": imagination, "inference": inference, "weighting": weighting}
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, **parts}
-    settings = {key: value for key, value in named.items() if value is not None}
+    foreign = {
+        "learner": learner,
+        "others": dict(map(_policy, other or [])) or None,
+        "env_arguments": parse_assignments(env_argument) or None,
+        "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),
+        "moves": moves and moves.replace(",", " ").split(),
+    }
+    settings = {key: value for key, value in (named | foreign).items() if value is not None}
     settings |= {"as_printed": as_printed} | parse_assignments(assignments)
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
     if taken := settings.keys() & {*running, "address", "game", "progress"}:
         raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
     show_training(sonder.train(game, address=address, **running, **settings))  # type: ignore[arg-type]
+
+
+def _policy(assignment: str) -> tuple[str, str]:
+    name, _, policy = (part.strip() for part in assignment.partition("="))
+    if not policy:
+        raise InputError(f"--other takes NAME=POLICY, not {assignment!r}")
+    return name, policy
 
 
 def show_training(result: "TrainingResult") -> None:

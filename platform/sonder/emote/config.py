@@ -1,22 +1,21 @@
 """A training run's resolved config. Checking one imports neither torch nor Ray."""
 
-import os
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import psutil
 from pydantic import Field
 
+from sonder.emote.problems import FOREIGN_OPTIONS, GameLike, resolve_problem
 from sonder.runs.folder import CONFIG, RunFolder
+from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
-from sonder_envs.games.game import Game, load_game
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.plugins import is_reference, load_callable
-from sonder_envs.task import Task
+from sonder_envs.task import Grid, Task
 from sonder_policies.problem import Problem
-from sonder_policies.settings import PARTS, TrainingSettings
-
-GameLike = Game | str | os.PathLike[str]
+from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
 
 
 class TrainingConfig(Settings):
@@ -40,44 +39,72 @@ class TrainingConfig(Settings):
         return self.model_copy(update={"settings": settings, "baseline": False})
 
     def write(self, folder: RunFolder) -> None:
-        folder.write_config("train", self.model_dump(mode="json"))
+        stored = self.model_dump(mode="json")
+        for index, (name, frozen) in enumerate(self.problem.frozen.items()):
+            write_atomically(_frozen_file(folder, index), frozen.weights)
+            del stored["problem"]["frozen"][name]["weights"]
+        folder.write_config("train", stored)
 
 
-def resolve(
-    game: GameLike, settings: Mapping[str, Any], env_runners: int = 0, baseline: bool = False
-) -> TrainingConfig:
+def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     """Checks all that a user gave, before anything starts."""
-    loaded = load_game(game)
+    settings = dict(options)
+    own = {key: settings.pop(key) for key in ("env_runners", "baseline") if key in settings}
+    others = settings.pop("others", None) or {}
+    foreign = {key: v for key in FOREIGN_OPTIONS if (v := settings.pop(key, None)) is not None}
     checked = validate(TrainingSettings, settings, "")
-    for part in PARTS:
-        if is_reference(name := getattr(checked, part)):
-            load_callable(name)
-    problem = Problem(name=loaded.name, text=loaded.text)
-    values = {"problem": problem, "settings": checked, "env_runners": env_runners}
-    config = validate(TrainingConfig, values | {"baseline": baseline}, "")
-    if env_runners > checked.worlds:
-        raise InputError(f"env_runners: {env_runners} is more than the {checked.worlds} worlds")
+    problem = resolve_problem(game, others, foreign)
+    checked = _fit_parts(checked, problem)
+    config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
+    if config.env_runners > checked.worlds:
+        raise InputError(f"env_runners: more than the {checked.worlds} worlds")
     check_memory(problem, checked)
     return config
 
 
+def _fit_parts(settings: TrainingSettings, problem: Problem) -> TrainingSettings:
+    for part in PARTS:
+        if is_reference(name := getattr(settings, part)):
+            load_callable(name)
+    if problem.recipe and settings.imagination in ("swap", "swap-hide"):
+        raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
+    if isinstance(problem.task.observation, Grid) or settings.imagination not in FOR_VECTORS:
+        return settings
+    return settings.model_copy(update={"imagination": FOR_VECTORS[settings.imagination]})
+
+
 def read_config(folder: RunFolder) -> TrainingConfig:
-    stored = folder.config()
+    stored, damaged = folder.config(), f"{folder.path / CONFIG} is damaged"
     if stored.get("command") != "train":
         raise InputError(f"{folder.path} holds a `{stored.get('command')}` run, not a `train` run")
+    try:
+        for index, frozen in enumerate(stored["problem"]["frozen"].values()):
+            if "weights" not in frozen:
+                frozen["weights"] = _frozen_file(folder, index).read_bytes()
+    except OSError as error:
+        raise InputError(f"{folder.path} is damaged: {error}") from None
+    except (KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{damaged}: {error!r}") from None
     values = {key: stored[key] for key in TrainingConfig.model_fields if key in stored}
-    return validate(TrainingConfig, values, f"{folder.path / CONFIG} is damaged")
+    return validate(TrainingConfig, values, damaged)
+
+
+def _frozen_file(folder: RunFolder, index: int) -> Path:
+    return folder.path / f"frozen-{index}.safetensors"
 
 
 def memory_needed(task: Task, settings: TrainingSettings) -> int:
     """About how many bytes the run's arrays take, with the copy that a checkpoint makes."""
     grid, seats, hidden = task.observation, len(task.agents), settings.hidden
-    entries, networks = len(grid.sizes), 1 if settings.imagination == "none" else 2
+    entries, area = 4 * grid.entries, 0
+    if isinstance(grid, Grid):
+        entries, area = grid.entries, grid.width * grid.height
+    networks = 1 if settings.imagination == "none" else 2
     replay = settings.replay * (2 * entries + task.actions + 9)
     weights = 5 * 4 * hidden * (sum(grid.sizes) + hidden)
     batch = settings.batch * 4 * (4 * hidden + sum(grid.sizes))
     views = 2 if settings.inference == "none" else 2 + seats * (seats + 1 + task.actions)
-    worlds = settings.worlds * (settings.rollout * views * entries + 5 * grid.width * grid.height)
+    worlds = settings.worlds * (settings.rollout * views * entries + 5 * area)
     evidence = 0 if settings.inference == "none" else 20_000 * seats * entries
     outcomes = settings.episodes * 8 * (1 + len(task.outcomes))
     return (

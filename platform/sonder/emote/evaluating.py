@@ -44,6 +44,7 @@ def evaluate(
     chosen = run.settings if all_seeds else run.settings_for(seed)
     settings = validate(TrainingSettings, chosen.model_dump() | {"episodes": episodes}, "")
     check_memory(run.problem, settings)
+    run.require_trust(*run.problem.code)
     network = run.network(settings)
     from sonder_policies import collecting
 

@@ -57,6 +57,7 @@ def explain(
         raise InputError(
             f"{run.path} has no model of other agents to explain: its method is {settings.method!r}"
         )
+    run.require_trust(*run.problem.code)
     model = run.model(settings)
     from sonder_policies.explaining.findings import examine_fresh_play
 

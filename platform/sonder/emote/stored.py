@@ -50,13 +50,18 @@ def write_curves(folder: RunFolder, curves: Mapping[str, Any]) -> None:
 
 
 class StoredRun:
-    """`trust` lists the `package.module:name` references that the run may import."""
+    """`trust` lists the `package.module:name` references that the run may import.
 
-    def __init__(self, path: PathLike, trust: Collection[str] = ()) -> None:
+    `summary` stands in for the summary.json that a run is about to write.
+    """
+
+    def __init__(
+        self, path: PathLike, trust: Collection[str] = (), summary: dict[str, Any] | None = None
+    ) -> None:
         self.folder = RunFolder(Path(path).expanduser())
         self.path, self.trust = self.folder.path, [trust] if isinstance(trust, str) else trust
         self.config = read_config(self.folder)
-        self.summary = self.folder.summary()
+        self.summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
         for key in ("metrics", "inferred_rewards", "weights_sha256"):
             if key not in self.summary:
@@ -104,7 +109,7 @@ class StoredRun:
 
     def network(self, settings: TrainingSettings) -> "QNetwork":
         """The acting network of the seeds in `settings`."""
-        tensors = self._share(settings, ACTING)
+        tensors = self.share(settings, ACTING)
         from sonder_policies.dqn import QNetwork
 
         network = QNetwork(self.problem.task, settings, "learner")
@@ -114,14 +119,14 @@ class StoredRun:
     def model(self, settings: TrainingSettings) -> "Model":
         """All that the seeds in `settings` learned."""
         self.require_trust(*(getattr(settings, part) for part in ("imagination", "inference")))
-        tensors = self._share(settings, "")
+        tensors = self.share(settings, "")
         from sonder_policies.model import Model
 
         model = Model(self.problem.task, settings)
         self._fill(model, model.learned(), tensors)
         return model
 
-    def _share(self, settings: TrainingSettings, prefix: str) -> dict[str, Array]:
+    def share(self, settings: TrainingSettings, prefix: str) -> dict[str, Array]:
         first = settings.seed - self.settings.seed
         return {
             name.removeprefix(prefix): tensor[first : first + settings.seeds]
@@ -132,9 +137,6 @@ class StoredRun:
     def _fill(self, module: Any, expected: Mapping[str, Any], tensors: dict[str, Array]) -> None:
         import torch
 
-        shapes = {name: tuple(tensor.shape) for name, tensor in expected.items()}
-        if shapes != {name: tensor.shape for name, tensor in tensors.items()}:
-            raise InputError(f"{self.path} is damaged: its weights do not fit its config")
-        values = {name: torch.tensor(tensor) for name, tensor in tensors.items()}
-        module.load_state_dict(values, strict=False)
-        module.requires_grad_(False)
+        from sonder_policies.dqn import load_weights
+
+        load_weights(module, expected, {k: torch.tensor(v) for k, v in tensors.items()}, self.path)

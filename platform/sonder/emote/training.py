@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from sonder.emote.config import GameLike, resolve
+from sonder.emote.config import resolve
+from sonder.emote.problems import GameLike
 from sonder.emote.result import TrainingResult
 from sonder.emote.running import run
 from sonder.runs.folder import PathLike, new_run
@@ -11,11 +12,9 @@ from sonder_envs.errors import InputError
 from sonder_policies.settings import DEFAULT_METHOD
 
 
-def prepare(
-    game: GameLike, *, baseline: bool = False, env_runners: int = 0, **settings: Any
-) -> dict[str, Any]:
-    """The checked contents of a run's config.json."""
-    return resolve(game, settings, env_runners, baseline).model_dump(mode="json")
+def prepare(game: GameLike, **options: Any) -> dict[str, Any]:
+    """The checked config of a run, frozen networks included, as plain data."""
+    return resolve(game, options).model_dump(mode="json")
 
 
 def train(
@@ -30,12 +29,18 @@ def train(
     progress: bool = True,
     **settings: Any,
 ) -> TrainingResult:
-    """Trains a learner in a built-in game or a game file, and evaluates it.
+    """Trains a learner in a built-in game, a game file or a foreign environment, and evaluates it.
 
     `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
     With `baseline`, a selfish learner trains too, with the same settings.
+
+    A foreign environment is a function that returns one, or `package.module:function`. It takes
+    `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
+    `max_rounds`, `fixed_symbols` and `moves`.
     """
-    config = resolve(game, {"method": method, **settings}, env_runners, baseline)
+    config = resolve(
+        game, {"method": method, "baseline": baseline, "env_runners": env_runners, **settings}
+    )
     if cores is not None and cores < 1:
         raise InputError(f"cores: must be 1 or more, not {cores}")
     if cluster := chosen_address(address):

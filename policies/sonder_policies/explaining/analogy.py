@@ -27,7 +27,7 @@ def hard_images(imagination: Imagination, observation: Tensor) -> Tensor:
     """What each kind, and then status 0 and 1, most often becomes: [1, kinds + 2]."""
     if isinstance(imagination, HardCellMap):
         return torch.cat([imagination.kinds, imagination.status], dim=1)
-    grid, views = imagination.task.observation, observation[:, :MAP_ROWS]
+    grid, views = imagination.task.grid, observation[:, :MAP_ROWS]
     count, end = len(grid.kinds), grid.cells * len(grid.kinds)
     seen, imagined = imagination.encode(views)[0], imagination.imagine(views)[0]
 
@@ -42,7 +42,7 @@ def hard_images(imagination: Imagination, observation: Tensor) -> Tensor:
 def tested_analogy(imagination: Imagination, q: QNetwork, held_out: Batch) -> Analogy:
     """A change is claimed when undoing it predicts clearly worse, and a kind that stays as it is
     when hiding it does."""
-    grid, least = imagination.task.observation, imagination.settings.change_cost
+    grid, least = imagination.task.grid, imagination.settings.change_cost
     judge = SearchedAnalogy(imagination.task, imagination.settings, imagination.seat)
     images = hard_images(imagination, held_out["observation"])
 

@@ -9,7 +9,7 @@ from sonder_envs.task import Task
 from sonder_policies.chance import stream
 from sonder_policies.dqn import Batch
 from sonder_policies.equations import accuracy, cross_entropy
-from sonder_policies.layers import Perceptron
+from sonder_policies.layers import Perceptron, encoder_for
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
 
@@ -65,8 +65,8 @@ def free_classifier(
 
     It trains on four fifths of `practice`, and is taken at its best on the last fifth.
     """
-    sizes, seeds = task.observation.sizes, settings.seed_list
-    network = Perceptron(sizes, settings.hidden, task.actions, seeds, "free classifier")
+    encode, seeds = encoder_for(task.observation), settings.seed_list
+    network = Perceptron(encode, settings.hidden, task.actions, seeds, "free classifier")
     optimizer, draws = make_optimizer(network, 1e-3), stream(settings.seed, "free classifier")
     assert optimizer is not None
     order = practice["source"][0].argsort(stable=True)

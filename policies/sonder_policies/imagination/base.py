@@ -3,15 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Task
+from sonder_envs.task import Grid, Task
 from sonder_policies.dqn import Batch, Losses, QNetwork
 from sonder_policies.equations import accuracy, cross_entropy, emote_loss
-from sonder_policies.layers import OneHot
+from sonder_policies.layers import encoder_for
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
 # With the L1 term at full weight, no change to the view is worth its cost.
 LIGHT_DISTANCE = 0.2
+# Nothing but the L1 term keeps an imagined vector among those that the learner has met.
+VECTOR_DISTANCE = 2.0
 
 
 class Imagination(nn.Module):
@@ -26,7 +28,10 @@ class Imagination(nn.Module):
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__()
         self.task, self.settings, self.seat = task, settings, seat
-        self.encode = OneHot(task.observation.sizes)
+        self.encode = encoder_for(task.observation)
+        self._distance_weight = VECTOR_DISTANCE / self.encode.features
+        if isinstance(grid := task.observation, Grid):
+            self._distance_weight = (1 if settings.as_printed else LIGHT_DISTANCE) / grid.cells
         # A softmax over raw Q is far sharper than a noisy agent. Without a temperature of its
         # own, M blurs the view to soften it.
         start = torch.tensor(task.reward_scale / 4 if settings.temperature else 1.0).log()
@@ -54,9 +59,7 @@ class Imagination(nn.Module):
         observation, legal, action = (decisions[key] for key in ("observation", "legal", "action"))
         logits = self.logits(q, decisions)
         action_loss = cross_entropy(logits, legal, action).mean(-1)
-        distance = self.distance(observation).mean(-1) / self.task.observation.cells
-        if not self.settings.as_printed:
-            distance = distance * LIGHT_DISTANCE
+        distance = self.distance(observation).mean(-1) * self._distance_weight
         return {
             "loss": emote_loss(action_loss, distance, self.settings.delta),
             "cross_entropy": action_loss.detach(),

@@ -37,7 +37,7 @@ class CellMap(Imagination):
         raise NotImplementedError
 
     def imagine(self, observation: Tensor) -> Tensor:
-        grid, (kinds, status) = self.task.observation, self.maps()
+        grid, (kinds, status) = self.task.grid, self.maps()
         features = self.encode(observation)
         end = grid.cells * len(grid.kinds)
         cells = features[..., :end].reshape(len(kinds), -1, len(grid.kinds)) @ kinds
@@ -47,10 +47,10 @@ class CellMap(Imagination):
         return features
 
     def other_q(self, q: QNetwork, observation: Tensor) -> Tensor:
-        return q(observation, fold(self.task.observation, *self.maps(), q.first))
+        return q(observation, fold(self.task.grid, *self.maps(), q.first))
 
     def distance(self, observation: Tensor) -> Tensor:
-        grid = self.task.observation
+        grid = self.task.grid
         # A one-hot is 2 * (1 - p) away from a distribution that leaves it the share p.
         kinds, status = (2 - 2 * rows.diagonal(dim1=1, dim2=2) for rows in self.maps())
         cells = observation[..., : grid.cells].long()
@@ -67,11 +67,11 @@ class LearnedCellMap(CellMap):
 
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
-        count = len(task.observation.kinds)
+        count = len(task.grid.kinds)
         self.kinds = nn.Parameter(torch.eye(count).repeat(settings.seeds, 1, 1))
         self.flip = nn.Parameter(torch.zeros(settings.seeds))
         fixed = torch.zeros(count, 1, dtype=torch.bool)
-        fixed[task.observation.fixed_kinds] = settings.fixed_kinds
+        fixed[task.grid.fixed_kinds] = settings.fixed_kinds
         self.register_buffer("fixed", fixed, persistent=False)
 
     def maps(self) -> tuple[Tensor, Tensor]:
@@ -88,7 +88,7 @@ class HardCellMap(CellMap):
 
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
-        for name, count in (("kinds", len(task.observation.kinds)), ("status", 2)):
+        for name, count in (("kinds", len(task.grid.kinds)), ("status", 2)):
             self.register_buffer(name, torch.arange(count).repeat(settings.seeds, 1))
 
     def maps(self) -> tuple[Tensor, Tensor]:

@@ -20,7 +20,7 @@ class FreeClassifier(Imagination):
         super().__init__(task, settings, seat)
         self.log_temperature.requires_grad_(False).zero_()
         self.network = Perceptron(
-            task.observation.sizes,
+            self.encode,
             settings.hidden,
             task.actions,
             settings.seed_list,

@@ -86,7 +86,7 @@ class SearchedAnalogy(HardCellMap):
 
     def preferences_under(self, images: Tensor, q: QNetwork, decisions: Batch) -> Tensor:
         kinds, status = torch.eye(self.kinds.shape[1])[images[:, :-2]], torch.eye(2)[images[:, -2:]]
-        first = fold(self.task.observation, kinds, status, q.first)
+        first = fold(self.task.grid, kinds, status, q.first)
         return preferences(q(decisions["observation"], first), decisions["legal"], q.scale)
 
     def refit(self, q: QNetwork, decisions: Batch) -> None:
@@ -94,7 +94,7 @@ class SearchedAnalogy(HardCellMap):
         logits = self.preferences_under(images, q, decisions)
         loss, sharpness = best_temperature(logits, decisions)
         score = self._score(images, loss, valid)
-        candidates = list(changes(self.task.observation))
+        candidates = list(changes(self.task.grid))
         affected = {feature: self._rows_with(decisions, feature) for feature in dict(candidates)}
         # The descent ends when it has tried every change once since the last that helped.
         untried = len(candidates)
@@ -124,7 +124,7 @@ class SearchedAnalogy(HardCellMap):
 
     def _rows_with(self, decisions: Batch, feature: int) -> tuple[Tensor, Batch]:
         """The rows whose values a feature's image can change, and where they stand."""
-        grid, shown = self.task.observation, decisions["valid"]
+        grid, shown = self.task.grid, decisions["valid"]
         if feature < len(grid.kinds):
             shown = shown & (decisions["observation"][..., : grid.cells] == feature).any(-1)
         most = max(1, int(shown.sum(1).max()))

@@ -20,13 +20,13 @@ class WholeView(LearnedCellMap):
 
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
-        grid = task.observation
+        grid = task.grid
         outputs = grid.cells * len(grid.kinds)
-        self.network = Perceptron(grid.sizes, HIDDEN, outputs, settings.seed_list, f"image/{seat}")
+        self.network = Perceptron(self.encode, HIDDEN, outputs, settings.seed_list, f"image/{seat}")
         nn.init.zeros_(self.network.last)
 
     def imagine(self, observation: Tensor) -> Tensor:
-        grid, features = self.task.observation, self.encode(observation)
+        grid, features = self.task.grid, self.encode(observation)
         count, end = len(grid.kinds), grid.cells * len(grid.kinds)
         # Kinds come before cells and rows here: a softmax over a short last axis is slow.
         seen = features[..., :end].mT.unflatten(1, (grid.cells, count))

@@ -4,17 +4,22 @@ import numpy as np
 from torch import Tensor
 
 from sonder_envs.games.symbols import HARMED, HARMS
-from sonder_envs.task import Array, Rollout
+from sonder_envs.task import Array, Rollout, Transitions
 from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.equations import inverse_bellman
 from sonder_policies.imagination.base import Imagination
-from sonder_policies.inference.base import Inference
+from sonder_policies.inference.base import Inference, transitions_of
 
 
 class BellmanInversion(Inference):
     def evidence(self, rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
         """The seat's transitions, from each of its decisions to the next."""
         steps, moves, _ = rollout
+        if isinstance(moves, Transitions):
+            rows, kept = transitions_of(moves, seat)
+            return rows | {
+                "discount": np.float32(self.settings.discount) * ~rows["terminated"]
+            }, kept
         assert moves is not None
         # A row runs from the learner's move, so a transition ends in the row after its own.
         order = np.roll(np.arange(len(self.task.agents)), -self.task.learner)

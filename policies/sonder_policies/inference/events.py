@@ -21,6 +21,6 @@ def event_features(bits: Tensor) -> Tensor:
     return _FEATURES[bits.long()]
 
 
-def event_group(bits: Array, kept: Array) -> Array:
-    """A replay group for each kept row, by the last of its events in the order of EVENTS."""
-    return np.where(kept, _GROUP.take(bits), np.int8(-1))
+def event_group(bits: Array) -> Array:
+    """A replay group for each row, by the last of its events in the order of EVENTS."""
+    return _GROUP.take(bits)

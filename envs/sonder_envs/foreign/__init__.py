@@ -1,0 +1,1 @@
+"""PettingZoo environments that Sonder did not write, behind its batch interface."""

@@ -1,0 +1,153 @@
+"""Checking that a foreign environment fits, and measuring it under random play."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.foreign.encoding import MOST_FEATURES, Field, fields_of
+from sonder_envs.foreign.matches import Arrival, open_match
+from sonder_envs.foreign.recipe import Recipe, build_env
+from sonder_envs.games.symbols import ACTIONS, MAX_AGENTS, STEPS
+from sonder_envs.inputs import Settings, validate
+from sonder_envs.task import PER_TRANSITION, Grid, Task, Vector
+
+PROBE_STEPS = 1000
+MOST_ACTIONS = 127
+
+
+class Request(Settings):
+    """What a user says about a foreign environment."""
+
+    learner: str | None = None
+    others: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
+    env_arguments: dict[str, Any] = {}  # noqa: RUF012
+    max_rounds: int = 1000
+    fixed_symbols: list[int] | None = None
+    moves: list[str] | None = None
+
+
+def probe(function: str, request: Request) -> Recipe:
+    env = build_env(function, request.env_arguments)
+    try:
+        names = _agents(env, request)
+        learner = names.index(str(request.learner))
+        actions, fields = _spaces(env, names, learner)
+        arrivals = _play_at_random(env, names, actions, request.max_rounds)
+        fields = [field.standardized([each.observation for each in arrivals]) for field in fields]
+        observation: Grid | Vector = Vector(size=sum(field.size for field in fields))
+        if request.fixed_symbols is not None or request.moves is not None:
+            observation = _declared_grid(fields, request, actions)
+            fields = [fields[0].model_copy(update={"kind": "grid"})]
+    except InputError as error:
+        raise InputError(f"{function}: {error}") from None
+    paid = np.abs([each.reward for each in arrivals if each.seat == learner] or [0])
+    if not np.isfinite(paid).all():
+        raise InputError(f"{function}: a reward is a NaN or an infinity")
+    task = Task(
+        agents=names,
+        learner=learner,
+        actions=actions,
+        observation=observation,
+        events=list(PER_TRANSITION),
+        outcomes=["rounds", *(f"return/{name}" for name in names)],
+        weights=[None] * len(names),
+        own_rewards={"per_transition": float(paid.mean())},
+        reward_scale=float(paid.max()) or 1.0,
+    )
+    values = {"function": function, "arguments": request.env_arguments, "others": request.others}
+    return validate(
+        Recipe, values | {"max_rounds": request.max_rounds, "fields": fields, "task": task}, ""
+    )
+
+
+def _agents(env: Any, request: Request) -> list[str]:
+    if not hasattr(env, "possible_agents"):
+        raise InputError(f"it returned a {type(env).__name__}, not a PettingZoo environment")
+    names = list(env.possible_agents)
+    if not all(isinstance(name, str) for name in names):
+        raise InputError("its agents' names must be strings")
+    if not 2 <= len(names) <= MAX_AGENTS:
+        raise InputError(f"it must have 2 to {MAX_AGENTS} agents, not {len(names)}")
+    if request.learner is None:
+        raise InputError(f"say which agent learns, with --learner: {', '.join(names)}")
+    for name in (request.learner, *request.others):
+        if name not in names:
+            raise unknown("agent", name, names)
+    if request.learner in request.others:
+        raise InputError(f"{request.learner!r} cannot both learn and have a frozen policy")
+    for name in names:
+        if name != request.learner and name not in request.others:
+            raise InputError(f"{name!r} has no policy; give one with --other {name}=POLICY")
+    return names
+
+
+def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Field]]:
+    acts, sees = env.action_space(names[learner]), env.observation_space(names[learner])
+    if not isinstance(acts, Discrete) or acts.start != 0 or acts.n > MOST_ACTIONS:
+        raise InputError(f"actions must be Discrete, from 0 and up to {MOST_ACTIONS}, not {acts}")
+    for name in names:
+        pairs = {"action": (acts, env.action_space(name))}
+        pairs["observation"] = (sees, env.observation_space(name))
+        for what, (own, its) in pairs.items():
+            if own != its:
+                raise InputError(
+                    f"the learner imagines the others' views as its own, so all must share an "
+                    f"{what} space, but {names[learner]!r} has {own} and {name!r} has {its}"
+                )
+    fields = list(fields_of(sees))
+    if not 0 < (size := sum(field.size for field in fields)) <= MOST_FEATURES:
+        raise InputError(f"an observation has {size:,} features; the limit is {MOST_FEATURES:,}")
+    return int(acts.n), fields
+
+
+def _play_at_random(env: Any, names: Sequence[str], actions: int, longest: int) -> list[Arrival]:
+    match, random = open_match(env, names), np.random.default_rng(0)
+    seen: list[Arrival] = []
+    waiting: Mapping[int, Any] = {}
+    for step in range(PROBE_STEPS):
+        if not waiting or step % max(1, longest * len(names)) == 0:
+            arrivals = match.reset(step)
+        else:
+            arrivals = match.advance(
+                {seat: _any(random, m, actions) for seat, m in waiting.items()}
+            )
+        waiting = {each.seat: each.mask for each in arrivals if not each.ended}
+        # An environment may write each observation into the same array.
+        seen += copy.deepcopy(arrivals[:2] if len(seen) > PROBE_STEPS else arrivals)
+    if not seen:
+        raise InputError("it gives no observations")
+    return seen
+
+
+def _any(random: np.random.Generator, mask: Any, actions: int) -> int:
+    return int(random.choice(np.flatnonzero(mask) if np.any(mask) else actions))
+
+
+def _declared_grid(fields: list[Field], request: Request, actions: int) -> Grid:
+    field, fixed, moves = fields[0], request.fixed_symbols, request.moves
+    if not fixed or moves is None:
+        raise InputError("a symbolic grid is declared with both --fixed-symbols and --moves")
+    odd = len(field.shape) == 2 and all(side % 2 and side > 1 for side in field.shape)
+    if len(fields) > 1 or field.kind != "symbols" or not odd or any(field.centre):
+        raise InputError(
+            "a symbolic grid's observation is one 2D array of integers from 0 to at most 31, with "
+            "odd sides and the viewer at its centre"
+        )
+    if len(moves) != actions:
+        raise InputError(f"--moves lists {len(moves)} moves for {actions} actions")
+    for move in moves:
+        if move not in ACTIONS:
+            raise unknown("move", move, ACTIONS)
+    if not all(0 <= symbol < field.symbols for symbol in fixed):
+        raise InputError(f"--fixed-symbols must be from 0 to {field.symbols - 1}, not {fixed}")
+    return Grid(
+        rows=field.shape[0],
+        columns=field.shape[1],
+        kinds=[f"symbol {symbol}" for symbol in range(field.symbols)],
+        fixed_kinds=fixed,
+        steps=[STEPS[ACTIONS.index(move)] for move in moves],
+    )
