@@ -154,7 +154,16 @@ def test_built_in_scenarios_are_described_and_default_to_discounted_experts():
         ({"settings": {"agents": 257}}, "256"),
         ({"settings": {"agents.1.start": 2}}, "starts are numbered 0 to 1"),
         ({"settings": {"agents.7.start": 0}}, "no such table or entry"),
-        ({"settings": {"maze.map": "aG" + "S" * 256, "agents": 256, "trials.test": 100_000}}, "GB"),
+        (
+            {
+                "settings": {
+                    "maze.map": "aG" + "S" * 128 + "\n" + "S" * 128 + "GG",
+                    "agents": 256,
+                    "trials.test": 100_000,
+                }
+            },
+            "GB",
+        ),
         ({"seeds": 0}, "seeds"),
         ({"actors": -1}, "actors must be at least 0"),
     ],

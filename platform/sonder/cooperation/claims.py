@@ -14,6 +14,7 @@ VARIANTS: dict[str, dict[str, Any]] = {
     "temperature 0.5": {"learning.temperature": 0.5},
     "no learning in the test": {"trials.learn_in_test": False},
     "sharing again every 2 trials": {"trials.share_every": 2, "trials.share_in_training": False},
+    "no action gap": {"sharing.action_gap": 1},
     "impressibility 0.5": {"sharing.impressibility": 0.5},
     **{f"{measure} expertness": {"sharing.expertness": measure} for measure in MEASURES[1:]},
 }
@@ -136,7 +137,7 @@ CLAIMS = [
         [_variant(name, EXPERTS, "sharing again every 2 trials", "no fewer") for name in _HELPED],
     ),
     Claim(
-        "Agents must go on learning after a share.",
+        "Agents do worse if they stop learning after a share.",
         [_variant("equal", EXPERTS, "no learning in the test", "more")],
     ),
     Claim(
@@ -159,17 +160,17 @@ CLAIMS = [
         cited=True,
     ),
     Claim(
-        "No weighting beats learn-from-experts.",
+        "learn-from-experts is the best weighting.",
         [
-            _rules(name, EXPERTS, "no more", other)
+            _rules(name, EXPERTS, "fewer", other)
             for name in _HELPED
             for other in ("average", "learn-from-all")
         ],
         cited=True,
     ),
     Claim(
-        "No measure of expertness beats absolute.",
-        [_variant("segmented", EXPERTS, f"{name} expertness", "no fewer") for name in MEASURES[1:]],
+        "absolute is the best measure of expertness.",
+        [_variant("segmented", EXPERTS, f"{name} expertness", "more") for name in MEASURES[1:]],
         cited=True,
     ),
 ]

@@ -62,12 +62,13 @@ def excess_ratios(cases: Cases) -> dict[str, dict[str, Ratio]]:
     """For each scenario, the excess steps of one rule as a share of another's."""
 
     def excess(scenario: str, rule: str) -> np.ndarray:
-        return np.array(cases[Case(scenario, rule).name]["excess_steps"]["per_seed"])
+        return np.array(cases[f"{scenario}, {rule}"]["excess_steps"]["per_seed"])
 
     pairs = {
         "learn-from-experts / none": (EXPERTS, ["none"]),
         "discounted-experts / learn-from-experts": (DISCOUNTED, [EXPERTS]),
         "pooled / best expert rule": ("pooled", EXPERT_RULES),
+        "pooled, no action gap / best expert rule": ("pooled, no action gap", EXPERT_RULES),
         "replan / best expert rule": ("replan", EXPERT_RULES),
     }
     return {

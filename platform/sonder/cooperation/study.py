@@ -71,6 +71,7 @@ def reproduce_cooperation(
 
 def all_cases() -> list[Case]:
     grid = [Case(scenario, rule) for scenario in SCENARIOS for rule in RULES]
+    grid += [Case(scenario, "pooled", "no action gap") for scenario in SCENARIOS]
     compared = [
         c for claim in CLAIMS for each in claim.comparisons for c in (each.case, each.other)
     ]

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from sonder.cooperation.running import REPORT
 from sonder.pages.html import render_page
 from sonder.pages.plots import COLOURS, drawing, inline_image, label_log_axis, pdf_bytes
 from sonder.runs.figures import format_figure
-from sonder.terminal import show_table
+from sonder.terminal import say, show_table
 from sonder_cluster.files import write_atomically
 
 METRICS = ("test_steps", "excess_steps", "optimal_steps", "finished")
@@ -30,7 +30,7 @@ def write_study_files(folder: Path, summary: dict[str, Any]) -> None:
         "study.html",
         summary=summary,
         scenarios=SCENARIOS,
-        steps=_step_rows(summary, lambda value: format_figure(value, 1)),
+        steps=_step_rows(summary, SCENARIOS),
         pictures={name: inline_image(excess_figure(summary, [name])) for name in SCENARIOS},
         ratio_headers=["Scenario", *ratios[SCENARIOS[0]]],
         ratios=[[name, *map(format_ratio, row.values())] for name, row in ratios.items()],
@@ -44,9 +44,10 @@ def write_study_files(folder: Path, summary: dict[str, Any]) -> None:
 
 
 def show_study(summary: dict[str, Any]) -> None:
-    headers = ["", *(name.replace("obstacles-", "") for name in SCENARIOS)]
-    rows = _step_rows(summary, lambda value: f"{value['mean']:.1f}")
-    show_table(headers, rows, f"Mean test steps over {summary['seeds']} seeds")
+    # Seven columns are too wide for a terminal.
+    say(f"Test steps, over {summary['seeds']} seeds")
+    for names in (SCENARIOS[:3], SCENARIOS[3:5], SCENARIOS[5:]):
+        show_table(["Rule", *names], _step_rows(summary, names))
     show_table(["Claim", "Verdict"], [(c["claim"], c["verdict"]) for c in summary["claims"]])
 
 
@@ -75,9 +76,10 @@ def excess_figure(summary: dict[str, Any], scenarios: list[str]) -> Figure:
     return figure
 
 
-def _step_rows(summary: dict[str, Any], show: Callable[[Any], str]) -> list[list[str]]:
+def _step_rows(summary: dict[str, Any], scenarios: Sequence[str]) -> list[list[str]]:
     def row(label: str, rule: str, metric: str) -> list[str]:
-        return [label, *(show(summary["cases"][Case(s, rule).name][metric]) for s in SCENARIOS)]
+        cases = [summary["cases"][Case(scenario, rule).name] for scenario in scenarios]
+        return [label, *(format_figure(case[metric], 1) for case in cases)]
 
     return [*(row(r, r, "test_steps") for r in rules()), row("optimum", "none", "optimal_steps")]
 
