@@ -269,3 +269,13 @@ def blank_prospects(task: Task, rounds: int, worlds: int) -> Prospects:
         legal=zeros(np.bool_, *ahead, task.actions),
         over=zeros(np.bool_, *ahead),
     )
+
+
+def blank_rollout(task: Task, rounds: int, worlds: int, moves: bool, prospects: bool) -> Rollout:
+    """An environment without events has no moves to show, and cannot look ahead."""
+    shape, watched = (task, rounds, worlds), blank_moves if task.has_events else blank_transitions
+    return Rollout(
+        blank_steps(*shape),
+        watched(*shape) if moves else None,
+        blank_prospects(*shape) if prospects and task.has_events else None,
+    )

@@ -62,7 +62,7 @@ class Chooser:
         epsilon: float = 0.0,
         worlds: Array | None = None,
     ) -> Array:
-        """An action in each of `worlds`, by default all: a random one for a draw below `epsilon`."""
+        """An action in each of `worlds`, by default all; at random for a draw below `epsilon`."""
         q = np.array(q, np.float32, order="C")
         if self.penalty:
             position = observation[:, self._position].astype(np.int64)

@@ -15,7 +15,7 @@ from sonder_envs.task import (
     Rollout,
     Transitions,
     Turn,
-    blank_steps,
+    blank_rollout,
     blank_transitions,
 )
 
@@ -49,9 +49,7 @@ class ForeignWorlds:
         self._start(list(range(len(keys))))
 
     def new_rollout(self, rounds: int, moves: bool = False, prospects: bool = False) -> Rollout:
-        """It has no prospects: a foreign environment cannot look ahead."""
-        watched = blank_transitions(self.task, rounds, len(self.matches)) if moves else None
-        return Rollout(blank_steps(self.task, rounds, len(self.matches)), watched, None)
+        return blank_rollout(self.task, rounds, len(self.matches), moves, prospects)
 
     def observe(self, rollout: Rollout, row: int) -> None:
         rollout.steps.observation[row] = self._table.observation[0, :, self.task.learner]

@@ -11,16 +11,7 @@ from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
 from sonder_envs.games.rules import FIRST_MOVE
 from sonder_envs.games.state import WORLD, kernel
-from sonder_envs.task import (
-    Array,
-    Player,
-    Rollout,
-    Transitions,
-    Turn,
-    blank_moves,
-    blank_prospects,
-    blank_steps,
-)
+from sonder_envs.task import Array, Player, Rollout, Transitions, Turn, blank_rollout
 
 
 @kernel
@@ -47,12 +38,7 @@ class GameWorlds:
         self._open_episodes()
 
     def new_rollout(self, rounds: int, moves: bool = False, prospects: bool = False) -> Rollout:
-        shape = (self.task, rounds, len(self.engine.worlds))
-        return Rollout(
-            blank_steps(*shape),
-            blank_moves(*shape) if moves else None,
-            blank_prospects(*shape) if prospects else None,
-        )
+        return blank_rollout(self.task, rounds, len(self.engine.worlds), moves, prospects)
 
     def observe(self, rollout: Rollout, row: int) -> None:
         engine, steps = self.engine, rollout.steps

@@ -87,15 +87,16 @@ def _policy(assignment: str) -> tuple[str, str]:
 def show_training(result: "TrainingResult") -> None:
     from sonder.commands.evaluate import show_metrics
     from sonder.emote.stored import StoredRun
-    from sonder.runs.figures import format_figure
+    from sonder.runs.figures import digits_for, format_figure
     from sonder.terminal import command_line, say, show_table
 
     say()
     show_metrics([result, result.baseline] if result.baseline else [result])
     own = StoredRun(result.path).problem.task.own_rewards
     for agent, events in result.inferred_rewards.items():
+        digits = digits_for(value["mean"] for value in events.values())
         rows = [
-            (event, format_figure(value, 1), f"{own[event]:g}" if event in own else "")
+            (event, format_figure(value, digits), f"{own[event]:.4g}" if event in own else "")
             for event, value in events.items()
         ]
         title = f"What the learner inferred about {agent!r}:"

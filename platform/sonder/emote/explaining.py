@@ -9,20 +9,23 @@ from sonder.emote.sentences import sentences
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_cluster.calls import call_at
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, unknown
 from sonder_envs.task import Task
+from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
     from sonder_policies.explaining.findings import Findings
     from sonder_policies.explaining.prediction import Prediction
     from sonder_policies.explaining.rewards import Estimate
 
+FEWEST_MOVES = 16
+
 
 @dataclass(frozen=True)
 class AgentExplanation:
     sentences: list[str]
-    fits: bool | None
-    """Whether an analogy predicts better than chance; None for a method that draws none."""
+    fits: bool
+    """Whether the model predicts held-out moves clearly better than chance."""
     kinds: dict[str, str]
     """The image of each kind of cell that matters."""
     status: dict[int, int]
@@ -31,6 +34,8 @@ class AgentExplanation:
     predictions: dict[str, "Prediction"]
     """On that many held-out moves: `model`, `chance` and `free classifier`."""
     rewards: dict[str, "Estimate"]
+    correlation: float | None
+    """In a foreign environment: of inferred with true rewards, over held-out transitions."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +51,35 @@ class Explanation:
 def explain(
     path: PathLike,
     *,
+    trajectories: PathLike | None = None,
+    agent: str | None = None,
     seed: int | None = None,
     trust: Collection[str] = (),
     address: str | None = None,
 ) -> Explanation:
-    """What one seed of a run, by default the first, makes of each other agent."""
+    """What one seed of a run, by default the first, makes of each other agent, or of `agent`.
+
+    With `trajectories`, a file of recorded play, it explains that agent's recorded moves instead.
+    """
     run = StoredRun(path, trust)
     settings, task = run.settings_for(seed), run.problem.task
+    others = [task.agents[seat] for seat in task.others]
+    if agent is not None and agent not in (choices := task.agents if trajectories else others):
+        raise unknown("agent", agent, choices)
+    if trajectories is None:
+        findings = _examine_play(run, settings, address)
+    else:
+        findings = _examine_file(run, settings, trajectories, agent or others[0], address)
+    imagines = trajectories is not None or settings.imagination != "classifier"
+    agents = {n: _in_words(f, task, imagines) for n, f in findings.items() if agent in (None, n)}
+    return Explanation(
+        run.path, run.problem.name, settings.method, settings.seed, task.own_rewards, agents
+    )
+
+
+def _examine_play(
+    run: StoredRun, settings: TrainingSettings, address: str | None
+) -> dict[str, "Findings"]:
     if settings.imagination == "none":
         raise InputError(
             f"{run.path} has no model of other agents to explain: its method is {settings.method!r}"
@@ -61,23 +88,37 @@ def explain(
     model = run.model(settings)
     from sonder_policies.explaining.findings import examine_fresh_play
 
-    findings = call_at(address, examine_fresh_play, model, run.problem)
-    agents = {name: _in_words(found, task) for name, found in findings.items()}
-    return Explanation(
-        run.path, run.problem.name, settings.method, settings.seed, task.own_rewards, agents
-    )
+    return call_at(address, examine_fresh_play, model, run.problem)
 
 
-def _in_words(found: "Findings", task: Task) -> AgentExplanation:
-    analogy, names = found.analogy, task.observation.kinds
+def _examine_file(
+    run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
+) -> dict[str, "Findings"]:
+    from sonder_envs.games.recordings import read_recording
+
+    if run.problem.recipe:
+        raise InputError(f"{run.path} trained in a foreign environment; recordings are of games")
+    if settings.inference == "true-rewards":
+        raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
+    recording = read_recording(file, run.problem.game)
+    if (count := len(recording.moves_of(agent).action)) < FEWEST_MOVES:
+        raise InputError(f"{file} has {count} moves of {agent!r}; it takes {FEWEST_MOVES} or more")
+    model, seat = run.model(settings), run.problem.task.agents.index(agent)
+    from sonder_policies.explaining.recorded import examine_recording
+
+    return {agent: call_at(address, examine_recording, model, recording, seat)}
+
+
+def _in_words(found: "Findings", task: Task, imagines: bool) -> AgentExplanation:
+    analogy = found.analogy
+    pairs = analogy.kinds.items() if analogy else ()
     return AgentExplanation(
-        sentences=sentences(analogy, task.observation),
-        fits=analogy.fits if analogy else None,
-        kinds={names[kind]: names[image] for kind, image in analogy.kinds.items()}
-        if analogy
-        else {},
+        sentences=sentences(analogy, found.fits, task, imagines),
+        fits=found.fits,
+        kinds={task.grid.kinds[kind]: task.grid.kinds[image] for kind, image in pairs},
         status=analogy.status if analogy else {},
         moves=found.moves,
         predictions=found.predictions,
         rewards=found.rewards,
+        correlation=found.correlation,
     )

@@ -11,14 +11,16 @@ import torch
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.task import Array
+from sonder_envs.foreign.encoding import action_mask, encode
+from sonder_envs.task import Array, Grid, blank_rollout
 from sonder_policies.acting import Chooser
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.model import Model
 from sonder_policies.pictures import split_state
+from sonder_policies.replay import as_batch
 
-Observation = Mapping[str, Any]
-"""What the PettingZoo environment gives: `observation` and `action_mask`."""
+Observation = Any
+"""What the PettingZoo environment gives. In a game, a dict of `observation` and `action_mask`."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,14 @@ class Policy:
         """Forgets the cells that it has visited. Call it at the start of each episode."""
         self._chooser.forget(np.ones(1, bool))
 
-    def act(self, observation: Observation) -> int:
-        """The best legal action, given its memory of this episode, to which the visit is added."""
+    def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> int:
+        """The best legal action, given its memory of this episode, to which the visit is added.
+
+        `info` is for environments that put the action mask there.
+        """
         entries = self._entries(observation)
-        legal = np.asarray(observation["action_mask"], bool).reshape(1, -1)
+        mask = action_mask(observation, info or {})
+        legal = np.array([True] * self.task.actions if mask is None else mask, bool).reshape(1, -1)
         if legal.shape[1] != self.task.actions or not legal.any():
             raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
         q = self._network(entries)[0].numpy()
@@ -72,13 +78,39 @@ class Policy:
         assert self._model.emote is not None
         return imagination.other_q(self._model.emote.q_copy, entries)[0, 0].numpy()
 
-    def imagine(self, observation: Observation, agent: str | None = None) -> EmpatheticState:
-        """The empathetic state for another agent's observation; by default the first other's."""
+    def imagine(
+        self, observation: Observation, agent: str | None = None
+    ) -> EmpatheticState | Array:
+        """The empathetic state for another agent's observation; by default the first other's.
+
+        Where observations are vectors, it is a vector of standardized features.
+        """
         imagination = self._imagination(agent)
         if not imagination.imagines:
             raise InputError(f"the method {self._settings.method!r} imagines no states")
         features = imagination.imagine(self._entries(observation))[0, 0].numpy()
+        if not isinstance(self.task.observation, Grid):
+            return features
         return EmpatheticState(*split_state(self.task.observation, features))
+
+    def inferred_reward(
+        self,
+        observation: Observation,
+        action: int,
+        following: Observation,
+        agent: str | None = None,
+    ) -> float:
+        """In a foreign environment: the reward inferred for one transition of another agent."""
+        imagination, model = self._imagination(agent), self._model
+        assert model.emote is not None and model.inference is not None
+        if self.task.has_events:
+            raise InputError("a game's rewards are inferred by event; see `inferred_rewards`")
+        rollout = blank_rollout(self.task, 1, 1, moves=True, prospects=False)
+        moves: Any = rollout.moves
+        moves.observation[:], moves.action[:] = self._entries(observation), action
+        moves.next_observation[:], moves.next_legal[:] = self._entries(following), True
+        evidence = as_batch(model.inference.evidence(rollout, imagination.seat)[0])
+        return float(model.inference.estimate(imagination, model.emote.q_copy, evidence))
 
     @property
     def inferred_rewards(self) -> dict[str, dict[str, float]]:
@@ -106,6 +138,8 @@ class Policy:
         return emote[0 if agent is None else emote.names.index(agent)]
 
     def _entries(self, observation: Observation) -> torch.Tensor:
+        if recipe := self._run.problem.recipe:
+            return torch.from_numpy(encode(recipe.fields, [observation]))[None]
         if not isinstance(observation, Mapping) or "observation" not in observation:
             raise InputError("an observation is a dict with `observation` and `action_mask`")
         entries = np.ravel(observation["observation"])

@@ -2,17 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from sonder_envs.task import Grid
+from sonder_envs.task import Grid, Task
 
 if TYPE_CHECKING:
     from sonder_policies.explaining.analogy import Analogy
 
 
-def sentences(analogy: "Analogy | None", grid: Grid) -> list[str]:
-    if analogy is None:
+def sentences(analogy: "Analogy | None", fits: bool, task: Task, imagines: bool) -> list[str]:
+    if not imagines:
         return ["This method draws no analogy."]
-    if not analogy.fits:
+    if not fits:
         return ["No analogy fits: imagining myself in its place predicts it no better than chance."]
+    if analogy is None:
+        return ["Imagining myself in its place predicts it better than chance."]
+    grid = task.grid
     # What it cares for comes before what it ignores.
     kinds = sorted(analogy.kinds.items(), key=lambda pair: pair[1] == grid.fixed_kinds[0])
     said = [_about_kind(kind, image, grid) for kind, image in kinds]

@@ -31,7 +31,7 @@ def checksums(tensors: Mapping[str, Array]) -> list[str]:
     """A SHA-256 of each seed's share of the tensors, taken in the order of their names."""
     ordered = [tensors[name] for name in sorted(tensors)]
     return [
-        hashlib.sha256(b"".join(map(np.ndarray.tobytes, shares))).hexdigest()
+        hashlib.sha256(b"".join(share.tobytes() for share in shares)).hexdigest()
         for shares in zip(*ordered, strict=True)
     ]
 

@@ -37,3 +37,9 @@ def format_figure(value: Figure, digits: int = 2) -> str:
     if value["high"] is None:
         return mean
     return f"{mean} ± {value['high'] - value['mean']:.{digits}f}"
+
+
+def digits_for(values: Iterable[float]) -> int:
+    """The decimals that show the largest of these values to three figures."""
+    largest = max(map(abs, values), default=0) or 1
+    return int(np.clip(2 - np.floor(np.log10(largest)), 0, 8))

@@ -2,12 +2,14 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 
+from sonder_envs.task import Array, Grid, Rollout, Transitions
 from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.explaining import prediction
 from sonder_policies.explaining.analogy import Analogy, tested_analogy
-from sonder_policies.explaining.rewards import Estimate, event_estimates
+from sonder_policies.explaining.rewards import Estimate, event_estimates, transition_estimates
 from sonder_policies.explaining.samples import decisions_of, evidence_of, fresh_play
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
@@ -17,10 +19,14 @@ from sonder_policies.problem import Problem
 
 class Findings(NamedTuple):
     analogy: Analogy | None
-    """None for a model that imagines nothing."""
+    """None for a model that imagines nothing, or imagines vectors."""
+    fits: bool
+    """Whether the model predicts held-out moves clearly better than chance."""
     moves: int
     predictions: dict[str, prediction.Prediction]
     rewards: dict[str, Estimate]
+    correlation: float | None = None
+    """Without events: of inferred with true rewards, over held-out transitions."""
 
 
 def examine(
@@ -35,17 +41,21 @@ def examine(
     """`practice` holds the decisions on which the free classifier trains."""
     task = imagination.task
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
+    logits, rewards = imagination.logits(q, held_out), inference.estimate(imagination, q, evidence)
+    gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
+    drawn = imagination.imagines and isinstance(task.observation, Grid)
+    analogy = tested_analogy(imagination, q, held_out) if drawn else None
+    least = imagination.settings.change_cost
     return Findings(
-        analogy=tested_analogy(imagination, q, held_out) if imagination.imagines else None,
+        analogy=analogy,
+        fits=analogy.fits if analogy else prediction.clearly_above(gain, held_out, least),
         moves=held_out["action"].numel(),
         predictions={
-            "model": prediction.score(imagination.logits(q, held_out), held_out),
+            "model": prediction.score(logits, held_out),
             "chance": prediction.chance(held_out),
             "free classifier": prediction.score(free, held_out),
         },
-        rewards=event_estimates(
-            inference.estimate(imagination, q, evidence), evidence, task.events
-        ),
+        rewards=(event_estimates if task.has_events else transition_estimates)(rewards, evidence),
     )
 
 
@@ -55,14 +65,26 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
     emote, inference = model.emote, model.inference
     assert emote is not None and inference is not None
     practice, held_out = (fresh_play(model, problem, use) for use in ("practice", "held out"))
-    return {
-        name: examine(
+    findings = {}
+    for name, imagination in zip(emote.names, emote, strict=True):
+        seat, q = imagination.seat, emote.q_copy
+        evidence = evidence_of(held_out, seat, inference)
+        found = examine(
             imagination,
             inference,
-            emote.q_copy,
-            practice=decisions_of(practice, imagination.seat),
-            held_out=decisions_of(held_out, imagination.seat),
-            evidence=evidence_of(held_out, imagination.seat, inference),
+            q,
+            practice=decisions_of(practice, seat),
+            held_out=decisions_of(held_out, seat),
+            evidence=evidence,
         )
-        for name, imagination in zip(emote.names, emote, strict=True)
-    }
+        if not model.task.has_events:
+            inferred = inference.estimate(imagination, q, evidence)[0].numpy()
+            found = found._replace(correlation=_correlation(inferred, held_out, seat))
+        findings[name] = found
+    return findings
+
+
+def _correlation(inferred: Array, rollout: Rollout, seat: int) -> float | None:
+    assert isinstance(rollout.moves, Transitions)
+    true = rollout.moves.reward[..., seat][rollout.moves.action[..., seat] >= 0]
+    return float(np.corrcoef(inferred, true)[0, 1]) if inferred.std() and true.std() else None

@@ -7,6 +7,8 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
+from sonder_envs.games.symbols import EVENTS
+from sonder_envs.task import PER_TRANSITION
 from sonder_policies.dqn import Batch
 from sonder_policies.equations import fit_event_weights
 from sonder_policies.explaining.prediction import source_totals
@@ -14,7 +16,7 @@ from sonder_policies.inference.events import event_features
 
 
 class Estimate(NamedTuple):
-    """A 95% interval over the moves seen; None when they all come from one episode."""
+    """A 95% interval over the moves seen; None when they all have one source."""
 
     mean: float
     low: float | None
@@ -22,9 +24,18 @@ class Estimate(NamedTuple):
     moves: int
 
 
-def event_estimates(rewards: Tensor, evidence: Batch, names: Sequence[str]) -> dict[str, Estimate]:
-    """The regression of rewards [1, rows] on events, with errors clustered by source."""
-    events = event_features(evidence["events"])
+def event_estimates(rewards: Tensor, evidence: Batch) -> dict[str, Estimate]:
+    return _regress(rewards, event_features(evidence["events"]), evidence, EVENTS)
+
+
+def transition_estimates(rewards: Tensor, evidence: Batch) -> dict[str, Estimate]:
+    return _regress(rewards, torch.ones(*rewards.shape, 1), evidence, PER_TRANSITION[:1])
+
+
+def _regress(
+    rewards: Tensor, events: Tensor, evidence: Batch, names: Sequence[str]
+) -> dict[str, Estimate]:
+    """Rewards [1, rows] on events, with errors clustered by source."""
     weights = fit_event_weights(events, rewards, evidence["valid"])[0].double()
     design, source = events[0].double(), evidence["source"]
     residual = rewards[0] - design @ weights

@@ -1,4 +1,4 @@
-"""Fresh moves of the other agents, for one seed. Each row's `source` is its world or episode."""
+"""Fresh moves of the other agents, for one seed. Each row's `source` is its world."""
 
 import numpy as np
 
