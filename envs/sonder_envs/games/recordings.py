@@ -13,7 +13,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
-from sonder_envs.task import Array, Rollout, Task, blank_rollout
+from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps
 
 
 class SeatMoves(NamedTuple):
@@ -43,7 +43,7 @@ class Recording:
         if agent not in self.game.names:
             raise unknown("agent", agent, self.game.names)
         seat, moves = self.game.names.index(agent), self.rollout.moves
-        assert moves is not None
+        assert isinstance(moves, Moves)
         rows = np.flatnonzero(moves.action[:, 0, seat] >= 0)
         own = (rows, 0, seat)
         return SeatMoves(
@@ -81,11 +81,10 @@ def _play_again(table: Table, game: Game) -> Recording:
     engine, starts = Engine(game), np.zeros(len(table.actions), bool)
     starts[table.firsts] = True
     opens_row = starts | (table.seats == game.learner)
-    _check_memory(engine.task, int(opens_row.sum()))
+    rounds = int(opens_row.sum())
+    _check_memory(engine.task, rounds)
     episodes, rows = starts.cumsum() - 1, opens_row.cumsum() - 1
-    rollout = blank_rollout(engine.task, rows[-1] + 1, 1, moves=True, prospects=False)
-    steps, moves, _ = rollout
-    assert moves is not None
+    steps, moves = blank_steps(engine.task, rounds, 1), blank_moves(engine.task, rounds, 1)
     recorded = (table.seeds, episodes, rows, table.seats, table.actions)
     fault, move = replay.replay(engine.rules, engine.worlds, engine.cells, *recorded, steps, moves)
     if fault != replay.SOUND:
@@ -101,12 +100,12 @@ def _play_again(table: Table, game: Game) -> Recording:
         raise InputError(f"{table.place(move)}: {problem[fault]}")
     for field in ("observation", "legal", "action"):
         getattr(steps, field)[:] = getattr(moves, field)[:, :, game.learner]
-    return Recording(game, rollout, episodes[opens_row])
+    return Recording(game, Rollout(steps, moves, None), episodes[opens_row])
 
 
 def _check_memory(task: Task, rounds: int) -> None:
-    steps, moves, _ = blank_rollout(task, 1, 1, moves=True, prospects=False)
-    needed = rounds * sum(array.nbytes for array in (*steps, *(moves or ())))
+    row = (*blank_steps(task, 1, 1), *blank_moves(task, 1, 1))
+    needed = rounds * sum(array.nbytes for array in row)
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "
