@@ -120,8 +120,9 @@ def _draw_maze(axes: Axes, maze: Maze, blocked: np.ndarray, floor: np.ndarray) -
     image[~maze.walls] = np.where(blocked[:, None], to_rgb(BLOCKED), floor)
     axes.imshow((255 * image).astype(np.uint8), zorder=0)
     size = np.clip(230 / max(maze.walls.shape), 5, 14)
-    for cells, marker, scale in ((maze.starts, "o", 0.9), (maze.goals, "*", 1.3)):
+    ring = "white" if max(maze.walls.shape) > ARROWS_UP_TO else "none"
+    marks = ((maze.starts, "o", 0.9, ring), (maze.goals, "*", 1.4, "#ffd21f"))
+    for cells, marker, scale, fill in marks:
         rows, columns = np.array(cells).T
-        fill = "none" if marker == "o" else "#ffd21f"
         axes.plot(columns, rows, marker, ms=size * scale, mfc=fill, mec="black", mew=0.9)
     axes.set_axis_off()

@@ -47,7 +47,7 @@ def png_bytes(figure: Figure) -> bytes:
 
 
 def pdf_bytes(figure: Figure) -> bytes:
-    return _save(figure, format="pdf", metadata={"CreationDate": None})
+    return _save(figure, format="pdf", metadata={"CreationDate": None, "Creator": "Sonder"})
 
 
 def inline_image(content: Figure | bytes, media_type: str = "image/png") -> str:
