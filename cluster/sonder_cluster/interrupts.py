@@ -4,8 +4,21 @@ import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
+
+_outer_request: ContextVar[threading.Event | None] = ContextVar("stop request", default=None)
+
+
+@contextmanager
+def stopping_on(event: threading.Event) -> Iterator[None]:
+    """For work in a thread, which no signal reaches: setting `event` stands for Ctrl-C."""
+    token = _outer_request.set(event)
+    try:
+        yield
+    finally:
+        _outer_request.reset(token)
 
 
 @contextmanager
@@ -21,7 +34,7 @@ def deferred_interrupts() -> Iterator[threading.Event]:
 
     A second raises KeyboardInterrupt at once, and so does leaving the block with the event set.
     """
-    requested = threading.Event()
+    requested = _outer_request.get() or threading.Event()
 
     def request_stop(number: int, frame: FrameType | None) -> None:
         if requested.is_set():

@@ -12,7 +12,7 @@ import signal
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -25,6 +25,7 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader
 
 from sonder_cluster.addresses import chosen_address, require_cluster
+from sonder_envs.errors import InputError
 
 LOCAL_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -68,12 +69,32 @@ def start_ray(address: str | None = None, *, cores: int | None = None) -> None:
     atexit.register(session.close)
 
 
+@contextmanager
+def private_variables() -> Iterator[dict[str, str]]:
+    """The environment for the processes of a Ray that keeps to itself, with a token of its own."""
+    with tempfile.TemporaryDirectory(prefix="sonder-ray-") as home:
+        # Ray asks the cloud's metadata service who it is unless HOME holds a cluster file.
+        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
+        token = Path(home, "token")
+        token.write_text(secrets.token_hex(32))
+        yield {**LOCAL_VARIABLES, "HOME": home, "RAY_AUTH_TOKEN_PATH": str(token)}
+
+
+def kill_with_descendants(roots: Sequence[psutil.Process]) -> None:
+    """Returns once they have all ended."""
+    processes = list(roots)
+    for root in roots:
+        with suppress(psutil.Error):
+            processes += root.children(recursive=True)
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    while any(map(_is_alive, processes)):
+        time.sleep(0.005)
+
+
 def _start_locally(session: ExitStack, cores: int | None) -> None:
-    # Ray asks the cloud's metadata service who it is unless HOME holds a cluster file.
-    home = Path(session.enter_context(tempfile.TemporaryDirectory(prefix="sonder-ray-")))
-    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
-    (home / "token").write_text(secrets.token_hex(32))
-    variables = {**LOCAL_VARIABLES, "HOME": str(home), "RAY_AUTH_TOKEN_PATH": str(home / "token")}
+    variables = session.enter_context(private_variables())
     worker_variables = {"HOME": str(Path.home())}
     # Ray reads its variable for this on import, which may have happened already.
     session.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
@@ -94,16 +115,12 @@ def _start_locally(session: ExitStack, cores: int | None) -> None:
 
 def _end_locally(token_path: str) -> None:
     def kill_processes(*_: object, **__: object) -> None:
-        processes = []
+        ours = []
         for child in psutil.Process().children():
             with suppress(psutil.Error):
                 if child.environ().get("RAY_AUTH_TOKEN_PATH") == token_path:
-                    processes += [child, *child.children(recursive=True)]
-        for process in processes:
-            with suppress(psutil.Error):
-                process.kill()
-        while any(map(_is_alive, processes)):
-            time.sleep(0.005)
+                    ours.append(child)
+        kill_with_descendants(ours)
 
     # Ray would wait a second for a graceful end, and then leave its workers to notice in time.
     with patch.object(Node, "kill_all_processes", kill_processes):
@@ -124,7 +141,13 @@ def _is_alive(process: psutil.Process) -> bool:
 def _join(session: ExitStack, address: str) -> None:
     require_cluster(address)
     session.callback(ray.shutdown)
-    ray.init(address=address, log_to_driver=False)
+    try:
+        ray.init(address=address, log_to_driver=False)
+    except (ConnectionError, RuntimeError) as error:
+        raise InputError(
+            f"cannot join the Ray cluster at {address}: {error}. Run this on one of its nodes, "
+            "or through `ray job submit`"
+        ) from None
 
 
 @contextmanager

@@ -6,7 +6,10 @@ import typer
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
+from sonder.commands.report import report
 from sonder.commands.reproduce import reproduce
+from sonder.commands.resume import resume
+from sonder.commands.sweep import sweep
 from sonder_envs.errors import InputError, RunError
 
 app = typer.Typer(
@@ -20,8 +23,11 @@ app.command("list")(catalogue.list_command)
 app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(explain.explain)
+app.command()(report)
 app.command()(cooperate)
 app.command()(reproduce)
+app.command()(sweep)
+app.command()(resume)
 
 
 def main() -> None:

@@ -45,6 +45,17 @@ def test_the_algorithm_gives_the_bits_of_the_plain_loop(method, stock_updates):
     assert finish(config.build_algo()) == plain(config)
 
 
+def test_the_frozen_module_is_the_other_agent_and_training_leaves_it_alone():
+    algorithm = tiny().build_algo()
+    frozen, collector = algorithm.get_module("frozen_other"), algorithm.env_runner.collector
+    states = {"obs": {"state": collector.worlds.engine.snapshots()}}
+    before = frozen.forward_inference(states)["actions"]
+    assert before.tolist() == collector.worlds.engine.scripted_actions(1).tolist()
+    finish(algorithm)
+    assert torch.equal(frozen.forward_inference(states)["actions"], before)
+    assert not algorithm.learner.get_optimizers_for_module("frozen_other")
+
+
 class WithoutEmoteLoss(EmoteLearner):
     def compute_loss_for_module(self, *, module_id, **kwargs):
         loss = super().compute_loss_for_module(module_id=module_id, **kwargs)

@@ -11,7 +11,8 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from sonder_envs.task import Rollout
 from sonder_policies.collecting import Collector
-from sonder_policies.rllib.modules import LEARNER, spaces_of
+from sonder_policies.rllib.modules import LEARNER
+from sonder_policies.rllib.players import spaces_of
 
 COLLECTOR = "collector"
 

@@ -10,12 +10,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from sonder.runs.storage import copied_to, file_names, local_path, require_no_writer, storage_uri
 from sonder.terminal import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
@@ -33,10 +35,11 @@ PathLike = str | os.PathLike[str]
 @dataclass(frozen=True)
 class RunFolder:
     path: Path
+    uri: str | None = None
+    """The storage that the folder is copied to while it is written."""
 
     def write_config(self, command: str, config: Mapping[str, Any]) -> None:
-        versions = {name: _version(name) for name in RECORDED_VERSIONS}
-        self._write(CONFIG, {"command": command, "versions": versions, **config})
+        self._write(CONFIG, {"command": command, "versions": installed_versions(), **config})
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         """Marks the run as finished, so it comes after every other file."""
@@ -70,7 +73,7 @@ class RunFolder:
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
         try:
-            with self._explaining_stops():
+            with self._explaining_stops(), copied_to(self.uri, self.path):
                 yield self
         finally:
             lock.release()
@@ -78,7 +81,7 @@ class RunFolder:
     @contextmanager
     def _explaining_stops(self) -> Iterator[None]:
         """Tells how to go on after Ctrl-C, SIGTERM or a full disk."""
-        resume = command_line("sonder", "resume", self.path)
+        resume = command_line("sonder", "resume", self.uri or self.path)
         try:
             with sigterm_as_interrupt():
                 yield
@@ -112,22 +115,58 @@ class RunFolder:
 
 @contextmanager
 def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
-    """Claims `out`, which must be new or empty, or else a new folder under runs/."""
-    try:
-        path = _fresh_folder(label) if out is None else Path(out).expanduser()
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from None
+    """Claims `out`, which must be new or empty, or else a new folder under runs/.
+
+    For a storage URI, that new folder is copied there as it is written.
+    """
+    uri = storage_uri(out)
+    if uri and file_names(uri):
+        raise _not_empty(uri)
+    require_no_writer(uri)
+    path = _make_folder(None if uri else out, label)
     if not (path / LOCK).exists():
         _require_empty(path)
-    with RunFolder(path).writing() as folder:
+    with RunFolder(path, uri).writing() as folder:
         _require_empty(path)
         yield folder
 
 
+def holds_run(place: PathLike) -> bool:
+    uri = storage_uri(place)
+    return CONFIG in file_names(uri) if uri else (local_path(place) / CONFIG).is_file()
+
+
+@contextmanager
+def reopened_run(place: PathLike) -> Iterator[RunFolder]:
+    """Holds a run that exists. One in storage is fetched into a new folder under runs/."""
+    if uri := storage_uri(place):
+        if not holds_run(uri):
+            raise InputError(f"{uri} is not a run folder: it has no {CONFIG}")
+        require_no_writer(uri)
+        folder = RunFolder(_make_folder(None, Path(uri).name), uri)
+    else:
+        folder = RunFolder(local_path(place))
+        folder.config()
+    with folder.writing():
+        yield folder
+
+
+def _make_folder(out: PathLike | None, label: str) -> Path:
+    try:
+        path = _fresh_folder(label) if out is None else local_path(out)
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from None
+    return path
+
+
 def _require_empty(path: Path) -> None:
     if any(entry.name != LOCK for entry in path.iterdir()):
-        raise InputError(f"{path} is not empty, and no run overwrites another; choose a new --out")
+        raise _not_empty(path)
+
+
+def _not_empty(place: PathLike) -> InputError:
+    return InputError(f"{place} is not empty, and no run overwrites another; choose a new --out")
 
 
 def _fresh_folder(label: str) -> Path:
@@ -142,6 +181,11 @@ def _fresh_folder(label: str) -> Path:
             continue
         break
     return path
+
+
+@cache
+def installed_versions() -> dict[str, str | None]:
+    return {name: _version(name) for name in RECORDED_VERSIONS}
 
 
 def _version(distribution: str) -> str | None:

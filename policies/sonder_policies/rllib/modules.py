@@ -1,8 +1,8 @@
 """The model as RLModules. Every tensor in a batch has a leading axis of seeds."""
 
 from typing import Any, Self
+from urllib.parse import quote
 
-import gymnasium
 import torch
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule, MultiRLModuleSpec
@@ -10,13 +10,16 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from sonder_envs.task import Array, Task
+from sonder_envs.task import Array
 from sonder_policies.dqn import Batch, Losses
-from sonder_policies.model import build_model
+from sonder_policies.model import build_model, needs_foresight
 from sonder_policies.problem import Problem
+from sonder_policies.rllib.players import frozen_specs, spaces_of
 from sonder_policies.settings import TrainingSettings
 
 LEARNER, SELFISH, EMOTE, INFERENCE = "learner", "selfish", "emote", "inference"
+FORESIGHT = "foresight"
+FROZEN = "frozen_"
 Q_VALUES = "q_values"
 IMAGINED = "imagined"
 ACTION_MASK = "action_mask"
@@ -73,7 +76,7 @@ class EmoteModule(PartModule):
 
 
 class PopulationModule(MultiRLModule):
-    """Its modules are the children of one `Model`, which it keeps as `model`."""
+    """The children of one `Model`, which it keeps as `model`, and each frozen other agent."""
 
     def setup(self) -> None:
         self.framework = "torch"
@@ -93,11 +96,6 @@ class PopulationModule(MultiRLModule):
         )
 
 
-def spaces_of(task: Task) -> tuple[gymnasium.Space, gymnasium.Space]:
-    sizes = task.observation.sizes
-    return gymnasium.spaces.MultiDiscrete(sizes), gymnasium.spaces.Discrete(task.actions)
-
-
 def population_spec(
     problem: Problem, settings: TrainingSettings, inference_only: bool = False
 ) -> MultiRLModuleSpec:
@@ -107,6 +105,8 @@ def population_spec(
         classes |= {SELFISH: DQNModule, EMOTE: EmoteModule}
     if not inference_only and settings.inference != "none":
         classes |= {INFERENCE: PartModule}
+    if not inference_only and needs_foresight(problem.task, settings):
+        classes |= {FORESIGHT: PartModule}
     config = {"problem": problem, "settings": settings}
     observation_space, action_space = spaces_of(problem.task)
     specs = {
@@ -120,6 +120,8 @@ def population_spec(
         )
         for name, module_class in classes.items()
     }
+    for name, spec in frozen_specs(problem, settings.seeds * settings.worlds).items():
+        specs[FROZEN + quote(name, safe="")] = spec
     return MultiRLModuleSpec(
         multi_rl_module_class=PopulationModule, rl_module_specs=specs, model_config=config
     )

@@ -1,0 +1,103 @@
+"""A cluster of several nodes on this machine, for trying jobs and faults.
+
+It has token authentication on, and the guards of a private Ray. `python -m sonder_cluster.loopback`
+runs one until Ctrl-C, and prints what `ray job submit` needs.
+"""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import psutil
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+from sonder_cluster.interrupts import sigterm_as_interrupt
+from sonder_cluster.startup import kill_with_descendants, private_variables
+from sonder_envs.errors import RunError
+
+NODE_PROGRAM = "from sonder_cluster.loopback import serve_node; serve_node()"
+STORE_BYTES = 200 * 2**20
+
+
+class LoopbackCluster:
+    """`variables` is the environment with which a command can reach the cluster."""
+
+    def __init__(self, variables: dict[str, str], stack: ExitStack) -> None:
+        self.variables = os.environ | variables
+        self.variables.pop("RAY_ADDRESS", None)
+        self.nodes: list[psutil.Popen] = []
+        self.address = self.jobs_url = ""
+        self._stack = stack
+
+    def add_node(self, cpus: int, *, jobs: bool = False, prefix: Sequence[str] = ()) -> None:
+        """The first node is the head, and may take `jobs`. `prefix` wraps its command."""
+        options = {
+            "num_cpus": cpus,
+            "gcs_address": self.address or None,
+            "include_dashboard": jobs,
+            "runtime_env_dir_name": f"runtime_resources_{len(self.nodes)}",
+        }
+        command = [*prefix, sys.executable, "-c", NODE_PROGRAM, json.dumps(options)]
+        pipes: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        node = psutil.Popen(command, env=self.variables, start_new_session=True, **pipes)
+        self._stack.enter_context(node)
+        self._stack.callback(kill_with_descendants, [node])
+        self.nodes.append(node)
+        if not (answer := node.stdout.readline()):
+            raise RunError("a node of the loopback cluster failed to start")
+        if not self.address:
+            self.address, self.jobs_url = json.loads(answer)
+
+    def kill_node(self, index: int) -> None:
+        kill_with_descendants([self.nodes[index]])
+
+    def submission(self, *command: Any) -> list[str]:
+        """The `ray job submit` command that runs `command` as a job."""
+        ray = [sys.executable, "-m", "ray.scripts.scripts"]
+        return [*ray, "job", "submit", "--address", self.jobs_url, "--", *map(str, command)]
+
+
+@contextmanager
+def loopback_cluster() -> Iterator[LoopbackCluster]:
+    with ExitStack() as stack:
+        yield LoopbackCluster(stack.enter_context(private_variables()), stack)
+
+
+def serve_node() -> None:
+    """Runs one node until its standard input closes."""
+    options = json.loads(sys.argv[1])
+    head = options["gcs_address"] is None
+    parameters = RayParams(
+        **options,
+        object_store_memory=STORE_BYTES,
+        min_worker_port=0,
+        max_worker_port=0,
+        node_manager_port=0,
+        dashboard_agent_listen_port=0,
+        include_log_monitor=False,
+        no_monitor=True,
+    )
+    node = Node(parameters, head=head, spawn_reaper=True)
+    print(json.dumps([node.gcs_address, f"http://{node.webui_url}"]), flush=True)
+    sys.stdin.read()
+
+
+def main() -> None:
+    with suppress(KeyboardInterrupt), sigterm_as_interrupt(), loopback_cluster() as cluster:
+        cluster.add_node(1, jobs=True)
+        cluster.add_node(1)
+        for name in ("RAY_AUTH_TOKEN_PATH", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"):
+            print(f"export {name}={shlex.quote(cluster.variables[name])}")
+        print(f"export RAY_API_SERVER_ADDRESS={cluster.jobs_url}")
+        print(f"# Two nodes are up; --address {cluster.address}. Ctrl-C ends them.", flush=True)
+        cluster.nodes[0].wait()
+
+
+if __name__ == "__main__":
+    main()

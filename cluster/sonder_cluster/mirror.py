@@ -1,0 +1,92 @@
+"""Keeping a copy of a run folder in a store, such that a run can go on from the copy."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sonder_cluster.checkpoints import SUFFIX
+from sonder_cluster.stores import DiskStore, Store
+
+PAUSE_SECONDS = 1.5
+SUMMARY = "summary.json"
+
+logger = logging.getLogger(__name__)
+
+
+class Mirror:
+    def __init__(self, folder: Path, store: Store) -> None:
+        self._disk, self._store = DiskStore(folder), store
+        self._sent: dict[str, tuple[int, int]] = {}
+
+    def pull(self) -> None:
+        for name in self._store.names():
+            if not Path(name).name.startswith("."):
+                self._disk.write(name, self._store.read(name))
+                self._sent[name] = self._version(name)
+
+    def push(self) -> None:
+        """Sends what changed. A checkpoint or a summary follows all that was written before it."""
+        milestones = sorted(filter(_is_milestone, self._disk.names()), key=_order_of_milestones)
+        present = self._disk.names()
+        gone = self._sent.keys() - set(present)
+        self._delete([name for name in gone if name.endswith(SUMMARY)])
+        for name in [*(name for name in present if not _is_milestone(name)), *milestones]:
+            try:
+                if (version := self._version(name)) == self._sent.get(name):
+                    continue
+                content = self._disk.read(name)
+            except FileNotFoundError:
+                # The run has replaced it, so what it would have made obsolete must stay for now.
+                gone.clear()
+                continue
+            self._store.write(name, content)
+            self._sent[name] = version
+        self._delete([name for name in gone if name in self._sent])
+
+    @contextmanager
+    def following(self, on_push: Callable[[], None] = lambda: None) -> Iterator[None]:
+        """Pushes in the background. A last `push` after it is the caller's, who sees its errors."""
+        ended = threading.Event()
+
+        def follow() -> None:
+            pause, failing = PAUSE_SECONDS, False
+            while not ended.wait(pause):
+                began = time.thread_time()
+                try:
+                    on_push()
+                    self.push()
+                    failing = False
+                except Exception as error:
+                    if not failing:
+                        logger.warning("Copying the run failed, and will be retried: %s", error)
+                    failing = True
+                # Looking through a large sweep's folder must not take a core from its trials.
+                pause = max(PAUSE_SECONDS, 10 * (time.thread_time() - began))
+
+        thread = threading.Thread(target=follow, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            ended.set()
+            thread.join()
+
+    def _delete(self, names: list[str]) -> None:
+        for name in names:
+            self._store.delete(name)
+            del self._sent[name]
+
+    def _version(self, name: str) -> tuple[int, int]:
+        status = (self._disk.folder / name).stat()
+        return status.st_mtime_ns, status.st_size
+
+
+def _is_milestone(name: str) -> bool:
+    return name.endswith((SUFFIX, SUMMARY))
+
+
+def _order_of_milestones(name: str) -> tuple[bool, int, str]:
+    return name.endswith(SUMMARY), -name.count("/"), name

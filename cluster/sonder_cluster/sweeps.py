@@ -1,0 +1,189 @@
+"""Running many run folders as Ray Tune trials.
+
+A trial on the driver's node works in its folder. A trial elsewhere works in a copy that is
+mirrored back as it goes, so nodes need no shared disk, and a retry on any node finds the
+checkpoints.
+"""
+
+import logging
+import os
+import tempfile
+import threading
+import traceback
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray import tune
+from ray.tune.experiment import Trial
+
+from sonder_cluster.interrupts import deferred_interrupts, stopping_on
+from sonder_cluster.mirror import Mirror
+from sonder_cluster.stores import DiskStore, NodeStore, Store
+from sonder_envs.errors import InputError, RunError
+from sonder_envs.plugins import load_callable
+
+ERROR = "error.txt"
+CRASHES_ALLOWED = 3
+PROGRESS_SECONDS = 1.0
+MISSING_LOGS_WARNER = "ray.tune.analysis.experiment_analysis"
+TUNE_VARIABLES = {
+    # The folders hold all that is needed to go on, so Tune's own logs and snapshots are not.
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    # The newer output prints a table even when asked to be silent.
+    "RAY_AIR_NEW_OUTPUT": "0",
+}
+
+
+def run_folders(
+    work: str,
+    folders: Sequence[Path],
+    *,
+    threads: int = 1,
+    at_once: int | None = None,
+    on_progress: Callable[[float], None] = lambda done: None,
+) -> dict[Path, str]:
+    """Calls `work(folder, threads, on_progress)` for each folder, on the running Ray.
+
+    `work` is a function's `package.module:name`; it goes on from what its folder holds. Returns
+    the folders that failed, with the reasons. `on_progress` counts in folders.
+    """
+    space = {
+        "work": work,
+        "threads": threads,
+        "home": ray.get_runtime_context().get_node_id(),
+        "folder": tune.grid_search([str(folder.absolute()) for folder in folders]),
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="sonder-tune-") as scratch,
+        patch.dict(os.environ, TUNE_VARIABLES),
+        patch.object(logging.getLogger(MISSING_LOGS_WARNER), "disabled", True),
+        deferred_interrupts() as stop_requested,
+    ):
+        watcher = _Watcher(on_progress)
+        tune.Tuner(
+            tune.with_resources(FolderTrial, {"cpu": threads}),
+            param_space=space,
+            tune_config=tune.TuneConfig(
+                reuse_actors=True,
+                max_concurrent_trials=at_once,
+                trial_name_creator=lambda trial: Path(trial.config["folder"]).name,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch,
+                verbose=0,
+                callbacks=[watcher],
+                stop=_StopOn(stop_requested),
+                failure_config=tune.FailureConfig(max_failures=CRASHES_ALLOWED),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            ),
+        ).fit()
+    failures = {folder: watcher.failures.get(str(folder.absolute())) for folder in folders}
+    return {folder: reason for folder, reason in failures.items() if reason}
+
+
+class FolderTrial(tune.Trainable):
+    """The work runs in a thread, so that Tune can ask for its progress or stop it."""
+
+    def setup(self, config: dict[str, Any]) -> None:
+        self._outcome: dict[str, Any] = {"fraction": 0.0, "failure": ""}
+        self._stop_requested = threading.Event()
+        self._thread = threading.Thread(target=self._work, args=(config,), daemon=True)
+        self._thread.start()
+
+    def step(self) -> dict[str, Any]:
+        self._thread.join(PROGRESS_SECONDS)
+        return {"done": not self._thread.is_alive()} | self._outcome
+
+    def cleanup(self) -> None:
+        self._stop_requested.set()
+        self._thread.join()
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """An actor that is used again saves the seconds that its imports took."""
+        self.cleanup()
+        self.setup(new_config)
+        return True
+
+    def _setup_logdir(self) -> None:
+        """Tune would change directory, and users' code may open files by relative paths."""
+        with patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0"):
+            super()._setup_logdir()
+
+    def _work(self, config: dict[str, Any]) -> None:
+        def on_progress(done: int, total: int) -> None:
+            self._outcome["fraction"] = done / total
+
+        folder = Path(config["folder"])
+        away = ray.get_runtime_context().get_node_id() != config["home"]
+        store: Store = NodeStore(folder, config["home"]) if away else DiskStore(folder)
+        try:
+            with ExitStack() as stack:
+                stack.enter_context(stopping_on(self._stop_requested))
+                store.delete(ERROR)
+                if away:
+                    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+                    mirror = Mirror(folder, store)
+                    mirror.pull()
+                    stack.callback(mirror.push)
+                    stack.enter_context(mirror.following())
+                load_callable(config["work"])(folder, config["threads"], on_progress)
+        except BaseException as error:
+            if self._stop_requested.is_set():
+                return
+            # The same error would come again, so Tune is left to retry only trials that crash.
+            explained = isinstance(error, InputError | RunError)
+            self._outcome["failure"] = str(error) if explained else repr(error)
+            with suppress(Exception):
+                store.write(ERROR, traceback.format_exc().encode())
+
+
+class _Watcher(tune.Callback):
+    def __init__(self, on_progress: Callable[[float], None]) -> None:
+        self.failures: dict[str, str] = {}
+        self._fractions: dict[str, float] = {}
+        self._ended, self._on_progress = 0, on_progress
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Tune pickles its callbacks, and a progress bar cannot be."""
+        return tune.Callback, ()
+
+    def on_trial_result(self, trial: Trial, result: dict[str, Any], **info: Any) -> None:
+        self._fractions[trial.trial_id] = result["fraction"]
+        self._on_progress(self._ended + sum(self._fractions.values()))
+
+    def on_trial_complete(self, trial: Trial, **info: Any) -> None:
+        self._end(trial, trial.last_result.get("failure", ""))
+
+    def on_trial_error(self, trial: Trial, **info: Any) -> None:
+        cause = str(trial.get_error()).strip()
+        self._end(trial, f"its process died {CRASHES_ALLOWED + 1} times; see {ERROR}")
+        with suppress(OSError):
+            DiskStore(Path(trial.config["folder"])).write(ERROR, cause.encode())
+
+    def _end(self, trial: Trial, failure: str) -> None:
+        self.failures[trial.config["folder"]] = failure
+        self._fractions.pop(trial.trial_id, None)
+        self._ended += 1
+        self._on_progress(self._ended + sum(self._fractions.values()))
+
+
+class _StopOn(tune.Stopper):
+    def __init__(self, event: threading.Event) -> None:
+        self._event = event
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """Tune pickles its stopper, and an event cannot be."""
+        return tune.stopper.NoopStopper, ()
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._event.is_set()

@@ -1,0 +1,46 @@
+"""`sonder sweep`."""
+
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import sonder
+from sonder.commands.options import Address, Cores
+from sonder_envs.errors import RunError
+
+if TYPE_CHECKING:
+    from sonder.sweeping.running import SweepResult
+
+
+def sweep(
+    file: Annotated[str, Argument(metavar="FILE", help="A sweep file; see docs/sweeps.md.")],
+    out: Annotated[
+        str | None,
+        Option(
+            metavar="DIR",
+            help="A new folder or storage URI; or an earlier sweep's, to run only what it lacks.",
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="List the trials that would run, and run none.")
+    ] = False,
+    address: Address = None,
+    cores: Cores = None,
+) -> None:
+    """Run every combination in a sweep file, and compare the results."""
+    from sonder.sweeping.running import SweepResult
+
+    result = sonder.sweep(file, out=out, dry_run=dry_run, address=address, cores=cores)
+    if isinstance(result, SweepResult):
+        show_sweep(result)
+    else:
+        result.show()
+
+
+def show_sweep(result: "SweepResult") -> None:
+    from sonder.terminal import command_line
+
+    result.show()
+    if count := len(result.failed):
+        again = command_line("sonder", "resume", result.path)
+        raise RunError(f"{count} of the trials failed; to run them again: {again}")

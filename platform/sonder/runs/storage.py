@@ -1,0 +1,82 @@
+"""Run folders behind a storage URI. The run works in a local folder, which is mirrored there."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.parse import unquote
+
+from sonder_cluster.mirror import Mirror
+from sonder_cluster.stores import DiskStore, UriStore, is_uri
+from sonder_envs.errors import InputError, RunError
+
+# Object stores have no locks, so a writer leaves the time here whenever it copies.
+HEARTBEAT = ".writer"
+SILENCE_SECONDS = 30
+
+
+def storage_uri(place: str | os.PathLike[str] | None) -> str | None:
+    """None for a path, and for a file:// URI, which is used as one."""
+    return str(place) if is_uri(place) and not str(place).startswith("file://") else None
+
+
+def local_path(place: str | os.PathLike[str]) -> Path:
+    if is_uri(place):
+        return Path(unquote(str(place).removeprefix("file://")))
+    return Path(place).expanduser()
+
+
+def file_names(place: str | os.PathLike[str]) -> list[str]:
+    """The relative names of all the files in a folder or behind a URI."""
+    if not (uri := storage_uri(place)):
+        return DiskStore(local_path(place)).names()
+    with _reaching(uri):
+        return [name for name in UriStore(uri).names() if name != HEARTBEAT]
+
+
+def require_no_writer(uri: str | None) -> None:
+    if uri is None:
+        return
+    with _reaching(uri):
+        store = UriStore(uri)
+        beaten = float(store.read(HEARTBEAT) or 0) if HEARTBEAT in store.names() else 0.0
+        if time.time() - beaten < SILENCE_SECONDS:
+            raise InputError(
+                f"{uri} is in use by another run; if that was killed, try again in "
+                f"{SILENCE_SECONDS} seconds"
+            )
+
+
+@contextmanager
+def copied_to(uri: str | None, path: Path) -> Iterator[None]:
+    """Fills `path` with what `uri` holds, then keeps `uri` up to date as its only writer."""
+    if uri is None:
+        yield
+        return
+    store = UriStore(uri)
+    mirror = Mirror(path, store)
+
+    def beat() -> None:
+        store.write(HEARTBEAT, str(time.time()).encode())
+
+    with _reaching(uri):
+        beat()
+        mirror.pull()
+    try:
+        with mirror.following(beat):
+            yield
+    finally:
+        try:
+            mirror.push()
+            store.delete(HEARTBEAT)
+        except OSError as error:
+            raise RunError(f"cannot copy the run to {uri}: {error}. It is kept in {path}") from None
+
+
+@contextmanager
+def _reaching(uri: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot use {uri}: {error}") from None

@@ -1,0 +1,126 @@
+"""`sonder.sweep`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sonder.runs.folder import (
+    CONFIG,
+    SUMMARY,
+    PathLike,
+    RunFolder,
+    holds_run,
+    new_run,
+    reopened_run,
+)
+from sonder.runs.storage import file_names
+from sonder.sweeping.config import SweepConfig, read_sweep
+from sonder.sweeping.planning import plan
+from sonder.sweeping.results import CellResult, as_csv, gather, headline_names, table, write_hparams
+from sonder.sweeping.trials import State, describe, run_trials
+from sonder.terminal import command_line, say, show_table
+from sonder_cluster.addresses import check_place
+from sonder_cluster.files import write_atomically
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
+
+REPORT = "report.html"
+CSV = "results.csv"
+MOST_ROWS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """The state of each trial, by its name and seeds. All but those that are `done` would run."""
+
+    trials: dict[str, State]
+
+    def show(self) -> None:
+        for name, state in self.trials.items():
+            if state != "done":
+                say(f"{state:<10}  {name}")
+        done = Counter(self.trials.values())["done"]
+        say(f"Trials to run: {len(self.trials) - done}. Done already: {done}.")
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """`cells` has the figures of each combination, and `failed` the reason for each failure."""
+
+    path: Path
+    cells: list[CellResult] = field(repr=False)
+    failed: dict[str, str]
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    @property
+    def csv(self) -> Path:
+        return self.path / CSV
+
+    def show(self) -> None:
+        """Prints the main figures, the failures, and the paths to open."""
+        show_table(*table(self.cells[:MOST_ROWS_SHOWN], headline_names(self.cells)))
+        if (more := len(self.cells) - MOST_ROWS_SHOWN) > 0:
+            say(f"The report has {more:,} more rows.")
+        for name, reason in self.failed.items():
+            say(f"Failed: {name}: {reason}")
+        say(f"Report:      {self.report}")
+        say(f"CSV:         {self.csv}")
+        say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+
+
+def sweep(
+    file: PathLike,
+    *,
+    out: PathLike | None = None,
+    dry_run: bool = False,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = True,
+) -> SweepResult | SweepPlan:
+    """Runs every combination in a sweep file on Ray Tune, and compares the results.
+
+    If `out` holds an earlier sweep, only trials that are new, unfinished or failed run. With
+    `dry_run`, nothing runs or is written, and the plan is returned.
+    """
+    config = read_sweep(Path(file).expanduser())
+    if dry_run:
+        planned = plan(config, [] if out is None else file_names(out))
+        return SweepPlan({describe(each.trial): each.state for each in planned})
+    check_place(address, cores)
+    again = out is not None and holds_run(out)
+    with reopened_run(out) if out and again else new_run(out, f"sweep-{config.name}") as folder:
+        if again and (command := folder.config().get("command")) != "sweep":
+            raise InputError(f"{out} holds a `{command}` run, and no run overwrites another")
+        (folder.path / SUMMARY).unlink(missing_ok=True)
+        folder.write_config("sweep", config.model_dump(mode="json"))
+        return run(folder, address=address, cores=cores, progress=progress)
+
+
+def run(
+    folder: RunFolder,
+    *,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = True,
+) -> SweepResult:
+    """Runs what the folder's sweep still lacks. The caller holds the folder as its writer."""
+    stored = {k: v for k, v in folder.config().items() if k in SweepConfig.model_fields}
+    config = validate(SweepConfig, stored, f"{folder.path / CONFIG} is damaged")
+    planned = plan(config, file_names(folder.path))
+    if any(each.state != "done" for each in planned):
+        (folder.path / SUMMARY).unlink(missing_ok=True)
+    trials = [each.trial for each in planned]
+    failed = run_trials(
+        folder, trials, address=address, cores=cores, threads=config.threads, progress=progress
+    )
+    from sonder.sweeping.page import render_report
+
+    cells = gather(folder, config, planned)
+    write_atomically(folder.path / CSV, as_csv(cells))
+    write_atomically(folder.path / REPORT, render_report(config.name, cells, failed))
+    write_hparams(folder.path / "hparams", cells)
+    folder.write_summary({"cells": cells, "failed": failed})
+    return SweepResult(folder.path, cells, failed)

@@ -1,0 +1,86 @@
+import uuid
+from pathlib import Path
+
+import pytest
+
+from sonder.runs.folder import new_run, reopened_run
+from sonder_cluster.mirror import Mirror
+from sonder_cluster.stores import DiskStore, UriStore
+from sonder_envs.errors import InputError, RunError
+
+
+@pytest.fixture
+def uri(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return f"fsspec+memory:///{uuid.uuid4().hex}/run"
+
+
+class Recording(DiskStore):
+    def write(self, name, content):
+        self.log.append(name)
+        super().write(name, content)
+
+    def delete(self, name):
+        self.log.append(f"-{name}")
+        super().delete(name)
+
+
+def test_a_copy_gets_what_changed_in_an_order_that_is_safe_to_cut_short(tmp_path):
+    disk, copy = DiskStore(tmp_path / "run"), Recording(tmp_path / "copy")
+    Recording.log = []
+    mirror = Mirror(disk.folder, copy)
+    for name in ("summary.json", "a/summary.json", "a/1.checkpoint", "z/events", ".lock"):
+        disk.write(name, b"1")
+    mirror.push()
+    assert copy.log == ["z/events", "a/1.checkpoint", "a/summary.json", "summary.json"]
+
+    copy.log.clear()
+    disk.delete("summary.json")
+    disk.delete("a/1.checkpoint")
+    disk.write("a/2.checkpoint", b"2")
+    disk.write("z/events", b"12")
+    mirror.push()
+    assert copy.log == ["-summary.json", "z/events", "a/2.checkpoint", "-a/1.checkpoint"]
+
+
+def test_a_run_reaches_its_uri_and_is_fetched_from_it(uri, capsys):
+    with pytest.raises(KeyboardInterrupt), new_run(uri, "first") as first:
+        first.write_config("train", {"seed": 7})
+        DiskStore(first.path).write("deep/frames.gz", b"not really gzip")
+        raise KeyboardInterrupt
+    assert f"sonder resume {uri}" in capsys.readouterr().err
+    with reopened_run(uri) as second:
+        assert second.path != first.path and second.config()["seed"] == 7
+        assert (second.path / "deep/frames.gz").read_bytes() == b"not really gzip"
+        second.write_summary({})
+    assert sorted(UriStore(uri).names()) == ["config.json", "deep/frames.gz", "summary.json"]
+    with pytest.raises(InputError, match="not empty"), new_run(uri, "third"):
+        pass
+
+
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_second_writer_is_refused(uri, remote):
+    place = uri if remote else "run"
+    with new_run(place, "first") as first:
+        first.write_config("train", {})
+    with reopened_run(place), pytest.raises(InputError, match="in use"), reopened_run(place):
+        pass
+    assert len(list(Path("runs").glob("*/config.json"))) == len(list(Path("runs").glob("*")))
+
+
+def test_storage_that_fails_at_the_end_loses_nothing(uri, monkeypatch):
+    def refuse(*_):
+        raise OSError("access denied")
+
+    with pytest.raises(RunError, match="It is kept in runs/"), new_run(uri, "x") as run:
+        run.write_summary({})
+        monkeypatch.setattr(UriStore, "write", refuse)
+    assert run.finished
+
+
+def test_a_file_uri_is_a_path_and_an_unknown_scheme_is_refused(uri, tmp_path):
+    with new_run((tmp_path / "my run").as_uri(), "x") as run:
+        assert run.path == tmp_path / "my run"
+    with pytest.raises(InputError, match="cannot open s4://bucket"), new_run("s4://bucket", "x"):
+        pass
+    assert not Path("runs").exists()
