@@ -6,6 +6,7 @@ from sonder.emote.config import TrainingConfig, read_config
 from sonder.emote.result import BASELINE, TrainingResult
 from sonder.emote.stored import write_curves, write_weights
 from sonder.emote.summary import inferred_figures, outcome_figures
+from sonder.reporting.api import write_run_report
 from sonder.runs.folder import RunFolder
 from sonder.terminal import progress_bar
 
@@ -17,8 +18,9 @@ def run(
     address: str | None = None,
     progress: bool = True,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    report: bool = True,
 ) -> TrainingResult:
-    """The caller holds the folder as its writer."""
+    """The caller holds the folder as its writer. With `report`, it gains report.html."""
     config = read_config(folder)
     with progress_bar(config.label, config.all_rounds, progress) as show:
 
@@ -36,7 +38,7 @@ def run(
                 config.selfish().write(beside)
                 if not beside.finished or beside.summary()["rounds"] != before:
                     _train(beside, config.selfish(), cores, address, advance)
-            _train(folder, config, cores, address, lambda rounds: advance(before + rounds))
+            _train(folder, config, cores, address, lambda done: advance(before + done), report)
     return TrainingResult.read(folder.path)
 
 
@@ -46,6 +48,7 @@ def _train(
     cores: int | None,
     address: str | None,
     on_progress: Callable[[int], None],
+    report: bool = False,
 ) -> None:
     from sonder_cluster.training import run_training
     from sonder_policies.collecting import evaluate
@@ -73,4 +76,6 @@ def _train(
         "inferred_rewards": inferred_figures(model),
         "weights_sha256": checksums,
     }
+    if report:
+        write_run_report(folder, summary)
     folder.write_summary(summary)

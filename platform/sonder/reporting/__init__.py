@@ -1,0 +1,1 @@
+"""`sonder report`: one page for one training run or many."""
