@@ -1,0 +1,1 @@
+"""`sonder reproduce emote`: the EMOTE paper's study, with `analogy` and `oracle` added."""

@@ -1,0 +1,49 @@
+"""The study's summary.json, from its finished runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from sonder.emote.stored import StoredRun
+from sonder.emote.summary import outcome_figures
+from sonder.emote_study.plan import METHODS_WITHOUT_MEMORY, Case, StudyConfig
+from sonder.emote_study.published import TABLE_1, TABLE_2
+from sonder.runs.figures import Figure, figure
+from sonder_policies.collecting import evaluate
+from sonder_policies.imagination.cell_maps import HardCellMap, LearnedCellMap
+from sonder_policies.threads import use_threads
+
+
+def summarize(config: StudyConfig, runs: Mapping[Case, StoredRun]) -> dict[str, Any]:
+    use_threads(1)
+    measured = {}
+    for case, run in runs.items():
+        entry = case._asdict() | {key: run.summary[key] for key in ("metrics", "inferred_rewards")}
+        if case.game in TABLE_2 and (status := imagined_status(run)):
+            entry["imagined_status"] = status
+        if config.ablations and case.method in METHODS_WITHOUT_MEMORY and not case.variant:
+            entry["metrics_without_memory"] = metrics_without_memory(run)
+        measured[case.name] = entry
+    return config.model_dump() | {
+        "episodes": next(iter(runs.values())).settings.episodes,
+        "runs": measured,
+        "published": {"table_1": TABLE_1, "table_2": TABLE_2},
+    }
+
+
+def imagined_status(run: StoredRun) -> list[Figure]:
+    """What the other's status 0 and 1 become, before any rounding; empty if nothing is imagined."""
+    emote = run.model(run.settings).emote
+    imagination = emote[0] if emote else None
+    if isinstance(imagination, LearnedCellMap):
+        flip = imagination.flip.sigmoid()
+        return [figure(flip.tolist()), figure((1 - flip).tolist())]
+    if isinstance(imagination, HardCellMap):
+        return [figure(images) for images in imagination.status.T.tolist()]
+    return []
+
+
+def metrics_without_memory(run: StoredRun) -> dict[str, Figure]:
+    """The same weights on the same episodes, with no cost for returning to a cell."""
+    settings = run.settings.model_copy(update={"memory": 0.0})
+    outcomes = evaluate(run.network(settings), run.problem, settings, settings.episodes)
+    return outcome_figures(run.problem.task, outcomes)

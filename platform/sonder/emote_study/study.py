@@ -1,0 +1,86 @@
+"""Running, or going on with, the study."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from sonder.cooperation.config import settings_in
+from sonder.emote.stored import StoredRun
+from sonder.emote_study.plan import StudyConfig, all_cases, run_configs
+from sonder.reporting.saving import REPORT
+from sonder.runs.folder import PathLike, RunFolder, new_run
+from sonder.terminal import command_line, say, show_table
+from sonder_cluster.addresses import check_place
+from sonder_envs.errors import RunError
+from sonder_envs.inputs import validate
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    def show(self) -> None:
+        """Prints the study's tables, and the paths to open."""
+        from sonder.emote_study.tables import titled_tables
+
+        say("Our ± is a 95% interval over seeds; the paper's is as printed.\n")
+        for title, table in titled_tables(self.summary):
+            show_table(table.headers, table.rows, title)
+        say(f"Report:  {self.report}")
+        say(f"Figures: {self.path / 'figures'}")
+        say(f"Numbers: {self.path / 'results.csv'}")
+
+
+def reproduce_emote(
+    *,
+    out: PathLike | None = None,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> StudyResult:
+    """`settings` are `seed`, `seeds`, `rounds` and `ablations`."""
+    config = validate(StudyConfig, {"study": "emote", **settings}, "")
+    run_configs(config)
+    check_place(address, cores)
+    with new_run(out, "reproduce-emote") as folder:
+        folder.write_config("reproduce", config.model_dump())
+        return run(folder, address=address, cores=cores, progress=progress)
+
+
+def run(
+    folder: RunFolder,
+    *,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = False,
+) -> StudyResult:
+    """Trains the runs that the folder lacks. The caller holds the folder as its writer."""
+    config = settings_in(folder, "reproduce", StudyConfig)
+    if folder.finished:
+        return StudyResult(folder.path, folder.summary())
+    from sonder.sweeping.trials import Trial, run_trials
+
+    trials = {name: Trial(name, "train", values) for name, values in run_configs(config).items()}
+    failures = run_trials(
+        folder, list(trials.values()), address=address, cores=cores, progress=progress
+    )
+    if failures:
+        causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
+        raise RunError(
+            f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
+            f"To try those again: {command_line('sonder', 'resume', folder.path)}"
+        )
+    from sonder.emote_study.measuring import summarize
+    from sonder.emote_study.page import write_study_files
+
+    runs = {case: StoredRun(trials[case.name].path(folder)) for case in all_cases(config)}
+    summary = summarize(config, runs)
+    write_study_files(folder.path, summary, runs)
+    folder.write_summary(summary)
+    return StudyResult(folder.path, folder.summary())
