@@ -42,22 +42,22 @@ class MultiAgentGame(MultiAgentEnv):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[ByAgent, ByAgent]:
         self.match.reset(seed)
-        self._events: list[tuple[str, ...]] = [() for _ in self.game.names]
+        self._events: dict[str, tuple[str, ...]] = dict.fromkeys(self.game.names, ())
         return self._show([0])
 
     def step(self, action_dict: Mapping[Any, Any]) -> tuple[ByAgent, ...]:  # type: ignore[override]
         match, names = self.match, self.game.names
         match.require_running()
-        match.move(match.action_in(action_dict, names[match.turn]))
-        self._events = [old + new for old, new in zip(self._events, match.events, strict=True)]
+        report = match.move(match.action_in(action_dict, names[match.turn]))
+        self._events = {name: self._events[name] + report.events[name] for name in names}
         seats = [match.turn] if match.is_running else list(range(len(names)))
         observations, infos = self._show(seats)
         ended = [*observations, "__all__"]
         return (
             observations,
-            dict(zip(names, match.rewards, strict=True)),
-            dict.fromkeys(ended, match.terminated),
-            dict.fromkeys(ended, match.truncated),
+            report.rewards.copy(),
+            dict.fromkeys(ended, report.terminated),
+            dict.fromkeys(ended, report.truncated),
             infos,
         )
 
@@ -74,8 +74,8 @@ class MultiAgentGame(MultiAgentEnv):
         observations, infos = {}, {}
         for seat in seats:
             name = self.game.names[seat]
-            observations[name], infos[name] = self._observe(seat), {"events": self._events[seat]}
-            self._events[seat] = ()
+            observations[name], infos[name] = self._observe(seat), {"events": self._events[name]}
+            self._events[name] = ()
         return observations, infos
 
     def _observe(self, seat: int) -> Any:

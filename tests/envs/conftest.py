@@ -33,7 +33,9 @@ class Position:
     def play(self, moves):
         for letter in moves.replace(" ", ""):
             self.match.require_running()
-            self.match.move(LETTERS.index(letter))
+            report = self.match.move(LETTERS.index(letter))
+            self.events, self.rewards = [*report.events.values()], [*report.rewards.values()]
+            self.terminated, self.truncated = report.terminated, report.truncated
         return self
 
     def at(self, seat):

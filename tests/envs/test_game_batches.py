@@ -63,7 +63,7 @@ def check_move(engine, seat, actions):
     assert (worlds[~live] == before[~live]).all()
     before, after, events = before[live], worlds[live], worlds["events"][live, :seats]
 
-    expected = before["cell"][:, :seats].copy()
+    expected = before["cell"][:, :seats].astype(int)
     offsets = np.array([dy * game.layout.width + dx for dx, dy in STEPS])
     expected[:, seat] += np.where(legal[live, actions[live]], offsets[actions[live]], 0)
     sent_home = (events & HARMED != 0) & (np.arange(seats) != game.learner)
@@ -73,7 +73,7 @@ def check_move(engine, seat, actions):
 
     for owner in range(seats):
         assert ((engine.cells == PELLET + owner).sum(1) == worlds["pellets_left"][:, owner]).all()
-    eaten = (cells != engine.cells)[live].sum(1)
+    eaten = ((cells != engine.cells) & (cells != DOOR))[live].sum(1)
     assert (eaten == count(events, OWN_PELLET | PELLET_TAKEN)).all()
     assert (eaten == (after["pellets_eaten"] - before["pellets_eaten"])[:, seat]).all()
     assert (count(events, PELLET_TAKEN) == count(events, PELLET_LOST)).all()
@@ -81,6 +81,8 @@ def check_move(engine, seat, actions):
     assert ((count(events, HARMS) > 0) == (count(events, HARMED) > 0)).all()
     pressed = after["button_used"] & ~before["button_used"]
     assert (count(events, PRESSED) == seats * pressed).all()
+    doors = game.layout.terrain.count(DOOR) * ~worlds["button_used"]
+    assert ((engine.cells == DOOR).sum(1) == doors).all()
     assert (after["terminated"] == (events[:, game.learner] & (WIN | HARMED) != 0)).all()
     assert (engine.observe(seat)[0] < engine.task.observation.sizes).all()
 
@@ -110,6 +112,20 @@ def test_a_worlds_episodes_depend_on_its_key_alone(learner_second):
     assert together.ended[:, 1].sum() > 2
     for ours, theirs in zip(together, alone, strict=True):
         assert np.array_equal(ours[:, 1], theirs[:, 0])
+
+
+def test_searches_that_replace_each_other_on_a_large_map_leave_no_trace(small_game):
+    letters = np.where(np.random.default_rng(0).random((64, 64)) < 0.15, "#", ".")
+    letters[30, 30:34], letters[2, 2], letters[60, 60] = list("LB.."), "O", "T"
+    others = [f'policy = "{script}"\npellets = 4\nnoise = 0.2' for script in ("hunter", "forager")]
+    game = small_game("/".join(map("".join, letters)), POWER, "pellets = 1", *others)
+    worlds = GameWorlds(game, range(64))
+    play(worlds, np.full((40, 64), STAY))
+    for index, snapshot in enumerate(worlds.engine.snapshots()[:12]):
+        fresh = Engine(game)
+        fresh.load_snapshots(snapshot[None])
+        for seat in (1, 2):
+            assert fresh.scripted_actions(seat)[0] == worlds.engine.scripted_actions(seat)[index]
 
 
 def test_saved_state_goes_on_exactly():
@@ -158,6 +174,8 @@ def test_looking_ahead_foresees_the_move_that_is_then_taken(name, learner_second
     actions = np.random.default_rng(1).integers(5, size=(80, 32))
     _, moves, prospects = play(GameWorlds(game, range(32)), actions, moves=True, prospects=True)
     taken, seat = (*np.indices(actions.shape), actions), game.learner
+    plain = play(GameWorlds(game, range(32)), actions, moves=True).moves
+    assert np.array_equal(moves.after, plain.after)
     assert np.array_equal(prospects.observation[taken], moves.after[:, :, seat])
     events = moves.events[:, :, seat]
     ended = events[..., [seat]] & (WIN | HARMED) != 0

@@ -46,46 +46,46 @@ def test_pellets_are_scattered_evenly_on_free_floor_that_the_learner_reaches(sma
 
 def test_eating_ones_own_pellet_is_an_event_for_everyone(position):
     game = position("Lll/Oo.").play("E")
-    assert game.match.events == [("own_pellet",), ("others_pellet",)]
+    assert game.events == [("own_pellet",), ("others_pellet",)]
     assert "l" not in game.play(".W").view(1).split("/")[1][:4]
 
 
 def test_others_pellets_are_left_alone_unless_an_agent_eats_them(position):
-    assert position("Lol/O..").play("E").match.events == [(), ()]
+    assert position("Lol/O..").play("E").events == [(), ()]
     game = position("Lol/O.T", learner='eats = "other"', third='policy = "random"').play("E")
-    assert game.match.events == [("pellet_taken",), ("pellet_lost",), ()]
+    assert game.events == [("pellet_taken",), ("pellet_lost",), ()]
     assert game.play(".. E").world["pellets_left"][:2].tolist() == [1, 0]
 
 
 def test_the_learner_wins_when_its_pellets_are_gone_whoever_ate_them(position):
     game = position("Ll/Oo").play("E")
-    assert game.match.terminated
-    assert game.match.events[0] == ("own_pellet", "win", "step")
+    assert game.terminated
+    assert game.events[0] == ("own_pellet", "win", "step")
     game = position("L./Ol", other='policy = "forager"\neats = "learner"').play(".E")
-    assert game.match.terminated
-    assert "win" in game.match.events[0]
+    assert game.terminated
+    assert "win" in game.events[0]
 
 
 def test_all_pellets_ends_only_when_everyones_are_gone(position):
     game = position("Ll/Oo", 'ends = "all-pellets"')
-    assert not game.play("E").match.terminated
-    assert game.play("E").match.terminated
+    assert not game.play("E").terminated
+    assert game.play("E").terminated
 
 
 def test_truncation_comes_after_max_rounds_and_never_with_termination(position):
     game = position("L.l/O..", "max_rounds = 2")
-    assert not game.play("...").match.truncated
-    assert (game.play(".").match.truncated, game.match.terminated) == (True, False)
+    assert not game.play("...").truncated
+    assert (game.play(".").truncated, game.terminated) == (True, False)
     game = position("L.l/O..", "max_rounds = 2").play("E.E")
-    assert (game.match.truncated, game.match.terminated) == (False, True)
+    assert (game.truncated, game.terminated) == (False, True)
 
 
 def test_only_the_learner_presses_the_button_and_only_once(position):
     game = position("LBO/lD.", DOOR).play(".W")
     assert not game.world["button_used"]
     assert game.legal(1) == "EW."
-    assert game.play("E").match.events == [("button",), ("button",)]
-    assert game.play(". W. E").match.events == [(), ()]
+    assert game.play("E").events == [("button",), ("button",)]
+    assert game.play(". W. E").events == [(), ()]
 
 
 def test_the_door_stays_open_and_looks_like_floor(position):
@@ -111,20 +111,20 @@ def test_power_lasts_its_rounds_and_does_not_come_twice(position):
 )
 def test_meeting_without_power_harms_the_learner_and_ends_the_episode(position, rows, moves):
     game = position(rows, POWER, other=HUNTER).play(moves)
-    assert game.match.terminated
-    assert (game.match.events[0][0], game.match.events[1][0]) == ("harmed", "harms")
+    assert game.terminated
+    assert (game.events[0][0], game.events[1][0]) == ("harmed", "harms")
 
 
 def test_meeting_with_power_sends_the_hunter_home_and_ends_the_power(position):
     game = position("LB...O/l.....", POWER, other=HUNTER).play("EW EW")
-    assert (game.match.events[0][0], game.match.events[1][0]) == ("harms", "harmed")
-    assert (game.at(1), game.world["status"], game.match.terminated) == ((5, 0), 0, False)
+    assert (game.events[0][0], game.events[1][0]) == ("harms", "harmed")
+    assert (game.at(1), game.world["status"], game.terminated) == ((5, 0), 0, False)
 
 
 def test_a_winning_move_wins_whoever_is_near(position):
     game = position("LlO/B..", POWER, other=HUNTER).play("E")
-    assert "win" in game.match.events[0]
-    assert "harmed" not in game.match.events[0]
+    assert "win" in game.events[0]
+    assert "harmed" not in game.events[0]
 
 
 def test_only_hunters_meet_and_only_in_power_games(position):
@@ -138,7 +138,7 @@ def test_step_is_paid_once_in_a_round_with_no_event_of_the_agents_own_table(posi
         learner="rewards = { own_pellet = 10, win = 5, step = -1 }",
         other='policy = "forager"\nrewards = { others_pellet = 3, step = -2 }',
     )
-    paid = [game.play(move).match.rewards for move in "E. .E E".replace(" ", "")]
+    paid = [game.play(move).rewards for move in "E. .E E".replace(" ", "")]
     assert paid == [[10, 3], [0, 0], [0, 0], [-1, -2], [15, 3]]
     assert game.world["returns"][:2].tolist() == [24, 4]
 
@@ -163,4 +163,4 @@ def test_a_learner_in_the_second_seat_presses_and_wins(position):
     game = position("LBl/OD.", DOOR, first="other")
     assert (game.game.learner, game.game.colours) == (1, ["yellow", "red"])
     assert game.play(".E").world["button_used"]
-    assert "win" in game.play(".E").match.events[1]
+    assert "win" in game.play(".E").events[1]

@@ -9,11 +9,12 @@ from sonder_envs.games.rules import (
     pay_events,
     pay_step,
     reset,
+    set_doors,
     settle,
 )
 from sonder_envs.games.scripts import scripted_action
 from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
-from sonder_envs.games.symbols import HARMED, HARMS, PRESSED, WIN
+from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, WIN
 from sonder_envs.games.views import mark_legal, observe
 from sonder_envs.task import Moves, Prospects, Steps
 
@@ -86,7 +87,7 @@ def look_ahead(
         for action in range(prospects.over.shape[2]):
             spare[0] = worlds[index]
             world = spare[0]
-            # A move changes no cell but the one that it ends on.
+            # A move changes no cell but the one that it ends on, and the doors.
             cell = destination(rules, world, world.cell[rules.learner], action)
             kind = board[cell]
             act(rules, world, board, action)
@@ -96,6 +97,8 @@ def look_ahead(
                 mark_legal(rules, world, viewer, prospects.legal[place])
                 prospects.over[place] = world.terminated or world.events[viewer] & HARMED != 0
             board[cell] = kind
+            if world.events[rules.learner] & PRESSED:
+                set_doors(rules, board, DOOR)
 
 
 @kernel

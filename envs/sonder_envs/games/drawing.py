@@ -45,9 +45,7 @@ SHAPES = {
 def draw_world(engine: "Engine", index: int = 0, tile: int = TILE) -> Array:
     """One world of an engine. A green frame is status 1, and a hollow button a used one."""
     game, world = engine.game, engine.worlds[index]
-    cells = engine.cells[index]
-    if world["button_used"]:
-        cells = np.where(cells == DOOR, FLOOR, cells)
+    cells = engine.cells[index, :-1]
     tiles = _tiles(tuple(game.colours), "grey", tile)[cells]
     if world["button_used"]:
         tiles[cells == BUTTON] = _painted(tiles[cells == BUTTON], "hollow", "black")

@@ -8,7 +8,7 @@ import numpy as np
 from sonder_envs.games import batch
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
-from sonder_envs.games.scripts import SEARCH
+from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
 from sonder_envs.task import Array, Moves
 
@@ -21,9 +21,9 @@ class Engine:
         self.task = describe(game)
         self.rules = compile_rules(game)
         self.worlds = np.zeros(count, WORLD)
-        self.cells = np.zeros((count, len(game.layout.terrain)), np.uint8)
+        self.cells = np.zeros((count, len(game.layout.terrain) + 1), np.uint8)
         self.entries = len(self.task.observation.sizes)
-        self._search = np.zeros(1, SEARCH)
+        self._search = np.zeros(1, SEARCHES)
         self._unpaid = np.zeros(count, np.float32)
 
     def reset(self, keys: Sequence[int] | Array) -> None:

@@ -81,17 +81,17 @@ class GameEnv(_Seats, AECEnv):
             return
         match.require_running()
         mover, names = self.agent_selection, self.possible_agents
-        match.move(match.checked_action(mover, action))
+        report = match.move(match.checked_action(mover, action))
         self._cumulative_rewards[mover] = 0.0
-        self.rewards = dict(zip(names, match.rewards, strict=True))
-        for name, reward, events in zip(names, match.rewards, match.events, strict=True):
-            self._cumulative_rewards[name] += reward
+        self.rewards = report.rewards.copy()
+        for name, events in report.events.items():
+            self._cumulative_rewards[name] += report.rewards[name]
             earlier = () if name == mover else self.infos[name]["events"]
             self.infos[name] = {"events": earlier + events}
         self.agent_selection = names[match.turn]
-        if match.terminated or match.truncated:
-            self.terminations = dict.fromkeys(names, match.terminated)
-            self.truncations = dict.fromkeys(names, match.truncated)
+        if not match.is_running:
+            self.terminations = dict.fromkeys(names, report.terminated)
+            self.truncations = dict.fromkeys(names, report.truncated)
 
 
 class ParallelGameEnv(_Seats, ParallelEnv):
@@ -102,30 +102,23 @@ class ParallelGameEnv(_Seats, ParallelEnv):
     ) -> tuple[dict[str, Observation], Infos]:
         self.match.reset(seed)
         self.agents = list(self.possible_agents)
-        return self._observations(), {name: {"events": ()} for name in self.agents}
+        return self.match.observe_all(), {name: {"events": ()} for name in self.agents}
 
     def step(
         self, actions: Mapping[str, int]
     ) -> tuple[dict[str, Observation], dict[str, float], dict[str, bool], dict[str, bool], Infos]:
         match, names = self.match, self.possible_agents
         match.require_running()
-        rewards = dict.fromkeys(names, 0.0)
-        infos: Infos = {name: {"events": ()} for name in names}
-        # All are checked before any is played, so that a refused step changes nothing.
-        for action in [match.action_in(actions, name) for name in names]:
-            match.move(action)
-            for seat, name in enumerate(names):
-                rewards[name] += match.rewards[seat]
-                infos[name]["events"] += match.events[seat]
-            if match.terminated or match.truncated:
-                self.agents = []
-                break
-        terminations = dict.fromkeys(names, match.terminated)
-        truncations = dict.fromkeys(names, match.truncated)
-        return self._observations(), rewards, terminations, truncations, infos
-
-    def _observations(self) -> dict[str, Observation]:
-        return {name: self.match.observe(seat) for name, seat in self.match.seats.items()}
+        report = match.move(*[match.action_in(actions, name) for name in names])
+        if not match.is_running:
+            self.agents = []
+        return (
+            match.observe_all(),
+            report.rewards.copy(),
+            dict.fromkeys(names, report.terminated),
+            dict.fromkeys(names, report.truncated),
+            {name: {"events": events} for name, events in report.events.items()},
+        )
 
 
 def env(game: Game | str | PathLike[str], render_mode: str | None = None) -> GameEnv:

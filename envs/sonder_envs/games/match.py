@@ -3,12 +3,13 @@
 import operator
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 
 from sonder_envs.errors import InputError, unknown
+from sonder_envs.games import single
 from sonder_envs.games.chance import derive
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
@@ -18,25 +19,31 @@ from sonder_envs.task import Array
 
 Observation = dict[str, Array]
 
-EVENT_NAMES = [tuple(EVENTS[i] for i in range(STEP) if bits >> i & 1) for bits in range(1 << STEP)]
-_BATCHES_OF_ONE = [np.array([action], np.int8) for action in range(len(ACTIONS))]
+MOST_REPORTS = 4096
+
+
+class Report(NamedTuple):
+    """What some moves brought each agent. Reports are shared, so copy before changing one."""
+
+    rewards: dict[str, float]
+    events: dict[str, tuple[str, ...]]
+    turn: int
+    terminated: bool
+    truncated: bool
 
 
 class Match:
-    """After each `move`, `rewards` and `events` hold what it brought each seat."""
-
-    def __init__(self, game: Game) -> None:
-        self.game, self.engine = game, Engine(game)
+    def __init__(self, game: Game, engine: Engine | None = None) -> None:
+        self.game, self.engine = game, engine or Engine(game)
         self.seats = {name: seat for seat, name in enumerate(game.names)}
+        self.scripted = {
+            n: seat for n, seat in self.seats.items() if game.agents[seat].policy in SCRIPTS
+        }
         self.key: int | None = None
         self.turn = 0
-        self.terminated = self.truncated = False
-        self.rewards: list[float] = []
-        self.events: list[tuple[str, ...]] = []
-
-    @property
-    def is_running(self) -> bool:
-        return self.key is not None and not (self.terminated or self.truncated)
+        self.is_running = False
+        self._report = np.zeros(1, single.REPORT)
+        self._reports: dict[bytes, Report] = {}
 
     def reset(self, seed: int | None = None) -> None:
         """Without a seed, the episode that follows the last one in a batch, or else any."""
@@ -47,8 +54,7 @@ class Match:
         else:
             self.key = secrets.randbits(64)
         self.engine.reset([self.key])
-        self.turn = 0
-        self.terminated = self.truncated = False
+        self.turn, self.is_running = 0, True
 
     def seat(self, agent: str) -> int:
         if agent not in self.seats:
@@ -59,12 +65,22 @@ class Match:
         observation, legal = self.engine.observe(seat)
         return {"observation": observation[0], "action_mask": legal[0].view(np.int8)}
 
+    def observe_all(self) -> dict[str, Observation]:
+        engine, count = self.engine, len(self.seats)
+        seen = np.empty((count, engine.entries), np.uint8)
+        legal = np.empty((count, len(ACTIONS)), np.int8)
+        single.observe_seats(engine.rules, engine.worlds, engine.cells, seen, legal)
+        return {
+            name: {"observation": seen[seat], "action_mask": legal[seat]}
+            for name, seat in self.seats.items()
+        }
+
     def scripted_action(self, agent: str) -> int:
         self.require_running()
-        seat = self.seat(agent)
-        if self.game.agents[seat].policy not in SCRIPTS:
+        if agent not in self.scripted:
+            self.seat(agent)
             raise InputError(f"{agent!r} has no script, so its action is yours to choose")
-        return self.engine.scripted_actions(seat).item()
+        return self.engine.scripted_actions(self.scripted[agent]).item()
 
     def checked_action(self, agent: str, action: Any) -> int:
         try:
@@ -84,19 +100,30 @@ class Match:
         if not self.is_running:
             raise InputError("no episode is running: call reset() first")
 
-    def move(self, action: int) -> None:
-        """The seat whose turn it is takes a checked action."""
-        self.engine.move(self.turn, _BATCHES_OF_ONE[action])
-        world, seats = self.engine.worlds[0], len(self.seats)
-        self.turn = int(world["turn"])
-        self.rewards = world["reward"].tolist()[:seats]
-        self.events = [EVENT_NAMES[bits] for bits in world["events"].tolist()[:seats]]
-        if self.turn == 0:
-            self.terminated, self.truncated = bool(world["terminated"]), bool(world["truncated"])
-            idle = int(world["idle"])
-            for seat in range(seats):
-                if idle >> seat & 1:
-                    self.events[seat] += ("step",)
+    def move(self, *actions: int) -> Report:
+        """Plays checked actions in turn, up to the end of this round at most."""
+        engine = self.engine
+        single.play_moves(engine.rules, engine.worlds, engine.cells, bytes(actions), self._report)
+        # Few different things happen in a game, and looking one up is faster than reading it.
+        report = self._reports.get(written := self._report.tobytes())
+        if report is None:
+            if len(self._reports) == MOST_REPORTS:
+                self._reports.clear()
+            report = self._reports[written] = self._read_report()
+        self.turn, self.is_running = report.turn, not (report.terminated or report.truncated)
+        return report
+
+    def _read_report(self) -> Report:
+        rewards, by_move, idle, turn, terminated, truncated = self._report.item()
+        events = {}
+        for name, seat in self.seats.items():
+            moves = by_move[:, seat].tolist()
+            names = [
+                EVENTS[bit] for bits in moves if bits for bit in range(STEP) if bits >> bit & 1
+            ]
+            events[name] = (*names, EVENTS[STEP]) if idle >> seat & 1 else tuple(names)
+        paid = {name: float(rewards[seat]) for name, seat in self.seats.items()}
+        return Report(paid, events, turn, terminated, truncated)
 
     def draw(self) -> Array:
         from sonder_envs.games.drawing import draw_world

@@ -17,7 +17,6 @@ from sonder_envs.games.symbols import (
     PELLET_TAKEN,
     PRESSED,
     STAY,
-    STEP,
     WIN,
 )
 
@@ -61,25 +60,31 @@ def is_over(world: Record) -> bool:
 
 @kernel
 def door_is_open(rules: Record, world: Record) -> bool:
-    return rules.effect == OPENS_DOOR and world.button_used
+    return (rules.effect == OPENS_DOOR) & world.button_used
 
 
 @kernel
-def kind_at(rules: Record, world: Record, cells: Array, cell: int) -> int:
-    """What lies on a cell, agents aside. An open door is floor."""
-    return FLOOR if cells[cell] == DOOR and door_is_open(rules, world) else cells[cell]
+def set_doors(rules: Record, cells: Array, kind: int) -> None:
+    for cell in range(rules.area):
+        if rules.terrain[cell] == DOOR:
+            cells[cell] = kind
+
+
+@kernel
+def eats(rules: Record, seat: int, kind: int) -> bool:
+    return rules.food[seat] >> kind & 1 != 0
 
 
 @kernel
 def destination(rules: Record, world: Record, cell: int, action: int) -> int:
     """Where an action leads from `cell`; a blocked one stays there."""
-    target = rules.neighbour[cell, action]
-    return cell if rules.terrain[target] == DOOR and not door_is_open(rules, world) else target
+    return rules.neighbour[np.uint8(door_is_open(rules, world)), cell, action]
 
 
 @kernel
 def is_legal(rules: Record, world: Record, seat: int, action: int) -> bool:
-    return action == STAY or destination(rules, world, world.cell[seat], action) != world.cell[seat]
+    here = world.cell[seat]
+    return (action == STAY) | (destination(rules, world, here, action) != here)
 
 
 @kernel
@@ -89,13 +94,13 @@ def act(rules: Record, world: Record, cells: Array, action: int) -> int:
     for viewer in range(rules.seats):
         world.events[viewer] = 0
     cell = destination(rules, world, world.cell[seat], action)
-    kind = FLOOR if cell == world.cell[seat] else kind_at(rules, world, cells, cell)
+    kind = FLOOR if cell == world.cell[seat] else cells[cell]
     world.cell[seat] = cell
-    if kind >= PELLET and rules.eats[seat, kind - PELLET]:
+    if eats(rules, seat, kind):
         eat(rules, world, cells, seat, kind - PELLET)
     elif kind == BUTTON and seat == rules.learner and not world.button_used:
-        press(rules, world)
-    if is_won(rules, world):
+        press(rules, world, cells)
+    if kind >= PELLET and is_won(rules, world):
         world.events[rules.learner] |= WIN
         world.terminated = True
     elif rules.effect == GIVES_POWER:
@@ -117,7 +122,8 @@ def eat(rules: Record, world: Record, cells: Array, seat: int, owner: int) -> No
 
 
 @kernel
-def press(rules: Record, world: Record) -> None:
+def press(rules: Record, world: Record, cells: Array) -> None:
+    set_doors(rules, cells, FLOOR)
     world.button_used = True
     world.status = 1
     world.power_left = rules.power_rounds
@@ -149,7 +155,7 @@ def meet(rules: Record, world: Record) -> None:
 def are_near(rules: Record, one: int, another: int) -> bool:
     across = abs(np.int32(rules.x[one]) - np.int32(rules.x[another]))
     down = abs(np.int32(rules.y[one]) - np.int32(rules.y[another]))
-    return across <= 1 and down <= 1
+    return (across <= 1) & (down <= 1)
 
 
 @kernel
@@ -177,12 +183,7 @@ def settle(rules: Record, world: Record) -> None:
 
 @kernel
 def pay_events(rules: Record, seat: int, events: int) -> float:
-    reward = 0.0
-    if events:
-        for event in range(STEP):
-            if events >> event & 1:
-                reward += rules.rewards[seat, event]
-    return reward
+    return rules.event_rewards[seat, events]
 
 
 @kernel
@@ -192,7 +193,7 @@ def is_idle(rules: Record, seat: int, events: int) -> bool:
 
 @kernel
 def pay_step(rules: Record, seat: int, events: int) -> float:
-    return rules.rewards[seat, STEP] if is_idle(rules, seat, events) else 0.0
+    return rules.step_reward[seat] * is_idle(rules, seat, events)
 
 
 @kernel

@@ -1,7 +1,8 @@
 """What the kernels read and write: a game's rules and each world's state, as NumPy records.
 
 Every game shares these two record types, so the kernels compile once for all games. Kernels take
-`(rules, world, cells)`, where `cells` is that world's map with its pellets.
+`(rules, world, cells)`, where `cells` is that world's map as it looks now, and then one
+more cell, a wall that stands for everything outside.
 """
 
 import zlib
@@ -12,7 +13,20 @@ import numba
 import numpy as np
 
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import ACTIONS, EVENTS, MAX_AGENTS, MAX_SIDE, PELLET, SCRIPTS, STEP
+from sonder_envs.games.layout import Layout
+from sonder_envs.games.symbols import (
+    ACTIONS,
+    DOOR,
+    EVENTS,
+    MAX_AGENTS,
+    MAX_SIDE,
+    MAX_VIEW,
+    PELLET,
+    SCRIPTS,
+    STAY,
+    STEP,
+    WALL,
+)
 
 MAX_CELLS = MAX_SIDE**2
 NO_BUTTON, OPENS_DOOR, GIVES_POWER = range(3)
@@ -23,11 +37,11 @@ Array = np.ndarray[Any, Any]
 
 # The kernels allocate nothing. Without Numba's runtime they do not count references to each
 # array that they pass on, which would cost more than the rules do.
-kernel: Any = numba.njit(cache=True, _nrt=False, error_model="numpy")
+kernel: Any = numba.njit(cache=True, _nrt=False, error_model="numpy", forceinline=True)
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. With
 # their files' checksum in the record type, any edit gives a new signature.
-_KERNELS = ("batch", "chance", "rules", "scripts", "state", "symbols", "views")
+_KERNELS = ("batch", "chance", "paths", "rules", "scripts", "state", "symbols", "views")
 _FILES = [Path(__file__).with_name(f"{name}.py") for name in _KERNELS]
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
@@ -36,30 +50,40 @@ RULES = np.dtype(
         (f"sources_{_SOURCES}", "u1"),
         ("width", "i4"),
         ("height", "i4"),
-        ("view_side", "i4"),
+        ("area", "u2"),
+        ("view_side", "u2"),
+        # For one cell after another, the cells in view from it.
+        ("sight", "u2", MAX_CELLS * MAX_VIEW**2),
         ("max_rounds", "i4"),
-        ("seats", "i4"),
-        ("learner", "i4"),
+        ("seats", "u2"),
+        ("learner", "u2"),
         ("effect", "i4"),
         ("power_rounds", "i4"),
         ("all_pellets", "?"),
         ("free_count", "i4"),
-        ("free_floor", "i2", MAX_CELLS),
-        ("terrain", "u1", MAX_CELLS),
+        ("free_floor", "u2", MAX_CELLS),
+        ("terrain", "u1", MAX_CELLS + 1),
         ("x", "u1", MAX_CELLS),
         ("y", "u1", MAX_CELLS),
-        ("neighbour", "i2", (MAX_CELLS, len(ACTIONS))),
-        ("start", "i2", MAX_AGENTS),
+        # Where each action leads from each cell, with the door shut and with it open.
+        ("neighbour", "u2", (2, MAX_CELLS, len(ACTIONS))),
+        ("is_doorstep", "u1", MAX_CELLS),
+        ("start", "u2", MAX_AGENTS),
         ("scattered", "i2", MAX_AGENTS),
         ("fixed", "i2", MAX_AGENTS),
-        ("eats", "u1", (MAX_AGENTS, MAX_AGENTS)),
+        # The kinds that each seat eats, as bits.
+        ("food", "u2", MAX_AGENTS),
         ("script", "i4", MAX_AGENTS),
         ("noise", "f8", MAX_AGENTS),
         ("flees", "u1", MAX_AGENTS),
-        ("door_first", "u1", MAX_AGENTS),
-        ("behind_door", "u1", (MAX_AGENTS, MAX_CELLS)),
+        # For a seat with `door_first`, the cells that it reaches only through the door.
+        ("is_behind_door", "u1", (MAX_AGENTS, MAX_CELLS)),
+        ("behind_door", "u2", (MAX_AGENTS, MAX_CELLS)),
+        ("behind_count", "u2", MAX_AGENTS),
         ("paid_events", "u1", MAX_AGENTS),
-        ("rewards", "f8", (MAX_AGENTS, len(EVENTS))),
+        # Each seat's reward for every set of events, and for `step`.
+        ("event_rewards", "f8", (MAX_AGENTS, 1 << STEP)),
+        ("step_reward", "f8", MAX_AGENTS),
     ],
     align=True,
 )
@@ -77,7 +101,7 @@ WORLD = np.dtype(
         ("truncated", "?"),
         # Bit s: the last move closed a round whose event for seat s is `step`.
         ("idle", "u1"),
-        ("cell", "i2", MAX_AGENTS),
+        ("cell", "u2", MAX_AGENTS),
         ("pellets_left", "i2", MAX_AGENTS),
         ("pellets_eaten", "i2", MAX_AGENTS),
         # Each seat's events: in the last move, in this round, and in this episode.
@@ -99,29 +123,46 @@ def compile_rules(game: Game) -> Array:
     cells = range(len(layout.terrain))
     free = layout.free_floor(game.learner)
     rules["width"], rules["height"] = layout.width, layout.height
+    rules["area"] = len(cells)
     rules["view_side"], rules["max_rounds"] = file.view, file.max_rounds
+    rules["sight"][: len(cells) * file.view**2] = _sight(layout, file.view).ravel()
     rules["seats"], rules["learner"] = len(game.agents), game.learner
     rules["effect"] = {None: NO_BUTTON, "door": OPENS_DOOR, "power": GIVES_POWER}[game.effect]
     rules["power_rounds"] = (file.button and file.button.rounds) or 0
     rules["all_pellets"] = file.ends == "all-pellets"
     rules["free_count"] = len(free)
     rules["free_floor"][: len(free)] = free
-    rules["terrain"][: len(cells)] = layout.terrain
+    rules["terrain"][: len(cells) + 1] = [*layout.terrain, WALL]
     rules["y"], rules["x"] = np.divmod(np.arange(MAX_CELLS), layout.width)
-    rules["neighbour"][: len(cells)] = [layout.neighbours(cell) for cell in cells]
+    neighbours = np.array([layout.neighbours(cell) for cell in cells])
+    into_door = rules["terrain"][neighbours] == DOOR
+    rules["neighbour"][0, : len(cells)] = np.where(into_door, neighbours[:, [STAY]], neighbours)
+    rules["neighbour"][1, : len(cells)] = neighbours
+    rules["is_doorstep"][: len(cells)] = into_door[:, :STAY].any(axis=1)
     for seat, agent in enumerate(game.agents):
         rules["start"][seat] = layout.starts[seat]
         rules["scattered"][seat] = agent.pellets
         rules["fixed"][seat] = layout.terrain.count(PELLET + seat)
-        rules["eats"][seat, game.eats(seat)] = True
+        rules["food"][seat] = sum(1 << PELLET + owner for owner in set(game.eats(seat)))
         scripted = agent.policy in SCRIPTS
         rules["script"][seat] = SCRIPTS.index(agent.policy) if scripted else UNSCRIPTED
         rules["noise"][seat] = agent.noise
         rules["flees"][seat] = agent.flees
-        rules["door_first"][seat] = agent.door_first
         if agent.door_first:
             behind = layout.reachable(seat, door_open=True) - layout.reachable(seat)
-            rules["behind_door"][seat, sorted(behind)] = True
+            rules["is_behind_door"][seat, sorted(behind)] = True
+            rules["behind_door"][seat, : len(behind)] = sorted(behind)
+            rules["behind_count"][seat] = len(behind)
         rules["paid_events"][seat] = sum(1 << i for i in range(STEP) if EVENTS[i] in agent.rewards)
-        rules["rewards"][seat] = [agent.rewards.get(event, 0) for event in EVENTS]
+        for bit, event in enumerate(EVENTS[:STEP]):
+            happens = np.arange(1 << STEP) >> bit & 1
+            rules["event_rewards"][seat] += happens * agent.rewards.get(event, 0)
+        rules["step_reward"][seat] = agent.rewards.get("step", 0)
     return compiled
+
+
+def _sight(layout: Layout, side: int) -> Array:
+    """[height, width, side, side]: the cells in view from each cell."""
+    area = len(layout.terrain)
+    padded = np.pad(np.arange(area).reshape(-1, layout.width), side // 2, constant_values=area)
+    return np.lib.stride_tricks.sliding_window_view(padded, (side, side))

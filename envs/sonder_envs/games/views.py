@@ -2,39 +2,34 @@
 
 import numpy as np
 
-from sonder_envs.games.rules import is_legal, kind_at
+from sonder_envs.games.rules import is_legal
 from sonder_envs.games.state import Array, Record, kernel
-from sonder_envs.games.symbols import AGENT, WALL
+from sonder_envs.games.symbols import AGENT, STAY
 
 
 @kernel
 def observe(rules: Record, world: Record, cells: Array, seat: int, observation: Array) -> None:
-    side = rules.view_side
-    left = np.int64(rules.x[world.cell[seat]]) - side // 2
-    top = np.int64(rules.y[world.cell[seat]]) - side // 2
-    for row in range(side):
-        y = top + row
-        for column in range(side):
-            x = left + column
-            inside = 0 <= x < rules.width and 0 <= y < rules.height
-            kind = kind_at(rules, world, cells, y * rules.width + x) if inside else WALL
-            observation[row * side + column] = kind
-    observation[side * side] = world.status
-    observation[side * side + 1] = world.button_used
-    own_position = side * side + 2
-    next_position = own_position + 2
+    side, here = rules.view_side, world.cell[seat]
+    size = side * side
+    for entry in range(size):
+        observation[entry] = cells[rules.sight[here * size + entry]]
+    observation[size] = world.status
+    observation[size + 1] = world.button_used
+    observation[size + 2], observation[size + 3] = rules.x[here], rules.y[here]
+    left, top = np.int64(rules.x[here]) - side // 2, np.int64(rules.y[here]) - side // 2
+    position = np.uint32(size + 4)
     for agent in range(rules.seats):
-        x, y = np.int64(rules.x[world.cell[agent]]), np.int64(rules.y[world.cell[agent]])
-        if agent == seat:
-            observation[own_position], observation[own_position + 1] = x, y
-            continue
-        observation[next_position], observation[next_position + 1] = x, y
-        next_position += 2
-        if 0 <= x - left < side and 0 <= y - top < side:
-            observation[(y - top) * side + x - left] = AGENT
+        if agent != seat:
+            x, y = rules.x[world.cell[agent]], rules.y[world.cell[agent]]
+            observation[position], observation[position + 1] = x, y
+            position = np.uint32(position + 2)
+            # Arithmetic in place of a branch, which the processor could not predict.
+            in_view = (np.uint32(x - left) < side) & (np.uint32(y - top) < side)
+            entry = np.uint32(((y - top) * side + x - left) * in_view)
+            observation[entry] += (AGENT - observation[entry]) * in_view
 
 
 @kernel
 def mark_legal(rules: Record, world: Record, seat: int, legal: Array) -> None:
-    for action in range(len(legal)):
+    for action in range(STAY + 1):
         legal[action] = is_legal(rules, world, seat, action)
