@@ -15,7 +15,7 @@ from sonder_policies.inference.events import GROUPS, event_features, event_group
 from sonder_policies.inference.own_reward import OwnReward
 from sonder_policies.model import Model
 from sonder_policies.parts import load_part
-from sonder_policies.replay import Replay, Rows, as_batch, by_seed
+from sonder_policies.replay import Replay, Rows, VariedReplay, as_batch, by_seed
 from sonder_policies.weighting import Payoffs, event_gains
 
 DECISIONS_PER_STATUS = 3072
@@ -50,7 +50,7 @@ class Empathy:
             rare = (EVIDENCE_PER_EVENT, GROUPS, 64)
             room = rare if self.task.has_events else (TRANSITIONS, 1, 256)
             self.evidence = {seat: Replay(seeds, *room) for seat in self.task.others}
-        self.own_moves = Replay(seeds, OWN_MOVES_PER_EVENT, 2 * GROUPS, 128)
+        self.own_moves = VariedReplay(seeds, OWN_MOVES_PER_EVENT, 2 * GROUPS)
         self.outcomes = Replay(seeds, 4 * TRANSITIONS)
 
     def replays(self) -> list[Replay]:

@@ -62,7 +62,9 @@ def make_optimizer(module: nn.Module, rate: float) -> Adam | None:
     in_networks = {id(weight) for network in networks for weight in network.parameters()}
     trained = [weight for weight in module.parameters() if weight.requires_grad]
     by_speed = {
-        1: [weight for weight in trained if id(weight) in in_networks],
+        getattr(module, "learning_speed", 1): [
+            weight for weight in trained if id(weight) in in_networks
+        ],
         TABLE_RATE: [weight for weight in trained if id(weight) not in in_networks],
     }
     groups = [

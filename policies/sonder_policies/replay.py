@@ -130,3 +130,38 @@ class Replay:
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.added = state["added"].copy()
         self.fields = {name: array.copy() for name, array in state["fields"].items()}
+
+
+@numba.njit(cache=True)
+def _admit(groups: Array, situations: Array, met: Array, quota: int) -> None:
+    for seed, row in np.ndindex(groups.shape):
+        if groups[seed, row] >= 0:
+            place = (seed, groups[seed, row], situations[seed, row] % met.shape[2])
+            if met[place] < quota:
+                met[place] += 1
+            else:
+                groups[seed, row] = -1
+
+
+class VariedReplay(Replay):
+    """For what never goes stale: a group takes only the first rows of each `situation`, so the
+    places where the learner ends up spending its time do not crowd out the others."""
+
+    SITUATIONS, QUOTA = 4093, 2
+
+    def __init__(self, seeds: int, capacity: int, groups: int) -> None:
+        super().__init__(seeds, capacity, groups)
+        self.met = np.zeros((seeds, groups, self.SITUATIONS), np.uint8)
+
+    def add(self, rows: Rows, groups: Array | None = None) -> None:
+        if groups is not None and "situation" in rows:
+            groups = np.array(groups, np.int8, order="C")
+            _admit(groups, rows["situation"], self.met, self.QUOTA)
+        super().add(rows, groups)
+
+    def get_state(self) -> dict[str, Any]:
+        return super().get_state() | {"met": self.met.copy()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        super().set_state(state)
+        self.met = state["met"].copy()

@@ -83,7 +83,7 @@ class TrainingSettings(Settings):
     hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)
     learning_rate: Rate = 2e-3
     discount: Discount = 0.9
-    steps: int = Field(3, ge=1, le=64, strict=True)
+    steps: int = Field(2, ge=1, le=64, strict=True)
     target_every: Count = 2048
     final_epsilon: Share = 0.05
     explore: Share = 0.2
@@ -97,8 +97,8 @@ class TrainingSettings(Settings):
     discrete_status: bool = True
     search_every: Count = 64_000
     change_cost: float = Field(0.004, ge=0, strict=True)
-    own_weight: Share = 0.25
-    considerate_discount: Discount = 0.95
+    own_weight: Share = 0.23
+    considerate_discount: Discount = 0.96
 
     @model_validator(mode="before")
     @classmethod

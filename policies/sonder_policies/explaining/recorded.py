@@ -23,7 +23,7 @@ MOST_MOVES = 20_000
 
 @torch.no_grad()
 def examine_recording(model: Model, recording: Recording, seat: int) -> Findings:
-    """A run without a model of its own reward, such as a selfish one, inverts Bellman's equation."""
+    """A selfish run has no inference of its own, and inverts Bellman's equation."""
     task, settings, rollout = model.task, model.settings, recording.rollout
     q = model.emote.q_copy if model.emote else model.learner.online
     inference = model.inference or BellmanInversion(task, settings)

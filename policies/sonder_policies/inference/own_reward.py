@@ -15,8 +15,6 @@ from sonder_policies.layers import Numbers, OneHot, Perceptron
 from sonder_policies.settings import TrainingSettings
 
 HIDDEN = 32
-# Imagined scenes are unlike any that the learner met. A model that reads few entries carries over.
-SPARSITY = 1e-4
 
 
 def scene(grid: Grid, after: Array, stepped_on: Array) -> Array:
@@ -52,12 +50,15 @@ class OwnReward(Inference):
 
     def losses(self, batch: Batch) -> Losses:
         error = (self.paid(batch) - batch["reward"]) / self.task.reward_scale
-        return {"loss": error.square().mean(-1) + SPARSITY * self.network.first.abs().sum((1, 2))}
+        return {"loss": error.square().mean(-1)}
 
 
 class SceneReward(OwnReward):
     """On a grid: the reward for a single move, by anyone, from the cells and the status of its
     scene. Positions differ between the agents, and are left out."""
+
+    # Half trained, it blames the walls near which harm tends to happen.
+    learning_speed = 8
 
     def __init__(self, task: Task, settings: TrainingSettings) -> None:
         super().__init__(task, settings)
@@ -87,6 +88,8 @@ class SceneReward(OwnReward):
         }
         if seat == self.task.learner:
             fields["reward"] = moves.own_reward
+            places = fields["scene"][..., grid.position : grid.position + 4]
+            fields["situation"] = np.ascontiguousarray(places).view(np.uint32)[..., 0]
         rows = {
             name: array.swapaxes(1, 2).reshape(-1, array.shape[1], *array.shape[3:])
             for name, array in fields.items()
