@@ -6,6 +6,7 @@ import typer
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
+from sonder.commands.play import play
 from sonder.commands.report import report
 from sonder.commands.reproduce import reproduce
 from sonder.commands.resume import resume
@@ -24,6 +25,7 @@ app.command()(train.train)
 app.command()(evaluate.evaluate)
 app.command()(explain.explain)
 app.command()(report)
+app.command()(play)
 app.command()(cooperate)
 app.command()(reproduce)
 app.command()(sweep)

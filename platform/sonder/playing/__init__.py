@@ -1,0 +1,1 @@
+"""`sonder play`: a person takes one seat of a game."""
