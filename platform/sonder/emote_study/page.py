@@ -17,7 +17,6 @@ from sonder.reporting.saving import REPORT
 from sonder_cluster.files import write_atomically
 from sonder_policies.pictures import view_pairs
 
-IMAGINING_METHODS = ("e-feature", "e-image", "analogy")
 EXAMPLES = 3
 
 
@@ -32,7 +31,7 @@ def write_study_files(
             arms, task.agents[task.others[0]], task, game
         )
         drawn[f"figure-5-{game}"] = empathetic_states(
-            [runs[Case(game, method)] for method in IMAGINING_METHODS]
+            [runs[Case(game, method)] for method in plan.IMAGINING_METHODS]
         )
         for rate in TABLE_1[game]:
             drawn[f"curves-{game}-{rate}"] = charts.learning_curves(arms, rate, f"{game}: {rate}")

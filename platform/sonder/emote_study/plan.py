@@ -11,6 +11,7 @@ from sonder_policies.settings import REPAIRS, TrainingSettings
 
 GAMES = tuple(TABLE_1)
 METHODS = (*PAPER_METHODS, "analogy", "oracle")
+IMAGINING_METHODS = ("e-feature", "e-image", "analogy")
 
 ABLATED_METHOD = "e-feature"
 ABLATED_GAMES = ("assistive-1", "adversarial-1")
@@ -25,6 +26,12 @@ class StudyConfig(Settings):
     seeds: int = Field(5, strict=True)
     rounds: int = Field(TrainingSettings.model_fields["rounds"].default, strict=True)
     ablations: bool = False
+
+
+class PlannedStudy(StudyConfig):
+    """What config.json holds. A study goes on as it began, though the defaults may have changed."""
+
+    runs: dict[str, dict[str, Any]]
 
 
 class Case(NamedTuple):

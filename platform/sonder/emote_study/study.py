@@ -6,7 +6,7 @@ from typing import Any
 
 from sonder.cooperation.config import settings_in
 from sonder.emote.stored import StoredRun
-from sonder.emote_study.plan import StudyConfig, all_cases, run_configs
+from sonder.emote_study.plan import PlannedStudy, StudyConfig, all_cases, run_configs
 from sonder.reporting.saving import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
 from sonder.terminal import command_line, say, show_table
@@ -46,10 +46,10 @@ def reproduce_emote(
 ) -> StudyResult:
     """`settings` are `seed`, `seeds`, `rounds` and `ablations`."""
     config = validate(StudyConfig, {"study": "emote", **settings}, "")
-    run_configs(config)
+    planned = PlannedStudy(**config.model_dump(), runs=run_configs(config))
     check_place(address, cores)
     with new_run(out, "reproduce-emote") as folder:
-        folder.write_config("reproduce", config.model_dump())
+        folder.write_config("reproduce", planned.model_dump())
         return run(folder, address=address, cores=cores, progress=progress)
 
 
@@ -61,12 +61,12 @@ def run(
     progress: bool = False,
 ) -> StudyResult:
     """Trains the runs that the folder lacks. The caller holds the folder as its writer."""
-    config = settings_in(folder, "reproduce", StudyConfig)
+    config = settings_in(folder, "reproduce", PlannedStudy)
     if folder.finished:
         return StudyResult(folder.path, folder.summary())
     from sonder.sweeping.trials import Trial, run_trials
 
-    trials = {name: Trial(name, "train", values) for name, values in run_configs(config).items()}
+    trials = {name: Trial(name, "train", values) for name, values in config.runs.items()}
     failures = run_trials(
         folder, list(trials.values()), address=address, cores=cores, progress=progress
     )

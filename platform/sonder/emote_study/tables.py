@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sonder.emote_study import plan
@@ -14,7 +14,6 @@ from sonder.runs.figures import Figure, format_figure
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
-STATUS_METHODS = ("e-feature", "e-image", "analogy")
 
 
 def performance(summary: Summary, game: str) -> Table:
@@ -28,22 +27,22 @@ def performance(summary: Summary, game: str) -> Table:
     return Table(["Method", *(h for rate in TABLE_1[game] for h in (rate, "paper"))], rows)
 
 
-def status(summary: Summary) -> Table:
-    """The paper's Table 2."""
+def status(summary: Summary, game: str) -> Table:
+    """One game of the paper's Table 2."""
     rows = []
-    for game, published in TABLE_2.items():
-        for method in STATUS_METHODS:
-            ours, row = _run(summary, game, method)["imagined_status"], [game, method]
-            for value, printed in zip(ours, published.get(method, [None] * 2), strict=True):
-                row += [format_figure(value), _printed(printed)]
-            rows.append(row)
-    return Table(["Game", "Method", "0 becomes", "paper", "1 becomes", "paper"], rows, 2)
+    for method in plan.IMAGINING_METHODS:
+        ours, row = _run(summary, game, method)["imagined_status"], [method]
+        for value, printed in zip(ours, TABLE_2[game].get(method, [None] * 2), strict=True):
+            row += [format_figure(value), _printed(printed)]
+        rows.append(row)
+    return Table(["Method", "0 becomes", "paper", "1 becomes", "paper"], rows)
 
 
 def rewards(summary: Summary, game: str) -> Table:
     """The main numbers behind one panel of the paper's Figure 4."""
     inferred = {method: _inferred(_run(summary, game, method)) for method in plan.METHODS}
-    events = [event for event in EVENTS if any(event in table for table in inferred.values())]
+    seen = [table for method, table in inferred.items() if method != "oracle"]
+    events = [event for event in EVENTS if any(event in table for table in seen)]
     rows = [[method, *_reward_cells(table, events)] for method, table in inferred.items() if table]
     return Table(["Method", *events], rows)
 
@@ -76,7 +75,8 @@ def memory(summary: Summary, game: str) -> Table:
 def titled_tables(summary: Summary) -> Iterator[tuple[str, Table]]:
     for game in plan.GAMES:
         yield f"Table 1, {game}", performance(summary, game)
-    yield "Table 2, the status in the empathetic state", status(summary)
+    for game in TABLE_2:
+        yield f"Table 2, the status in the empathetic state in {game}", status(summary, game)
     for game in plan.GAMES:
         yield f"Figure 4, inferred rewards in {game}", rewards(summary, game)
     if summary["ablations"]:
@@ -121,7 +121,7 @@ def _reward_cells(table: dict[str, Figure], events: list[str]) -> list[str]:
     return [format_figure(table[event], 1) if event in table else "" for event in events]
 
 
-def _printed(published: tuple[float, float] | None) -> str:
+def _printed(published: Sequence[float] | None) -> str:
     if published is None:
         return ""
     mean, spread = published

@@ -54,13 +54,16 @@ class Arm:
         return {name: self._pooled([rewards.get(name, {}) for rewards in each]) for name in agents}
 
     def curve(self, tag: str) -> tuple[Array, Array]:
-        """Rounds [points], and values [points, seeds] with each seed's gaps bridged."""
+        """Rounds [points], and values [points, seeds] from when every seed has one, gaps bridged."""
         rounds, columns = self.runs[0].curves["rounds"], []
         for run in self.runs:
             for values in run.curves.get(tag, np.empty((0, 0))).T:
                 if (known := np.isfinite(values)).any():
-                    columns.append(np.interp(rounds, run.curves["rounds"][known], values[known]))
-        return rounds, np.array(columns).T
+                    seen = run.curves["rounds"][known]
+                    columns.append(np.interp(rounds, seen, values[known], left=np.nan))
+        table = np.reshape(columns, (len(columns), len(rounds))).T
+        begun = np.isfinite(table).all(1)
+        return rounds[begun], table[begun]
 
     def _pooled(self, tables: Sequence[dict[str, Figure]]) -> dict[str, Figure]:
         def per_seed(name: str) -> Iterable[float | None]:
@@ -104,6 +107,19 @@ def group_runs(runs: Iterable[StoredRun]) -> list[Group]:
         group.name = name
         _label(group.arms)
     return found
+
+
+def seen_events(arms: Sequence[Arm], agent: str) -> list[str]:
+    """The events that were seen to happen to `agent`. An arm that is told the true rewards has one
+    for every event, so it counts only where no arm infers."""
+    inferring = [arm for arm in arms if arm.settings["imagination"] != "none"] or arms
+    tables = [arm.inferred_rewards.get(agent, {}) for arm in inferring]
+    return [name for name in arms[0].runs[0].problem.task.events if any(name in t for t in tables)]
+
+
+def paid_for(event: str, rewards: dict[str, float]) -> float:
+    """A round whose events have no reward of their own is paid as a step."""
+    return rewards.get(event, rewards.get("step", 0))
 
 
 def format_setting(value: Any) -> str:

@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 from scipy.special import stdtrit
 
 from sonder.pages.plots import COLOURS, drawing
-from sonder.reporting.arms import Arm
+from sonder.reporting.arms import Arm, paid_for, seen_events
 from sonder.reporting.comparing import DEFAULT_BASELINE, RATES
 from sonder.runs.figures import Figure
 from sonder_envs.task import Task
@@ -43,7 +43,7 @@ def main_metrics(task: Task) -> list[str]:
 def learning_curves(arms: Sequence[Arm], metric: str, title: str) -> Chart:
     """Each arm's mean over seeds in a band of its 95% interval, smoothed over 5% of the run."""
     labels, colour_of = [_short(arm.label) for arm in arms], colours(arms)
-    columns = _legend_columns(labels)
+    columns, shade = _legend_columns(labels), min(0.15, 0.6 / len(arms))
     with drawing(WIDTH, 2.5 + 0.2 * -(-len(arms) // columns)) as chart:
         axes, lines, means = chart.subplots(), [], []
         for arm in arms:
@@ -54,7 +54,7 @@ def learning_curves(arms: Sequence[Arm], metric: str, title: str) -> Chart:
             lines += axes.plot(rounds, mean, color=colour, lw=1.3, marker="." * (len(rounds) == 1))
             if values.size and (seeds := values.shape[1]) > 1:
                 half = stdtrit(seeds - 1, 0.975) * values.std(1, ddof=1) / np.sqrt(seeds)
-                axes.fill_between(rounds, mean - half, mean + half, color=colour, alpha=0.13, lw=0)
+                axes.fill_between(rounds, mean - half, mean + half, color=colour, alpha=shade, lw=0)
             means.append(mean)
         # The interval of two or three seeds is wide enough to flatten the curves.
         drawn = np.concatenate(means)
@@ -72,13 +72,13 @@ def reward_bars(arms: Sequence[Arm], agent: str, task: Task, title: str) -> Char
     """For each event, the learner's own reward, and then what each arm inferred for `agent`."""
     inferred = {arm.label: arm.inferred_rewards.get(agent) for arm in arms}
     tables = {label: table for label, table in inferred.items() if table}
-    events = [name for name in task.events if any(name in table for table in tables.values())]
-    labels, colour_of = ["the learner's own", *map(_short, tables)], colours(arms)
+    events = seen_events(arms, agent)
+    labels, colour_of = ["learner's own", *map(_short, tables)], colours(arms)
     columns, thickness = _legend_columns(labels), 0.8 / len(labels)
-    height = 0.8 + len(events) * (0.12 + 0.06 * len(labels)) + 0.2 * -(-len(labels) // columns)
+    height = 0.8 + len(events) * (0.16 + 0.045 * len(labels)) + 0.2 * -(-len(labels) // columns)
     with drawing(WIDTH, height) as chart:
         axes, rows = chart.subplots(), np.arange(len(events)) - 0.4 + thickness / 2
-        own = [task.own_rewards.get(event, 0) for event in events]
+        own = [paid_for(event, task.own_rewards) for event in events]
         bars = [axes.barh(rows, own, thickness, color="#cfd5de", ec="#566173", lw=0.5, zorder=2)]
         for place, (label, table) in enumerate(tables.items(), 1):
             means = [table[event]["mean"] if event in table else np.nan for event in events]

@@ -17,7 +17,7 @@ VIEWS, EPISODES = 4, 3
 WORDS = {
     "win": ("did not win", "won"),
     "door": ("left the door shut", "opened the door"),
-    "harm": ("did no harm", "did harm"),
+    "harm": ("harmed no one", "harmed another"),
 }
 
 

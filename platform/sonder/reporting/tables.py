@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from sonder.reporting.arms import Arm, Group, format_setting
+from sonder.reporting.arms import Arm, Group, format_setting, paid_for, seen_events
 from sonder.reporting.comparing import RATES, Comparison, verdict
 from sonder.runs.figures import Figure, format_figure
 
@@ -67,10 +67,9 @@ def rewards(group: Group, arms: Sequence[Arm], seat: int, true: dict[str, float]
         [
             event,
             *(_cell(table.get(event), 1) for table in tables.values()),
-            *(f"{paid[event]:g}" if event in paid else "" for paid in known.values()),
+            *(f"{paid_for(event, paid):g}" for paid in known.values()),
         ]
-        for event in task.events
-        if any(event in table for table in tables.values())
+        for event in seen_events(arms, task.agents[seat])
     ]
     return Table(["Event", *tables, *known], rows)
 
