@@ -118,13 +118,18 @@ def write_rooms(folder: Path, side: int, agents: int) -> Path:
     return folder / "rooms.toml"
 
 
-def proportional_memory(process: psutil.Process) -> int:
-    """Of a process and all below it. Pages that several share are counted once (Linux)."""
-    total = 0
-    for member in [process, *process.children(recursive=True)]:
-        with suppress(psutil.NoSuchProcess):
-            total += member.memory_full_info().pss
-    return total
+def watch(process: psutil.Popen) -> tuple[float, int]:
+    """CPU seconds and peak memory of a process and all below it, shared pages counted once."""
+    cpu, peak = {}, 0
+    while process.poll() is None:
+        memory = 0
+        for member in [process, *process.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                memory += member.memory_full_info().pss
+                cpu[member.pid] = sum(member.cpu_times()[:2])
+        peak = max(peak, memory)
+        time.sleep(0.1)
+    return sum(cpu.values()), peak
 
 
 def size(sizes: list[tuple[int, int]]) -> None:
@@ -134,16 +139,18 @@ def size(sizes: list[tuple[int, int]]) -> None:
             scenario, out = write_rooms(Path(name), side, agents), Path(name, "run")
             options = ["--sharing", rule, "--seeds", "1", "--out", out]
             command = [sys.executable, "-m", "sonder", "cooperate", scenario, *options]
-            began, peak = time.perf_counter(), 0
+            began = time.perf_counter()
             with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
-                while process.poll() is None:
-                    peak = max(peak, proportional_memory(process))
-                    time.sleep(0.1)
+                cpu, peak = watch(process)
             seconds = time.perf_counter() - began
             updates = json.loads((out / "summary.json").read_text())["updates"]
-        cost = [f"{updates:,}", f"{seconds:.1f}", f"{peak / 1e9:.2f}"]
+        cost = [f"{updates:,}", f"{seconds:.1f}", f"{cpu:.1f}", f"{peak / 1e9:.2f}"]
         rows.append([f"{side}x{side}", str(agents), rule, *cost])
-    show_table(["Maze", "Agents", "Rule", "Updates", "Seconds", "Peak GB"], rows, "Whole commands")
+    show_table(
+        ["Maze", "Agents", "Rule", "Updates", "Seconds", "CPU seconds", "Peak GB"],
+        rows,
+        "Whole commands",
+    )
 
 
 if __name__ == "__main__":

@@ -57,9 +57,10 @@ def test_the_baseline_is_a_run_without_sharing_and_leaves_the_rule_alone(setting
     assert np.array_equal(both.training_steps[ALONE], both.training_steps[SHARED]) == (not settings)
 
 
-def test_the_test_from_one_start_leaves_no_trace_in_the_next():
+@pytest.mark.parametrize("every", [None, 10])
+def test_the_test_from_one_start_leaves_no_trace_in_the_next(every):
     def tested(first_start):
-        settings = {**EVENTFUL, "maze.obstacles_per_trial": 0, "agents": [{"count": 2, "start": 1}]}
+        settings = {"trials.share_every": every, "agents": [{"count": 2, "start": 1}]}
         settings["maze.starts"] = [first_start, (1, 1)]
         return in_one_process(scenario_of("equal", "pooled", **settings)).test_steps
 

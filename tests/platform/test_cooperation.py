@@ -9,11 +9,10 @@ import pytest
 
 import sonder
 from sonder.cooperation import catalogue, report
-from sonder.cooperation.api import resume_cooperation
 from sonder.cooperation.config import prepare, resolve_config
 from sonder.cooperation.results import read_arrays
 from sonder.cooperation.running import run
-from sonder.runs.folder import new_run
+from sonder.runs.folder import new_run, reopened_run
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
 from sonder_cluster.events import read_scalars
 from sonder_cluster.tabular.group import AgentGroup
@@ -104,10 +103,10 @@ def test_a_stopped_run_goes_on_elsewhere_to_the_same_summary(scenario, tmp_path,
     assert not (tmp_path / "stopped" / "summary.json").exists()
     scenario.unlink()
     moved = shutil.move(tmp_path / "stopped", tmp_path / "moved")
-    monkeypatch.setattr(report, "render_report", lambda *_: "")
     played, play = [], AgentGroup.play
     monkeypatch.setattr(AgentGroup, "play", lambda s, step: played.append(step) or play(s, step))
-    assert resume_cooperation(moved, actors=0).summary == unbroken.summary
+    with reopened_run(moved) as folder:
+        assert run(folder, actors=0, report=False).summary == unbroken.summary
     assert all(step.start is not None for step in played)  # Training was not done again.
 
 

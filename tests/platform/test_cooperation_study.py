@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.cooperation import study, study_report
+from sonder.cooperation import running
 from sonder.cooperation.judging import FAILED, HELD, UNDECIDED, decide, ratio_of_means
-from sonder.runs.folder import RunFolder
-from sonder_envs.errors import InputError
+from sonder.runs.folder import new_run
+from sonder.sweeping import trials
+from sonder_envs.errors import InputError, RunError
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,15 @@ def test_an_unknown_study_names_the_nearest():
         sonder.reproduce("cooperate")
 
 
-def test_the_study_decides_claims_and_reruns_only_what_is_missing(local_ray, tmp_path, monkeypatch):
+def test_the_study_decides_claims_and_reports_them(tmp_path, monkeypatch):
+    def in_this_process(folder, waiting, **_):
+        """Tune has its own tests, and takes far longer than these small runs."""
+        for trial in waiting:
+            with new_run(trial.path(folder), "") as own:
+                own.write_config(trial.command, trial.config)
+                running.run(own, actors=0, report=False)
+
+    monkeypatch.setattr(trials, "run_trials", in_this_process)
     result = sonder.reproduce("cooperation", seeds=8, out=tmp_path)
     verdicts = {claim["claim"]: claim["verdict"] for claim in result.summary["claims"]}
     assert verdicts["Discounted expertness mends the contrived maze."] == HELD
@@ -50,9 +59,9 @@ def test_the_study_decides_claims_and_reruns_only_what_is_missing(local_ray, tmp
     assert len({(row["scenario"], row["rule"]) for row in rows}) == 7 * 9
     assert result.report.read_text(encoding="utf-8").count("<h3>") == len(verdicts)
 
-    (tmp_path / "summary.json").unlink()
-    (tmp_path / "cases" / "doors_pooled.json").write_text('{"cut short')
-    untouched = (tmp_path / "cases" / "doors_none.json").stat().st_ino
-    monkeypatch.setattr(study_report, "write_study_files", lambda *_: None)
-    assert study.run(RunFolder(tmp_path)).summary == result.summary
-    assert (tmp_path / "cases" / "doors_none.json").stat().st_ino == untouched
+
+def test_a_study_with_a_failed_run_names_it_and_stays_unfinished(tmp_path, monkeypatch):
+    monkeypatch.setattr(trials, "run_trials", lambda *_, **__: {"doors, pooled": "node lost"})
+    with pytest.raises(RunError, match="doors, pooled: node lost"):
+        sonder.reproduce("cooperation", out=tmp_path)
+    assert not (tmp_path / "summary.json").exists()

@@ -56,11 +56,12 @@ class AgentGroup:
 
     def contribution(self, number: int, now: int) -> Contribution:
         agent = self.agents[number]
+        agent.release_scratch()  # A share is when a run needs the most memory.
         return condense(self.scenario.sharing, agent.table, agent.experience(now))
 
     def adopt(self, number: int, table: np.ndarray) -> None:
         agent = self.agents[number]
-        agent.table = np.require(table, requirements="CW")
+        agent.table = np.require(table, requirements=["C", "W"])
         if self.scenario.sharing.forgets_at_share:
             agent.forget()
 
@@ -79,7 +80,7 @@ class AgentGroup:
     def digests(self) -> dict[int, list[bytes]]:
         """A hash of each seed's table."""
         return {
-            number: [hashlib.sha256(table).digest() for table in agent.table]
+            number: [hashlib.sha256(table.data).digest() for table in agent.table]
             for number, agent in self.agents.items()
         }
 

@@ -19,10 +19,10 @@ MAX_AGENTS = 256
 class AgentSchedule(Settings):
     """`count` agents that train for `trials` trials, ending just before trial `until`."""
 
-    count: int = Field(1, ge=1, le=MAX_AGENTS)
-    start: int | None = Field(None, ge=0)
-    trials: int | None = Field(None, ge=0, le=MAX_TRIALS)
-    until: int = Field(0, ge=-MAX_TRIALS, le=0)
+    count: int = Field(default=1, ge=1, le=MAX_AGENTS)
+    start: int | None = Field(default=None, ge=0)
+    trials: int | None = Field(default=None, ge=0, le=MAX_TRIALS)
+    until: int = Field(default=0, ge=-MAX_TRIALS, le=0)
 
 
 class Trainee(NamedTuple):
@@ -38,11 +38,11 @@ class Zone(Settings):
 
 
 class Phases(Settings):
-    training: int = Field(100, ge=0, le=MAX_TRIALS)
-    share_every: int | None = Field(None, ge=1)
+    training: int = Field(default=100, ge=0, le=MAX_TRIALS)
+    share_every: int | None = Field(default=None, ge=1)
     share_in_training: bool = True
-    test: int = Field(20, ge=1, le=MAX_TRIALS)
-    scored: int = Field(10, ge=1)
+    test: int = Field(default=20, ge=1, le=MAX_TRIALS)
+    scored: int = Field(default=10, ge=1)
     learn_in_test: bool = True
 
     @property
@@ -53,11 +53,11 @@ class Phases(Settings):
 class Scenario(Settings):
     description: str = ""
     maze: MazeSettings
-    agents: tuple[AgentSchedule, ...] = Field((), max_length=MAX_AGENTS)
+    agents: tuple[AgentSchedule, ...] = Field(default=(), max_length=MAX_AGENTS)
     trials: Phases = Phases()
     learning: Learning = Learning()
     sharing: Sharing = Sharing()
-    zones: tuple[Zone, ...] = Field((), max_length=1024)
+    zones: tuple[Zone, ...] = Field(default=(), max_length=1024)
 
     @field_validator("agents", mode="before")
     @classmethod

@@ -137,8 +137,12 @@ class MazeParallelEnv(ParallelEnv):
             raise InputError(f"agents must be at least 1, not {agents}")
         count = agents or len(self.maze.starts)
         self.possible_agents = [f"agent_{index}" for index in range(count)]
-        self.observation_spaces = {a: Discrete(self.maze.states) for a in self.possible_agents}
-        self.action_spaces = {agent: Discrete(DIRECTIONS) for agent in self.possible_agents}
+        self.observation_spaces: dict[str, Discrete] = {
+            a: Discrete(self.maze.states) for a in self.possible_agents
+        }
+        self.action_spaces: dict[str, Discrete] = {
+            agent: Discrete(DIRECTIONS) for agent in self.possible_agents
+        }
         self._random, _ = seeding.np_random()
 
     def observation_space(self, agent: str) -> Discrete:

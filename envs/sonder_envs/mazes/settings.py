@@ -30,16 +30,16 @@ class DoorChange(Settings):
 
 
 class MazeSettings(Settings):
-    file: str | None = Field(None, max_length=4096, pattern=r"^[^\x00]*$")
+    file: str | None = Field(default=None, max_length=4096, pattern=r"^[^\x00]*$")
     map: str | None = None
     starts: tuple[Cell, ...] | None = None
     goals: tuple[Cell, ...] | None = None
-    problems: int = Field(8, ge=1, le=MAX_STARTS)
+    problems: int = Field(default=8, ge=1, le=MAX_STARTS)
     problem_goals: Literal["first", "all"] = "first"
     doors: tuple[DoorChange, ...] = ()
-    obstacles_per_trial: float = Field(0.0, ge=0, le=1e6)
-    slip: float = Field(0.1, ge=0, le=0.5)
-    max_steps: int = Field(1000, ge=1, le=10_000_000)
+    obstacles_per_trial: float = Field(default=0.0, ge=0, le=1e6)
+    slip: float = Field(default=0.1, ge=0, le=0.5)
+    max_steps: int = Field(default=1000, ge=1, le=10_000_000)
     goal_reward: Reward = 100.0
     step_reward: Reward = -1.0
     bump_reward: Reward = -5.0

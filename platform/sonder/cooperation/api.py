@@ -1,12 +1,13 @@
-"""`sonder.cooperate`, and going on with a run that was interrupted."""
+"""`sonder.cooperate`."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from sonder.cooperation.config import DEFAULT_SEEDS, prepare
-from sonder.cooperation.running import CooperationResult, check_resources, run
-from sonder.runs.folder import PathLike, RunFolder, new_run
+from sonder.cooperation.running import CooperationResult, run
+from sonder.runs.folder import PathLike, new_run
+from sonder_cluster.addresses import check_place
+from sonder_envs.errors import InputError
 
 
 def cooperate(
@@ -30,26 +31,11 @@ def cooperate(
     results are the same either way.
     """
     config = prepare(scenario, sharing=sharing, seed=seed, seeds=seeds, settings=settings)
-    check_resources(address, cores, actors)
+    if actors is not None and actors < 0:
+        raise InputError(f"actors must be at least 0, not {actors}")
+    if actors == 0 and address:
+        raise InputError("with 0 actors the run stays in this process, so it takes no address")
+    check_place("local" if actors == 0 else address, cores)
     with new_run(out, f"{config['name']}-{config['scenario']['sharing']['rule']}") as folder:
         folder.write_config("cooperate", config)
         return run(folder, address=address, cores=cores, actors=actors, progress=progress)
-
-
-def resume_cooperation(
-    folder: PathLike,
-    *,
-    address: str | None = None,
-    cores: int | None = None,
-    actors: int | None = None,
-    progress: bool = False,
-) -> CooperationResult:
-    """Finishes a run of `cooperate` from its newest checkpoint, with an unbroken run's results.
-
-    Checkpoints are pickles, and the config may name code to import: resume only your own runs.
-    """
-    stopped = RunFolder(Path(folder).expanduser())
-    stopped.config()
-    check_resources(address, cores, actors)
-    with stopped.writing():
-        return run(stopped, address=address, cores=cores, actors=actors, progress=progress)

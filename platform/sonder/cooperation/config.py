@@ -28,8 +28,8 @@ BYTES_PER_AGENT_STATE = 320
 class CooperationConfig(Settings):
     name: str
     scenario: Scenario
-    seed: int = Field(0, ge=0, le=MAX_SEED)
-    seeds: int = Field(1, ge=1, le=1_000_000)
+    seed: int = Field(default=0, ge=0, le=MAX_SEED)
+    seeds: int = Field(default=1, ge=1, le=1_000_000)
 
     @property
     def seed_range(self) -> range:

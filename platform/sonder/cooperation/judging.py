@@ -39,7 +39,7 @@ def ratio_of_means(above: np.ndarray, below: Sequence[np.ndarray]) -> Ratio:
     low = high = None
     if seeds > 1:
         random = np.random.default_rng(0)
-        resampled = [ratio(random.integers(seeds, size=seeds)) for _ in range(RESAMPLES)]
+        resampled = [ratio(random.integers(seeds, size=(seeds,))) for _ in range(RESAMPLES)]
         low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
     return {"mean": ratio(np.arange(seeds)), "low": low, "high": high}
 

@@ -1,5 +1,7 @@
 """The report's pictures: steps around the share, Q-fields, and whose knowledge each state took."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
@@ -80,14 +82,14 @@ def q_field(
         else:
             rows, columns = maze.cells[known & ~blocked].T
             down, right = np.array(OFFSETS)[table[known & ~blocked].argmax(axis=1)].T
-            arrows = {
+            arrows: dict[str, Any] = {
                 "angles": "xy",
                 "units": "xy",
                 "scale": 1.25,
                 "width": 0.15,
                 "pivot": "middle",
             }
-            heads = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.7}
+            heads: dict[str, Any] = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.7}
             tint = colours.to_rgba(values[known & ~blocked])
             axes.quiver(columns, rows, right, down, color=tint, **arrows, **heads)
         _draw_maze(axes, maze, blocked, floor)

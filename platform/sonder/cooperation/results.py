@@ -50,15 +50,19 @@ def summarise(config: CooperationConfig, tally: Tally) -> dict[str, Any]:
 
 
 def write_arrays(folder: Path, config: CooperationConfig, tally: Tally) -> Arrays:
-    """Mean curves, with NaN where an agent was idle, and the first seed's tables."""
+    """Mean curves (NaN where an agent was idle), each seed's means, and the first's tables."""
     training = tally.training_steps / config.seeds
     trials = np.arange(-training.shape[-1], 0)
     for agent, (_, own) in enumerate(config.scenario.trainees()):
         training[:, agent, (trials < own.start) | (trials >= own.stop)] = np.nan
+    _, agents, starts, tested = tally.test_steps.shape
+    later_trials = agents * starts * (tested - tally.scored_trials)
     arrays = {
         "training_steps": training,
         "test_steps": tally.test_steps / config.seeds,
         "optimal_steps": tally.first_optimum.mean(axis=0),
+        "home_steps": tally.home_steps / tally.scored_trials,
+        **({"later_steps": tally.later_steps / later_trials} if later_trials else {}),
         **tally.first_seed,
     }
     write_atomically(folder / ARRAYS, save(arrays))

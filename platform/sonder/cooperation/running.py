@@ -13,11 +13,9 @@ from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verd
 from sonder.runs.figures import Figure
 from sonder.runs.folder import RunFolder
 from sonder.terminal import command_line, progress_bar, say, show_table
-from sonder_cluster.addresses import chosen_address, require_cluster
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.scenario import Scenario
-from sonder_envs.errors import InputError
 
 if TYPE_CHECKING:
     from sonder_cluster.tabular.team import Team
@@ -50,17 +48,6 @@ class CooperationResult:
         say(verdict(self.summary))
         say(f"Report: {self.report}")
         say(f"Curves: {command_line('tensorboard', '--logdir', self.path)}")
-
-
-def check_resources(address: str | None, cores: int | None, actors: int | None = None) -> None:
-    """Refuses a place to run that cannot work, before anything is started or written."""
-    for name, value, least in (("cores", cores, 1), ("actors", actors, 0)):
-        if value is not None and value < least:
-            raise InputError(f"{name} must be at least {least}, not {value}")
-    if actors == 0 and address:
-        raise InputError("with 0 actors the run stays in this process, so it takes no address")
-    if actors != 0 and (cluster := chosen_address(address)):
-        require_cluster(cluster)
 
 
 def run(

@@ -1,27 +1,23 @@
 """`sonder reproduce cooperation`: every scenario under every rule, and the report's claims."""
 
-import json
-from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS
 from sonder.cooperation.claims import CLAIMS, VARIANTS, Case
-from sonder.cooperation.config import MAX_SEED, resolve_config, settings_in
-from sonder.cooperation.running import RAY_LOG, REPORT, check_resources
+from sonder.cooperation.config import MAX_SEED, prepare, settings_in
+from sonder.cooperation.running import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
-from sonder.terminal import progress_bar, say
-from sonder_cluster.files import write_atomically
+from sonder.terminal import command_line, say
+from sonder_cluster.addresses import check_place
+from sonder_cluster.tabular.script import SHARED
+from sonder_envs.errors import RunError
 from sonder_envs.inputs import Settings, validate
 from sonder_policies.tabular.settings import RULES
 
-if TYPE_CHECKING:
-    from sonder_cluster.tabular.tally import Tally
-
-CASES = "cases"
 DEFAULT_SEEDS = 400
 
 
@@ -63,7 +59,7 @@ def reproduce_cooperation(
         "seeds": DEFAULT_SEEDS if seeds is None else seeds,
     }
     config = validate(StudyConfig, given, "")
-    check_resources(address, cores)
+    check_place(address, cores)
     with new_run(out, "reproduce-cooperation") as folder:
         folder.write_config("reproduce", config.model_dump())
         return run(folder, address=address, cores=cores, progress=progress)
@@ -90,70 +86,50 @@ def run(
     if folder.finished:
         return StudyResult(folder.path, folder.summary())
     from sonder.cooperation.judging import excess_ratios, judge_claims
-    from sonder.cooperation.study_report import write_study_files
-    from sonder_cluster.startup import ray_session
-    from sonder_cluster.tabular.tasks import simulate_each
+    from sonder.cooperation.study_report import METRICS, write_study_files
+    from sonder.sweeping.trials import Trial, run_trials
 
-    (folder.path / CASES).mkdir(exist_ok=True)
-    files = {
-        case.name: folder.path / CASES / f"{'_'.join(filter(None, case)).replace(' ', '-')}.json"
-        for case in all_cases()
+    trials = {
+        case.name: Trial(case.name, "cooperate", _prepare(case, config)) for case in all_cases()
     }
-    cases = {name: _read_case(file) for name, file in files.items()}
-    scenarios = {
-        case.name: resolve_config(
-            case.scenario, {"sharing.rule": case.rule, **VARIANTS.get(case.variant, {})}
-        ).scenario
-        for case in all_cases()
-        if not cases[case.name]
-    }
-    seeds = range(config.seed, config.seed + config.seeds)
-    with (
-        ray_session(address, cores=cores, log_file=folder.path / RAY_LOG),
-        progress_bar("cooperation", len(cases), progress) as show,
-        closing(simulate_each(scenarios, seeds)) as finishing,
-    ):
-        for name, tally in finishing:
-            cases[name] = _measure(tally)
-            write_atomically(files[name], json.dumps(cases[name]))
-            show(sum(map(bool, cases.values())))
+    failures = run_trials(
+        folder, list(trials.values()), address=address, cores=cores, progress=progress
+    )
+    if failures:
+        causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
+        raise RunError(
+            f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
+            f"To try those again: {command_line('sonder', 'resume', folder.path)}"
+        )
+    cases = {name: _measure(trial.path(folder)) for name, trial in trials.items()}
     summary = {
         **config.model_dump(),
         "claims": judge_claims(cases),
         "excess_ratios": excess_ratios(cases),
-        "cases": {
-            name: {key: value for key, value in measured.items() if key != "parts"}
-            for name, measured in cases.items()
-        },
+        "cases": {name: {key: case[key] for key in METRICS} for name, case in cases.items()},
     }
     write_study_files(folder.path, summary)
     folder.write_summary(summary)
     return StudyResult(folder.path, summary)
 
 
-def _read_case(file: Path) -> dict[str, Any]:
-    """Empty if the case has yet to run, or its file was damaged."""
-    try:
-        return json.loads(file.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return {}
+def _prepare(case: Case, config: StudyConfig) -> dict[str, Any]:
+    settings = VARIANTS.get(case.variant)
+    return prepare(
+        case.scenario, sharing=case.rule, seed=config.seed, seeds=config.seeds, settings=settings
+    )
 
 
-def _measure(tally: "Tally") -> dict[str, Any]:
-    from sonder.cooperation.results import arm_metrics
-    from sonder.runs.figures import figure
-    from sonder_cluster.tabular.script import SHARED
+def _measure(path: Path) -> dict[str, Any]:
+    """A finished case's metrics, and each seed's steps in the parts that claims compare."""
+    from sonder.cooperation.results import read_arrays
 
-    _, agents, starts, trials = tally.test_steps.shape
-    home = tally.home_steps[SHARED] / tally.scored_trials
+    metrics, arrays = RunFolder(path).summary()["metrics"], read_arrays(path)
+    home = arrays["home_steps"][SHARED]
     parts = {
-        "test": tally.scored_steps[SHARED] / tally.scored_per_seed,
-        "later": tally.later_steps[SHARED] / (agents * starts * (trials - tally.scored_trials)),
+        "test": metrics["test_steps"]["per_seed"],
+        "later": arrays["later_steps"][SHARED],
         "home": home.mean(axis=0),
         **{str(agent): steps for agent, steps in enumerate(home)},
     }
-    return {
-        **arm_metrics(tally, SHARED),
-        "optimal_steps": figure(tally.optimal_steps),
-        "parts": {name: steps.tolist() for name, steps in parts.items()},
-    }
+    return {**metrics, "parts": parts}

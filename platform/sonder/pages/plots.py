@@ -9,6 +9,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -18,7 +19,7 @@ STYLE: dict[Any, Any] = {
     # Names come from users, and a pair of dollar signs in one is not a formula.
     "text.parse_math": False,
     "text.usetex": False,
-    "axes.prop_cycle": matplotlib.rcsetup.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(color=COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,

@@ -84,13 +84,13 @@ class Agent:
             fill_at_random(self.table, self.seeds, number, min(rewards), max(rewards))
         self.memory = Memory.empty(*self.table.shape[:2], decay)
         self.kept: tuple[np.ndarray, Memory] | None = None
+        self._scratch: tuple[np.ndarray, np.ndarray] | None = None
 
     def run(
         self, blocked_from: np.ndarray, stint: Stint, *, learns: bool, remembers: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """Steps and arrivals, both (seeds, trials)."""
-        if self.kept and self.table is self.kept[0]:
-            self.table = self.table.copy()
+        touched = self._leave_kept_table()
         if self.kept and remembers and self.memory is self.kept[1]:
             self.memory = self.memory.copy()
         rate = self.learning.rate if learns else 0.0
@@ -114,6 +114,7 @@ class Agent:
                 parameters,
                 memory.counts,
                 np.array(weights),
+                touched,
             )
             if remembers:
                 self.memory = replace(memory, counts=counts, trials=sum(weights, memory.trials))
@@ -128,13 +129,34 @@ class Agent:
         columns = list_transitions(self.rules, self.memory.counts, fade)
         return Experience(self.table.shape, self.memory.trials * fade, *columns)
 
+    def release_scratch(self) -> None:
+        """Frees a table's worth of memory. Nothing else depends on when this is called."""
+        self._scratch = None
+
     def forget(self) -> None:
         self.memory = Memory.empty(*self.table.shape[:2], self.memory.decay)
 
     def keep(self) -> None:
         """Marks the state that `rewind` returns to. It is copied only when about to change."""
-        self.kept = (self.table, self.memory)
+        self.kept, self._scratch = (self.table, self.memory), None
 
     def rewind(self) -> None:
         assert self.kept is not None
         self.table, self.memory = self.kept
+
+    def _leave_kept_table(self) -> np.ndarray:
+        """Moves to a copy of the kept table, and returns where to mark the states that change.
+
+        The same copy serves after every rewind, with those states put back. So a test from many
+        starts costs what it visits, and not a whole table for each start.
+        """
+        if self.kept and self.table is self.kept[0]:
+            kept = self.table
+            self._scratch = self._scratch or (kept.copy(), np.zeros(kept.shape[:2], bool))
+            self.table, touched = self._scratch
+            rows = np.flatnonzero(touched)
+            self.table.reshape(-1, DIRECTIONS)[rows] = kept.reshape(-1, DIRECTIONS)[rows]
+            touched.ravel()[rows] = False
+        if self._scratch and self.table is self._scratch[0]:
+            return self._scratch[1]
+        return np.zeros((0, 0), bool)

@@ -57,12 +57,11 @@ class Recorder:
         decay = self._sharing.kept_per_trial
         counts = [sum(decay ** (now - trial) for trial in when) for when in self._seen.values()]
         trials = sum(decay ** (now - trial) for trial in sorted(set().union(*self._seen.values())))
-        state, action, reward, next_state, terminated = (
+        columns: list[np.ndarray] = [
             np.array([seen[column] for seen in self._seen], kind)
             for column, kind in enumerate((int, int, float, int, bool))
-        )
-        count = np.array(counts, float)
-        return Experience(self._shape, trials, state, action, reward, next_state, terminated, count)
+        ]
+        return Experience._make([self._shape, trials, *columns, np.array(counts, float)])
 
     def shared(self) -> None:
         """Call after each share: the `gradient` measure counts only what came since."""

@@ -104,7 +104,9 @@ def _expertness_by_row(
     within = csr_array((np.ones(states), (zone_of, np.arange(states))))
     runs = int(np.prod(shape[:-2]))
     return [
-        np.array([(within @ run)[zone_of] for run in each.reshape(runs, states, -1)]).ravel()
+        np.array(
+            [np.asarray(within @ run)[zone_of] for run in each.reshape(runs, states, -1)]
+        ).ravel()
         for each in given
     ]
 

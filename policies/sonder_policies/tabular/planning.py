@@ -62,7 +62,7 @@ def plan(experiences: Sequence[Experience], discount: float, action_gap: float) 
     table = np.zeros(model.tried.shape)
     # Sweeping outward from the endings carries each improvement along a whole route at once.
     routed = _outward_from_ends(model)
-    elsewhere = model.tried.any(axis=1)
+    elsewhere = model.tried.sum(axis=1) > 0
     elsewhere[routed] = False
     order = np.concatenate([routed, np.flatnonzero(elsewhere)])
     # One seed at a time: its model then stays in the processor's cache.

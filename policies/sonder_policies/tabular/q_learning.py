@@ -1,6 +1,6 @@
 """Q-learning in a maze: whole runs of trials, for many seeds, in one kernel."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import njit
@@ -99,7 +99,8 @@ def run_trial(
 ) -> tuple[int, bool]:
     """Returns the steps taken and whether a goal was reached; `trail` gets each state and event."""
     rate, discount, temperature = parameters
-    state = np.uint32(start)
+    # Unsigned, which spares a check for negative indices at every lookup.
+    state: Any = np.uint32(start)
     steps, done = 0, rules.is_goal[state]
     while not done and steps < rules.max_steps:
         stream, choice, luck = draw_two(stream)
@@ -127,10 +128,12 @@ def run_trials(
     parameters: Parameters,
     counts: Counts,
     weights: np.ndarray,
+    touched: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, Counts]:
     """Returns steps and arrivals, both (seeds, trials), and the counts, which may have grown.
 
-    Each trial's events are counted with its entry of `weights`; 0 leaves them out.
+    Each trial's events are counted with its entry of `weights`; 0 leaves them out. Unless
+    `touched` is empty, each visited state is marked in it: (seeds, states).
     """
     steps = np.empty((len(seeds), stint.trials), np.int32)
     arrived = np.empty((len(seeds), stint.trials), np.bool_)
@@ -145,6 +148,9 @@ def run_trials(
                 rules, blocked, trial, stint.start_state, stream, table, parameters, trail
             )
             steps[run, index] = taken
+            if len(touched):
+                for step in range(taken):
+                    touched[run, trail[step, 0]] = True
             if weights[index] > 0:
                 if min(used + taken, row_of.size) > len(rows):
                     rows = _enlarged(rows, min(2 * (used + taken), row_of.size))

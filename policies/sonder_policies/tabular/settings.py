@@ -31,9 +31,9 @@ MEASURES = ("absolute", "normal", "positive", "negative", "gradient", "average-m
 
 
 class Learning(Settings):
-    rate: float = Field(0.5, gt=0, le=1)
-    discount: float = Field(0.99, ge=0, le=0.9999)
-    temperature: float = Field(0.0, ge=0)
+    rate: float = Field(default=0.5, gt=0, le=1)
+    discount: float = Field(default=0.99, ge=0, le=0.9999)
+    temperature: float = Field(default=0.0, ge=0)
     initial_q: Literal["zero", "random"] = "zero"
 
 
@@ -43,9 +43,9 @@ class Sharing(Settings):
     rule: str = DEFAULT_RULE
     expertness: str = "absolute"
     zones: Literal["state", "local", "global"] = "state"
-    impressibility: float = Field(1.0, ge=0, le=1)
-    decay: float | None = Field(None, ge=0.001, le=1)
-    action_gap: float = Field(3.0, ge=1, le=1000)
+    impressibility: float = Field(default=1.0, ge=0, le=1)
+    decay: float | None = Field(default=None, ge=0.001, le=1)
+    action_gap: float = Field(default=3.0, ge=1, le=1000)
 
     @field_validator("rule")
     @classmethod
