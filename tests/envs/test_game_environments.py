@@ -1,5 +1,7 @@
 import copy
+import re
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,7 +10,8 @@ from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, see
 import sonder_envs
 from sonder_envs.errors import InputError
 from sonder_envs.games.drawing import RGB, TILE, draw_view
-from sonder_envs.games.game import builtin_games, load_game
+from sonder_envs.games.game import Game, builtin_games, load_game
+from sonder_envs.games.recordings import read_recording
 from sonder_envs.games.symbols import EAST, PELLET, STAY, WEST
 from sonder_envs.games.worlds import GameWorlds
 
@@ -135,3 +138,19 @@ def test_a_soft_view_blends_the_hard_ones():
     assert soft.dtype == np.uint8
     assert np.abs(soft - 0.25 * hard[0] - 0.75 * hard[1]).max() <= 2
     assert colours(hard[0][2 * TILE :])[1:3] == [RGB["red"], RGB["yellow"]]
+
+
+@pytest.mark.parametrize("page", ["environments", "recordings", "games"])
+def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text()
+    blocks = re.findall(r"```(python|toml|csv)\n(.*?)```", text, re.DOTALL)
+    assert blocks
+    for language, block in blocks:
+        if language == "python":
+            exec(block, {})
+        elif language == "toml":
+            assert Game(block).effect == "door"
+        else:
+            Path("example.csv").write_text(block)
+            assert read_recording("example.csv", "assistive-2").episode.max() == 1

@@ -103,10 +103,10 @@ def _whole(text: str) -> int | None:
     return int(found[1]) if found else None
 
 
-def _seed(text: str) -> int:
-    if (seed := _whole(text)) is None or seed >= 2**64:
-        raise InputError(f"a seed is a whole number below 2**64, in plain digits, not {text!r:.40}")
-    return seed
+def _number(what: str, text: str) -> int:
+    if (number := _whole(text)) is None or number >= 2**64:
+        raise InputError(f"the {what} must be plain digits, below 2**64, not {text!r:.40}")
+    return number
 
 
 def _choice(what: str, names: Sequence[str], text: str) -> int:
@@ -154,8 +154,8 @@ def _read_csv(file: TextIO, game: Game) -> Table:
                 for column, place in zip(COLUMNS, places, strict=True):
                     if place >= len(row) or not row[place].strip():
                         raise InputError(f"the {column} is missing")
-                heading, seed = (row[episode_at], row[seed_at]), _seed(row[seed_at])
-                if label != (label := row[episode_at].strip()):
+                heading, seed = (row[episode_at], row[seed_at]), _number("seed", row[seed_at])
+                if label != (label := _number("episode", row[episode_at])):
                     firsts.append(len(actions))
                     seeds.append(seed)
                 elif seed != seeds[-1]:
@@ -170,10 +170,11 @@ def _read_csv(file: TextIO, game: Game) -> Table:
 
 def _read_npz(path: Path, game: Game) -> Table:
     episode, seed, agent, action = _load_arrays(path)
+    episode = _converted(episode, partial(_number, "episode"), np.uint64)
     starts = np.ones(len(episode), bool)
     starts[1:] = episode[1:] != episode[:-1]
     firsts = np.flatnonzero(starts)
-    seeds = _converted(seed, _seed, np.uint64)
+    seeds = _converted(seed, partial(_number, "seed"), np.uint64)
     if (changes := np.flatnonzero((seeds[1:] != seeds[:-1]) & ~starts[1:])).size:
         raise InputError(f"index {changes[0] + 1}: the seed changes within an episode")
     seats = _converted(agent, partial(_choice, "agent", game.names), np.int8)
