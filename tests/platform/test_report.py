@@ -106,6 +106,16 @@ def test_a_film_is_an_evaluation_episode_to_its_last_move(trained):
     assert len(frames) == episode.outcomes["rounds"] + 1
 
 
+def test_a_run_finishes_though_the_other_agent_is_never_seen_to_move(tmp_path, local_ray):
+    (tmp_path / "brief.toml").write_text(
+        'map = """\n#######\n#L..#O#\n#######\n"""\nmax_rounds = 1\n'
+        '[agents.first]\nstart = "O"\npolicy = "random"\n[agents.me]\nstart = "L"\npellets = 1\n'
+    )
+    small = {"rounds": 64, "episodes": 1, "hidden": 32, "progress": False}
+    run = sonder.train(tmp_path / "brief.toml", out=tmp_path / "run", **small)
+    assert "never seen" in (run.path / "report.html").read_text()
+
+
 def test_differences_agree_with_scipy():
     ours, theirs = [0.9, 0.8, 0.95, 0.7], [0.5, 0.45, 0.5, 0.4]
     for paired, test in [

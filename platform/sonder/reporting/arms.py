@@ -54,7 +54,7 @@ class Arm:
         return {name: self._pooled([rewards.get(name, {}) for rewards in each]) for name in agents}
 
     def curve(self, tag: str) -> tuple[Array, Array]:
-        """Rounds [points], and values [points, seeds] from when every seed has one, gaps bridged."""
+        """Rounds [points] and values [points, seeds], gaps bridged, once every seed has one."""
         rounds, columns = self.runs[0].curves["rounds"], []
         for run in self.runs:
             for values in run.curves.get(tag, np.empty((0, 0))).T:

@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -79,7 +80,9 @@ def reward_bars(arms: Sequence[Arm], agent: str, task: Task, title: str) -> Char
     with drawing(WIDTH, height) as chart:
         axes, rows = chart.subplots(), np.arange(len(events)) - 0.4 + thickness / 2
         own = [paid_for(event, task.own_rewards) for event in events]
-        bars = [axes.barh(rows, own, thickness, color="#cfd5de", ec="#566173", lw=0.5, zorder=2)]
+        bars: list[Any] = [
+            axes.barh(rows, own, thickness, color="#cfd5de", ec="#566173", lw=0.5, zorder=2)
+        ]
         for place, (label, table) in enumerate(tables.items(), 1):
             means = [table[event]["mean"] if event in table else np.nan for event in events]
             at = rows + place * thickness

@@ -57,7 +57,8 @@ class Found:
 
 def find_runs(paths: Iterable[Path], trust: Collection[str] = ()) -> Found:
     """Each run once, however often it is named."""
-    found, folders = Found(), {}
+    found = Found()
+    folders: dict[Path, RunFolder] = {}
     for path in paths:
         for folder in _folders(RunFolder(path), found.unfinished):
             folders.setdefault(folder.path.resolve(), folder)

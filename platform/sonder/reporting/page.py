@@ -105,7 +105,8 @@ def _drawings(
     group: Group, baseline: str | Path, portrayed: Sequence[Arm], gallery: Gallery, drawn: bool
 ) -> dict[str, Any]:
     task, problem = group.problem.task, group.problem
-    wanted = [*baselines_in(group, baseline)[:1], *portrayed, *group.arms]
+    plainest = sorted(group.arms, key=lambda arm: len(arm.changes))
+    wanted = [*baselines_in(group, baseline)[:1], *portrayed, *plainest]
     kept = [arm for arm in dict.fromkeys(wanted) if arm in group.arms][: charts.MOST_ARMS]
     arms = [arm for arm in group.arms if drawn and arm in kept]
     curves = {

@@ -42,14 +42,17 @@ def _untrusted(run: StoredRun, *names: str) -> list[str]:
     return [name for name in names if is_reference(name) and name not in run.trust]
 
 
-def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]:
+def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]] | None:
+    """None if some other agent was never seen to move."""
     problem, model = run.problem, run.model(run.settings_for(None))
     assert model.emote is not None
+    views = scenes.sample_views(model, problem, VIEWS)
+    if not all(map(len, views.values())):
+        return None
     findings, others = examine_fresh_play(model, problem), []
-    views = scenes.sample_views(model, problem, VIEWS) if model.emote[0].imagines else {}
     for (agent, found), imagination in zip(findings.items(), model.emote, strict=True):
-        seen = views.get(imagination.seat, ())
-        pairs = view_pairs(problem, imagination, seen) if len(seen) else []
+        seen = views[imagination.seat]
+        pairs = view_pairs(problem, imagination, seen) if imagination.imagines else []
         if pairs and gallery.exports:
             rows = dict(zip(("its view", "imagined"), zip(*pairs, strict=True), strict=True))
             gallery.export(f"{name}-empathetic-states-{agent}", scenes.picture_grid(rows))

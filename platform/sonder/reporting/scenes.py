@@ -61,7 +61,7 @@ def sample_views(model: Model, problem: Problem, count: int) -> dict[int, Array]
     """By seat, some varied views that each other agent had in fresh play."""
     rollout, views = fresh_play(model, problem, "pictures"), {}
     for seat in problem.task.others:
-        rows, kept = decisions_in(rollout, seat)
+        rows, kept = decisions_in(rollout, seat, problem.task, moves_only=False)
         seen = rows["observation"][kept]
         views[seat] = telling_views(problem.task.grid, seen[:: 1 + len(seen) // 2048], count)
     return views
