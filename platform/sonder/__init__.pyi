@@ -5,6 +5,7 @@ from .emote.evaluating import evaluate as evaluate
 from .emote.explaining import explain as explain
 from .emote.policy import load as load
 from .emote.training import train as train
+from .emote.wrapping import considerate as considerate
 from .playing.session import play as play
 from .reporting.api import report as report
 from .resuming import resume as resume

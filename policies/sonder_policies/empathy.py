@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Array, Moves, Rollout
+from sonder_envs.task import Array, Grid, Moves, Rollout, Task
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import Batch
 from sonder_policies.equations import fit_event_weights, selfishness, state_value
@@ -16,7 +16,7 @@ from sonder_policies.inference.own_reward import OwnReward
 from sonder_policies.model import Model
 from sonder_policies.parts import load_part
 from sonder_policies.replay import Replay, Rows, VariedReplay, as_batch, by_seed
-from sonder_policies.weighting import Payoffs, event_gains
+from sonder_policies.weighting import Payoffs, event_payoffs
 
 DECISIONS_PER_STATUS = 3072
 EVIDENCE_PER_EVENT = 512
@@ -24,13 +24,21 @@ OWN_MOVES_PER_EVENT = 2048
 TRANSITIONS = 4096
 
 
-def decisions_in(rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
-    """A seat's decisions, [rounds, worlds, ...], and which of them count."""
+def decisions_in(
+    rollout: Rollout, seat: int, task: Task, moves_only: bool
+) -> tuple[dict[str, Array], Array]:
+    """A seat's decisions, [rounds, worlds, ...], and which of them count.
+
+    With `moves_only`, on a grid, a decision is a choice among the ways to go, given that it went.
+    """
     keys = ("observation", "legal", "action")
     rows = {key: getattr(rollout.moves, key)[:, :, seat] for key in keys}
+    kept = rows["action"] >= 0
+    if moves_only and isinstance(task.observation, Grid):
+        rows["legal"] = rows["legal"] & np.any(task.grid.steps, axis=1)
+        kept = kept & (rows["legal"].sum(-1) > 1)
     # A blocked move says nothing of what the agent values.
-    legal = np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
-    return rows, (rows["action"] >= 0) & legal
+    return rows, kept & np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
 
 
 class Empathy:
@@ -58,10 +66,8 @@ class Empathy:
 
     def watch(self, rollout: Rollout) -> None:
         task = self.task
-        for seat, replay in (
-            zip(task.others, self.decisions, strict=True) if self.model.emote else ()
-        ):
-            rows, kept = decisions_in(rollout, seat)
+        for imagination, replay in zip(self.model.emote or (), self.decisions, strict=False):
+            rows, kept = decisions_in(rollout, imagination.seat, task, imagination.moves_only)
             status = rows["observation"][..., task.grid.status] if task.has_events else 0
             self._keep(replay, rows, kept, status)
         for seat, replay in self.evidence.items():
@@ -121,14 +127,14 @@ class Empathy:
     @torch.no_grad()
     def payoffs(self, rollout: Rollout) -> Payoffs:
         steps, moves, _ = rollout
-        weights, known = self.inference.weights.unsqueeze(1), self.inference.known.unsqueeze(1)
+        weights, known = self.inference.weights, self.inference.known
         if isinstance(moves, Moves):
             bits = np.bitwise_or.reduce(moves.events, axis=2)[..., self.task.others]
             events = event_features(torch.from_numpy(by_seed(bits, self.settings.seeds)))
-            inferred, gains = ((events * w).sum(-1) for w in (weights, event_gains(weights, known)))
+            inferred, gains = event_payoffs(events, weights, known)
         else:
             inferred, present = self._per_transition(rollout)
-            gains = (inferred - weights[..., -1]) * (present & known[..., -1])
+            gains = (inferred - weights[:, None, :, -1]) * (present & known[:, None, :, -1])
         own = as_batch(self._by_seed({"own": steps.reward}))["own"]
         return Payoffs(
             own, inferred, gains, self._beta(rollout) if self.weighting.uses_beta else None

@@ -1,9 +1,9 @@
 """Where a learner trains: the environment and its frozen agents, as plain data."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict, Discriminator, model_validator
 
 from sonder_envs.foreign.encoding import Field
 from sonder_envs.foreign.recipe import Recipe
@@ -37,7 +37,17 @@ class FrozenRun(FrozenWeights):
     """In a foreign environment: how it reads an observation."""
 
 
-FrozenNetwork = FrozenRun
+class FrozenModule(FrozenWeights):
+    """The layers of a stock RLlib module."""
+
+    kind: Literal["rllib"] = "rllib"
+    layers: list[str]
+    samples: bool
+    fields: list[Field]
+    """How it reads an observation, unless it takes a game's one-hot features."""
+
+
+FrozenNetwork = Annotated[FrozenRun | FrozenModule, Discriminator("kind")]
 
 
 class Problem(Settings):
@@ -86,7 +96,7 @@ class Problem(Settings):
         from sonder_policies.frozen import make_player
 
         players = {
-            seat: make_player(self.policies[name], self.frozen.get(name), len(keys))
+            seat: make_player(self.policies[name], self.frozen.get(name), self.task, len(keys))
             for seat, name in enumerate(self.task.agents)
             if name in self.policies
         }

@@ -77,7 +77,7 @@ class TrainingSettings(Settings):
 
     worlds: Count = 64
     rollout: Count = 16
-    replay: Count = 65_536
+    replay: Count = 262_144
     batch: Count = 256
     replays: Rate = 4.0
     hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)

@@ -33,6 +33,12 @@ def event_gains(weights: Tensor, known: Tensor) -> Tensor:
     return torch.where(harm, gains.clamp_max(0), gains)
 
 
+def event_payoffs(events: Tensor, weights: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """`inferred` and `gains`, from events [seeds, rows, others, events] and their weights."""
+    gains = event_gains(weights, known)
+    return (events * weights.unsqueeze(1)).sum(-1), (events * gains.unsqueeze(1)).sum(-1)
+
+
 class Weighting:
     """A subclass gives `reward`."""
 

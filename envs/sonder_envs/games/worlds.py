@@ -59,7 +59,7 @@ class GameWorlds:
         reward = steps.reward[row]
         engine.move(self.task.learner, steps.action[row], reward, moves, row)
         for seat in (*self._after, *self._before):
-            engine.move(seat, self._actions(seat), reward, moves, row)
+            engine.move(seat, self.actions_of(seat), reward, moves, row)
         batch.finish_steps(engine.rules, engine.worlds, engine.cells, steps, row)
         self._open_episodes()
 
@@ -75,9 +75,10 @@ class GameWorlds:
     def _open_episodes(self) -> None:
         """In a new episode, the seats ahead of the learner move before it first decides."""
         for seat in self._before:
-            self.engine.move(seat, self._actions(seat))
+            self.engine.move(seat, self.actions_of(seat))
 
-    def _actions(self, seat: int) -> Array:
+    def actions_of(self, seat: int) -> Array:
+        """What another agent does now, in the worlds where it has the turn."""
         # A seat without a script gets random legal moves here, which serve as its noise.
         engine, actions = self.engine, self.engine.scripted_actions(seat)
         if seat not in self.players:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import sonder
-from sonder.commands.options import Address, Assignments, Out, Seed, Seeds, parse_assignments
+from sonder.commands.options import Address, Assignments, Cores, Out, Seed, Seeds, parse_assignments
 from sonder_envs.errors import InputError
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def train(
     moves: Annotated[
         str | None, Option(metavar="east,stay,...", help="Foreign grid: each action's move.")
     ] = None,
-    cores: Annotated[int | None, Option(help="The most cores to use.  [default: all]")] = None,
+    cores: Cores = None,
     env_runners: Annotated[int, Option(help="Remote env runners, for slow environments.")] = 0,
     address: Address = None,
 ) -> None:

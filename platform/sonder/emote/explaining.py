@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     from sonder_policies.explaining.prediction import Prediction
     from sonder_policies.explaining.rewards import Estimate
 
-FEWEST_MOVES = 16
-
 
 @dataclass(frozen=True)
 class AgentExplanation:
@@ -101,8 +99,6 @@ def _examine_file(
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
     recording = read_recording(file, run.problem.game)
-    if (count := len(recording.moves_of(agent).action)) < FEWEST_MOVES:
-        raise InputError(f"{file} has {count} moves of {agent!r}; it takes {FEWEST_MOVES} or more")
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
     from sonder_policies.explaining.recorded import examine_recording
 

@@ -8,15 +8,18 @@ from typing import Any
 import safetensors.numpy
 
 from sonder_envs.errors import InputError
+from sonder_envs.foreign.encoding import Field
+from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.symbols import FLOOR, PELLET
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_callable, load_object
 from sonder_envs.task import Task
-from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem, unscripted
+from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun, Problem, unscripted
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
+RLLIB_MARK = "class_and_ctor_args.pkl"
 FOREIGN_OPTIONS = ("learner", "env_arguments", "max_rounds", "fixed_symbols", "moves")
 
 
@@ -30,7 +33,7 @@ def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str
     from sonder_envs.foreign.probing import Request, probe
 
     recipe = probe(_name_of(game), validate(Request, options | {"others": policies}, ""))
-    frozen = _load_networks(policies, Path(), recipe.task, None)
+    frozen = _load_networks(policies, Path(), recipe.task, recipe)
     problem = Problem(name=recipe.function, recipe=recipe, frozen=frozen)
     _try_policies(problem)
     return problem
@@ -62,7 +65,7 @@ def _is_code(name: str, beside: Path = Path()) -> bool:
 
 
 def _load_networks(
-    policies: dict[str, str], beside: Path, task: Task, game: Game | None
+    policies: dict[str, str], beside: Path, task: Task, place: Game | Recipe
 ) -> dict[str, FrozenNetwork]:
     """A relative folder is looked for beside the game file, and then in the working folder."""
     networks = {}
@@ -73,13 +76,40 @@ def _load_networks(
                 load_callable(policy)
             elif policy != "random":
                 folder = path if path.is_dir() else Path(policy).expanduser()
-                networks[name] = _load_run(folder, task, task.agents.index(name), game)
+                game = place if isinstance(place, Game) else None
+                if (folder / RLLIB_MARK).exists():
+                    networks[name] = _load_module(folder, task, place)
+                else:
+                    networks[name] = load_run(folder, task, task.agents.index(name), game)
         except InputError as error:
             raise InputError(f"the policy of {name!r}: {error}") from None
     return networks
 
 
-def _load_run(path: Path, task: Task, seat: int, game: Game | None) -> FrozenRun:
+def _load_module(path: Path, task: Task, place: Game | Recipe) -> FrozenModule:
+    """Its number of inputs says whether it reads plain numbers or one-hot features."""
+    from sonder_policies.rllib.importing import import_module
+
+    if (path / "algorithm_state.pkl").exists():
+        inner = path / "learner_group" / "learner" / "rl_module" / "MODULE"
+        raise InputError(f"{path} is an Algorithm's checkpoint; name one module's, at {inner}")
+    imported = import_module(path, task.actions)
+    if isinstance(place, Game):
+        plain = [Field(path=["observation"], shape=[task.observation.entries], kind="numbers")]
+        readings = {sum(task.observation.sizes): [], task.observation.entries: plain}
+    else:
+        plain = [Field(path=each.path, shape=each.shape, kind="numbers") for each in place.fields]
+        pairs = zip(place.fields, plain, strict=True)
+        one_hot = [each if each.kind == "symbols" else numbers for each, numbers in pairs]
+        readings = {sum(each.size for each in fields): fields for fields in (one_hot, plain)}
+    if imported.inputs not in readings:
+        sizes = " or ".join(map(str, readings))
+        raise InputError(f"{path} takes {imported.inputs} inputs, and an observation has {sizes}")
+    values = {key: getattr(imported, key) for key in ("layers", "weights", "samples")}
+    return FrozenModule(source=str(path), fields=readings[imported.inputs], **values)
+
+
+def load_run(path: Path, task: Task, seat: int, game: Game | None) -> FrozenRun:
     from sonder.emote.stored import ACTING, StoredRun
 
     run = StoredRun(path)
@@ -105,6 +135,8 @@ def _recolouring(game: Game, seat: int, trained_in: Game) -> list[int]:
     """It sees the pellets that `seat` eats in the colour that it was trained to eat."""
     eats, ate = game.eats(seat), trained_in.eats(trained_in.learner)
     owners = range(len(game.agents))
+    if set(eats) == set(ate):
+        return list(range(PELLET + len(owners)))
     food = [PELLET + owner for owner in ate] or [FLOOR]
     litter = [PELLET + owner for owner in owners if owner not in ate] or [FLOOR]
     return [*range(PELLET), *((food if owner in eats else litter)[0] for owner in owners)]

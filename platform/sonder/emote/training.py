@@ -7,8 +7,7 @@ from sonder.emote.problems import GameLike
 from sonder.emote.result import TrainingResult
 from sonder.emote.running import run
 from sonder.runs.folder import PathLike, new_run
-from sonder_cluster.addresses import chosen_address, require_cluster
-from sonder_envs.errors import InputError
+from sonder_cluster.addresses import check_place
 from sonder_policies.settings import DEFAULT_METHOD
 
 
@@ -41,10 +40,7 @@ def train(
     config = resolve(
         game, {"method": method, "baseline": baseline, "env_runners": env_runners, **settings}
     )
-    if cores is not None and cores < 1:
-        raise InputError(f"cores: must be 1 or more, not {cores}")
-    if cluster := chosen_address(address):
-        require_cluster(cluster)
+    check_place(address, cores)
     with new_run(out, config.label) as folder:
         config.write(folder)
         return run(folder, cores=cores, address=address, progress=progress)

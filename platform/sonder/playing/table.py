@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sonder.emote.problems import _load_run, resolve_problem
+from sonder.emote.problems import load_run, resolve_problem
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
 from sonder_envs.games.match import Match
@@ -57,7 +57,7 @@ class Table:
     def _let_others_move(self) -> None:
         while self.match.is_running and self.match.turn != self.seat:
             turn = self.match.turn
-            action = int(self._worlds._actions(turn)[0])
+            action = int(self._worlds.actions_of(turn)[0])
             if not self.match.observe(turn)["action_mask"][action]:
                 # Staying has the same effect, and a recording holds no blocked moves.
                 action = STAY
@@ -77,12 +77,12 @@ def _players(game: Game, seat: int, beside: Path | None) -> dict[int, Player]:
     if beside is not None:
         its_seat = task.others[0] if seat == game.learner else game.learner
         name = game.names[its_seat]
-        policies[name], networks[name] = str(beside), _load_run(beside, task, its_seat, game)
+        policies[name], networks[name] = str(beside), load_run(beside, task, its_seat, game)
     if not policies:
         return {}
     from sonder_policies.frozen import make_player
 
     return {
-        game.names.index(name): make_player(policy, networks.get(name), 1)
+        game.names.index(name): make_player(policy, networks.get(name), task, 1)
         for name, policy in policies.items()
     }

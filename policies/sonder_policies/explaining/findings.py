@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
+from sonder_envs.errors import InputError
 from sonder_envs.task import Array, Grid, Rollout, Transitions
 from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.explaining import prediction
@@ -15,6 +16,8 @@ from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
 from sonder_policies.model import Model
 from sonder_policies.problem import Problem
+
+FEWEST_MOVES = 16
 
 
 class Findings(NamedTuple):
@@ -40,6 +43,9 @@ def examine(
 ) -> Findings:
     """`practice` holds the decisions on which the free classifier trains."""
     task = imagination.task
+    if 2 * min(practice["action"].numel(), held_out["action"].numel()) < FEWEST_MOVES:
+        name = task.agents[imagination.seat]
+        raise InputError(f"{name!r} chose a way to go too rarely: it takes {FEWEST_MOVES} moves")
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
     logits, rewards = imagination.logits(q, held_out), inference.estimate(imagination, q, evidence)
     gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
@@ -73,8 +79,8 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
             imagination,
             inference,
             q,
-            practice=decisions_of(practice, seat),
-            held_out=decisions_of(held_out, seat),
+            practice=decisions_of(practice, seat, model.task),
+            held_out=decisions_of(held_out, seat, model.task),
             evidence=evidence,
         )
         if not model.task.has_events:

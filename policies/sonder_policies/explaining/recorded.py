@@ -37,7 +37,7 @@ def examine_recording(model: Model, recording: Recording, seat: int) -> Findings
             rows | {"source": source}, kept & (random.random(kept.shape) < chance[groups])
         )
 
-    rows, kept = decisions_in(rollout, seat)
+    rows, kept = decisions_in(rollout, seat, task, moves_only=True)
     turn = np.cumsum(kept, axis=0) - 1
     stretch = min(STRETCH, max(1, int(kept.sum()) // 2))
     practice, held_out = (

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sonder_envs.task import Array, Rollout
+from sonder_envs.task import Array, Rollout, Task
 from sonder_policies.acting import Chooser
 from sonder_policies.chance import episode_keys, stream
 from sonder_policies.collecting import play
@@ -36,8 +36,8 @@ def _by_world(rows: dict[str, Array], kept: Array) -> Batch:
     return sample(rows | {"source": np.indices(kept.shape)[1]}, kept)
 
 
-def decisions_of(rollout: Rollout, seat: int) -> Batch:
-    return _by_world(*decisions_in(rollout, seat))
+def decisions_of(rollout: Rollout, seat: int, task: Task) -> Batch:
+    return _by_world(*decisions_in(rollout, seat, task, moves_only=True))
 
 
 def evidence_of(rollout: Rollout, seat: int, inference: Inference) -> Batch:

@@ -25,6 +25,9 @@ class Imagination(nn.Module):
     imagines = True
     """Whether it has empathetic states to show."""
 
+    moves_only = False
+    """Whether it learns only from the way that the other goes, and not from its waiting."""
+
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__()
         self.task, self.settings, self.seat = task, settings, seat

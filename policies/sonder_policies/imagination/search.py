@@ -68,6 +68,10 @@ def changes(grid: Grid) -> Iterator[tuple[int, tuple[int, ...]]]:
 
 
 class SearchedAnalogy(HardCellMap):
+    # An agent that is shut in, or has nothing left to seek, waits. The learner never has cause to,
+    # so under every analogy that waiting would count against the learner's Q.
+    moves_only = True
+
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         self.log_temperature.requires_grad_(False).zero_()

@@ -1,0 +1,70 @@
+"""A stock RLlib module's checkpoint as plain layers, which run without Ray and pickle nothing."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import safetensors.torch
+import torch
+from ray.rllib.core.columns import Columns
+from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
+from ray.rllib.core.rl_module.rl_module import RLModule
+from torch import nn
+
+from sonder_envs.errors import InputError
+from sonder_policies.frozen import ACTIVATIONS, stack_layers
+
+TRIALS = 256
+
+Call = tuple[Any, ...]
+"""A layer, its arguments and its result."""
+
+
+class Imported(NamedTuple):
+    layers: list[str]
+    weights: bytes
+    inputs: int
+    samples: bool
+    """Whether it gives the logits of a distribution, and not values to be greedy on."""
+
+
+def import_module(path: Path, actions: int) -> Imported:
+    """Follows one forward pass, and checks that the layers it met choose as the module does."""
+    try:
+        module: Any = RLModule.from_checkpoint(str(path.resolve()))
+    except Exception as error:
+        raise InputError(f"{path} does not load as an RLlib module: {error}") from error
+    if isinstance(module, MultiRLModule):
+        raise InputError(
+            f"{path} holds several modules; name the folder of one: {list(module.keys())}"
+        )
+    unfit = InputError(
+        f"{path} is not a plain multi-layer perceptron from a flat observation to {actions} "
+        "actions; wrap it in a function, and name that as package.module:function"
+    )
+    shape = getattr(module.observation_space, "shape", None)
+    if not isinstance(module, nn.Module) or module.is_stateful() or not shape or len(shape) > 1:
+        raise unfit
+    calls: list[Call] = []
+    for layer in module.eval().modules():
+        if isinstance(layer, nn.Linear) or type(layer).__name__ in ACTIVATIONS:
+            layer.register_forward_hook(lambda *call: calls.append(call))
+    inputs = torch.randn(TRIALS, shape[0], generator=torch.Generator().manual_seed(0))
+    out = module.forward_inference({Columns.OBS: inputs})
+    samples = Columns.ACTIONS not in out
+    chosen = out[Columns.ACTION_DIST_INPUTS].argmax(-1) if samples else out[Columns.ACTIONS]
+    for chain in _chains(calls, inputs, actions):
+        layers = [type(layer).__name__ for layer in chain]
+        weights = safetensors.torch.save(nn.Sequential(*chain).state_dict())
+        if (stack_layers(layers, weights)(inputs).argmax(-1) == chosen).float().mean() > 0.99:
+            return Imported(layers, weights, shape[0], samples)
+    raise unfit
+
+
+def _chains(calls: list[Call], inputs: torch.Tensor, actions: int) -> list[list[nn.Module]]:
+    """The runs of layers that lead from the inputs to one figure for each action."""
+    leading_to: dict[int, list[nn.Module]] = {id(inputs): []}
+    for layer, (given, *_), made in calls:
+        if id(given) in leading_to:
+            leading_to[id(made)] = [*leading_to[id(given)], layer]
+    ends = [id(made) for _, _, made in calls if made.shape[-1] == actions]
+    return [leading_to[end] for end in ends if end in leading_to]

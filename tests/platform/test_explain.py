@@ -1,0 +1,85 @@
+"""The inference follows the other's behaviour, and does not merely copy the learner's rewards."""
+
+import pytest
+import torch
+
+import sonder
+import sonder_envs
+from sonder.emote.sentences import sentences
+from sonder_envs import InputError
+from sonder_envs.games.recordings import Episode, write_recording
+from sonder_policies.explaining import prediction
+from sonder_policies.explaining.analogy import Analogy
+from sonder_policies.problem import Problem
+
+PELLETS = "It treats yellow pellets as I treat red ones."
+
+
+@pytest.fixture(autouse=True)
+def quick_classifier(monkeypatch):
+    monkeypatch.setattr(prediction, "CLASSIFIER_STEPS", 200)
+
+
+def record(path, episodes, *replacements):
+    text = sonder_envs.load_game("assistive-1").text
+    for old, new in replacements:
+        text = text.replace(old, new)
+    env, played = sonder_envs.env(sonder_envs.Game(text)), []
+    for seed in range(episodes):
+        env.reset(seed=seed)
+        actions = []
+        # The learner walks to the button, and stays there.
+        for move in [0, 0, 1, 1, 0, 0] + [4] * 34:
+            for agent in env.possible_agents:
+                actions.append(move if agent == "learner" else env.scripted_action(agent))
+                env.step(actions[-1])
+        played.append(Episode(seed, actions))
+    write_recording(path, "assistive-1", played)
+    return path
+
+
+def test_the_analogy_is_stated_and_tested(door_run):
+    about = sonder.explain(door_run.path).agents["other"]
+    assert PELLETS in about.sentences
+    assert about.status == {}
+    found = about.predictions
+    assert found["model"].cross_entropy < found["chance"].cross_entropy - 0.05
+    assert found["free classifier"].accuracy > found["chance"].accuracy + 0.1
+    pellet = about.rewards["own_pellet"]
+    assert 9 < pellet.low < pellet.mean < pellet.high < 11
+
+
+@pytest.mark.parametrize("selfish", [False, True])
+def test_a_recorded_forager_is_explained(door_run, tmp_path, selfish):
+    run = door_run.baseline if selfish else door_run
+    about = sonder.explain(run.path, trajectories=record(tmp_path / "play.csv", 20)).agents["other"]
+    assert PELLETS in about.sentences
+    assert about.rewards["own_pellet"].mean == pytest.approx(10, abs=3 if selfish else 1)
+
+
+def test_no_analogy_fits_a_random_player(door_run, tmp_path):
+    file = record(tmp_path / "play.npz", 40, ('"forager"', '"random"'))
+    about = sonder.explain(door_run.path, trajectories=file).agents["other"]
+    assert not about.fits
+    assert about.sentences[0].startswith("No analogy fits")
+    assert abs(about.rewards["own_pellet"].mean) < 3
+
+
+def test_a_selfish_run_has_nothing_of_its_own_to_explain(door_run):
+    with pytest.raises(InputError, match="no model of other agents"):
+        sonder.explain(door_run.baseline.path)
+
+
+def test_a_flip_is_claimed_only_when_both_values_change():
+    task = Problem(name="", text=sonder_envs.load_game("adversarial-1").text).task
+    assert sentences(Analogy(True, {5: 5}, {0: 1}), True, task, True) == [
+        "It treats red pellets just as I do.",
+        "With status 0 it acts as I do with status 1.",
+    ]
+    assert "flipped" in sentences(Analogy(True, {}, {0: 1, 1: 0}), True, task, True)[0]
+
+
+def test_a_gain_is_judged_by_its_sources_and_not_its_rows():
+    gain = torch.tensor([[1.0] * 500 + [-0.5] * 500])
+    assert prediction.clearly_above(gain, {"source": torch.arange(1000)[None]}, 0.1)
+    assert not prediction.clearly_above(gain, {"source": torch.arange(1000)[None] // 250}, 0.1)

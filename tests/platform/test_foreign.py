@@ -1,0 +1,137 @@
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+import sonder
+from sonder.emote.config import resolve
+from sonder_envs import InputError
+from sonder_policies.collecting import Collector, evaluate
+from sonder_policies.explaining import prediction
+from sonder_policies.explaining.findings import examine_fresh_play
+from sonder_policies.model import build_model
+from sonder_policies.settings import METHODS
+from sonder_policies.training import train
+
+pytestmark = pytest.mark.usefixtures("own_code")
+
+SEATS = {"learner": "me", "others": {"you": "own_code:to_the_coin"}}
+SMALL = {"worlds": 8, "rollout": 8, "batch": 32, "hidden": 32, "target_every": 128}
+
+
+@pytest.fixture(autouse=True)
+def quick_explanations(monkeypatch):
+    monkeypatch.setattr(prediction, "CLASSIFIER_STEPS", 100)
+    monkeypatch.setattr("sonder_policies.explaining.samples.WORLDS", 8)
+
+
+def trained(function="own_code:corridor", **options):
+    config = resolve(function, SEATS | SMALL | options)
+    return train(config.problem, config.settings), config.problem
+
+
+@pytest.mark.parametrize(
+    ("function", "look"),
+    [("corridor_in_turns", "vector"), ("corridor", "symbols"), ("corridor", "image")],
+)
+def test_the_other_is_predicted_and_its_rewards_inferred(function, look):
+    options = {"rounds": 8192, "replays": 8.0, "search_every": 512, "own_weight": 0.9}
+    model, problem = trained(f"own_code:{function}", env_arguments={"look": look}, **options)
+    found = examine_fresh_play(model, problem)["you"]
+    assert found.predictions["model"].accuracy > 0.9
+    assert found.correlation > 0.7
+    _, own, its = evaluate(model.learner.online, problem, model.settings, 32).mean((0, 1))
+    assert own > 0.8 * its
+
+
+def test_on_a_declared_grid_it_is_analogy_itself():
+    options = {"fixed_symbols": [0, 1, 2], "moves": ["east", "south", "west", "north", "stay"]}
+    options |= {"learner": "learner", "others": {"second": "own_code:to_yellow"}}
+    model, problem = trained("own_code:BareGrid", rounds=16_384, replays=8.0, **options)
+    found = examine_fresh_play(model, problem)["second"]
+    assert found.analogy.kinds[6] == 5
+    assert found.correlation > 0.9
+
+
+@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("b-")])
+def test_only_the_oracle_reads_the_others_true_rewards(method):
+    options = {"method": method, "rounds": 512, "search_every": 128}
+    one, another = (trained(env_arguments={"its_pay": pay}, **options)[0] for pay in (1.0, -5.0))
+    same = all(map(torch.equal, one.learned().values(), another.learned().values()))
+    assert same == (method != "oracle")
+    assert (one.foresight is not None) == (one.settings.weighting == "beta")
+
+
+def test_the_next_state_model_learns_the_learners_moves():
+    model, problem = trained(method="e-feature", rounds=4096, replays=16.0)
+    field = problem.recipe.fields[0]
+    far = torch.from_numpy(field.encode([[3.0]])).expand(1, 1, 2, 1)
+    rows = {"observation": far, "action": torch.zeros(1, 1), "present": torch.ones(1, 1, 2).bool()}
+    own = model.foresight.prospects(rows)["observation"][0, 0, :, 0, 0].detach().numpy()
+    left, right = own * field.spread[0] + field.centre[0]
+    assert right == pytest.approx(2, abs=0.6)
+    assert left > right + 0.8
+
+
+@pytest.mark.parametrize("function", ["corridor", "corridor_in_turns"])
+def test_worlds_are_restored_exactly(function):
+    config = resolve(f"own_code:{function}", SMALL | {"learner": "you", "others": {"me": "random"}})
+    network = build_model(config.problem, config.settings).learner.online
+    first, second = (Collector(config.problem, config.settings) for _ in range(2))
+    for rounds_done in (0, 64):
+        first.collect(network, rounds_done)
+    second.set_state(copy.deepcopy(first.get_state()))
+    expected, found = first.collect(network, 128), second.collect(network, 128)
+    assert expected.steps.ended.any()
+    np.testing.assert_equal(tuple(found.steps), tuple(expected.steps))
+    np.testing.assert_equal(tuple(found.moves), tuple(expected.moves))
+
+
+def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
+    own_code, local_ray, tmp_path
+):
+    seats = {"learner": "me", "others": {"you": own_code.to_the_coin}}
+    options = {"rounds": 512, "episodes": 8, "progress": False, **seats, **SMALL}
+    run = sonder.train(own_code.corridor, "e-image", out=tmp_path / "run", **options)
+    assert set(run.inferred_rewards["you"]) == {"per_transition", "step"}
+    for command in (sonder.evaluate, sonder.explain):
+        with pytest.raises(InputError, match="needs the code 'own_code:corridor'"):
+            command(run.path)
+    result = sonder.evaluate(run.path, 8, trust=["own_code:corridor", "own_code:to_the_coin"])
+    policy, env, total = sonder.load(run.path), own_code.corridor(), 0
+    wrapped = sonder.considerate(own_code.corridor(), run.path)
+    for seed in result.episode_seeds[0]:
+        seen, _ = env.reset(seed=seed)
+        wrapped.reset(seed=seed)
+        while env.agents:
+            actions = {"me": policy.act(seen["me"]), "you": own_code.to_the_coin(seen["you"])}
+            before, (seen, rewards, *_) = seen, env.step(actions)
+            total += rewards["me"]
+            inferred = policy.inferred_reward(before["you"], actions["you"], seen["you"])
+            paid = wrapped.step(actions)[1]["me"]
+            assert (
+                min(rewards["me"], inferred) - 1e-5 <= paid <= max(rewards["me"], inferred) + 1e-5
+            )
+    assert total / 8 == result.metrics["return/me"]["mean"] == run.metrics["return/me"]["mean"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"learner": None}, "say which agent learns"),
+        ({"learner": "mee"}, "did you mean 'me'"),
+        ({"others": {}}, "'you' has no policy"),
+        ({"others": {"you": "own_code:nonsense"}}, "returned 'left', not an action from 0 to 1"),
+        ({"others": {"you": "no/such/run"}}, "the policy of 'you': no/such/run: no such folder"),
+        ({"others": {"you": lambda observation: 0}}, "has no name to import"),
+        ({"env_arguments": {"look": "unequal"}}, "must share an observation space"),
+        ({"env_arguments": {"colour": 1}}, "raised TypeError"),
+        ({"fixed_symbols": [0], "moves": ["east", "west"]}, "one 2D array of integers"),
+        ({"method": "b-vis"}, "not a game"),
+    ],
+)
+def test_what_does_not_fit_is_refused_with_the_reason(tmp_path, options, message):
+    with pytest.raises(InputError, match=message):
+        sonder.train("own_code:corridor", out=tmp_path / "run", **SEATS | options)
+    assert not (tmp_path / "run").exists()
