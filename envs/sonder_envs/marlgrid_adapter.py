@@ -75,7 +75,7 @@ class MarlGridEnv(ParallelEnv):
         self.agents = list(self.possible_agents)
         return self._observations(self.marlgrid.reset()), {name: {} for name in self.agents}
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ...]:  # type: ignore[override]
+    def step(self, actions: Mapping[str, Any]) -> tuple[ByAgent, ...]:
         if not self.agents:
             raise InputError("no episode is running: call reset() first")
         for name in self.agents:

@@ -13,7 +13,7 @@ from sonder_envs.games.symbols import ACTIONS, SCRIPTS
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.task import Array
 
-ByAgent = dict[str, Any]
+ByAgent = dict[Any, Any]
 
 
 class EnvConfig(Settings):

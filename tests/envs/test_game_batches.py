@@ -128,6 +128,15 @@ def test_searches_that_replace_each_other_on_a_large_map_leave_no_trace(small_ga
             assert fresh.scripted_actions(seat)[0] == worlds.engine.scripted_actions(seat)[index]
 
 
+@pytest.mark.parametrize("actions", [[0, 5], [0, -1], [0]])
+def test_the_engine_refuses_a_bad_batch_of_actions_whole(actions):
+    engine = Engine(load_game("assistive-1"), 2)
+    engine.reset([0, 1])
+    with pytest.raises(ValueError, match="one action, from 0 to 4"):
+        engine.move(0, np.array(actions, np.int8))
+    assert not engine.worlds["turn"].any()
+
+
 def test_saved_state_goes_on_exactly():
     actions = np.random.default_rng(0).integers(5, size=(60, 2))
     game = load_game("adversarial-1")

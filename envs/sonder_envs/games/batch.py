@@ -14,7 +14,7 @@ from sonder_envs.games.rules import (
 )
 from sonder_envs.games.scripts import scripted_action
 from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
-from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, WIN
+from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, STAY, WIN
 from sonder_envs.games.views import mark_legal, observe
 from sonder_envs.task import Moves, Prospects, Steps
 
@@ -54,7 +54,11 @@ def move_worlds(
     row: int,
 ) -> None:
     """`seat` moves wherever it has the turn, and the learner's pay is added to `reward`."""
-    rules = compiled[0]
+    rules, is_wrong = compiled[0], len(actions) != len(worlds)
+    for action in actions:
+        is_wrong |= (action < 0) | (action > STAY)
+    if is_wrong:
+        raise ValueError("each world needs one action, from 0 to 4")
     for index in range(len(worlds)):
         world, board, action = worlds[index], cells[index], actions[index]
         if world.turn != seat or is_over(world):

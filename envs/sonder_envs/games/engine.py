@@ -53,7 +53,7 @@ class Engine:
         moves: Moves | None = None,
         row: int = 0,
     ) -> None:
-        """`seat` takes its actions (int8, in range) in the worlds where it has the turn."""
+        """`seat` takes its actions (int8) in the worlds where it has the turn."""
         reward = self._unpaid if reward is None else reward
         batch.move_worlds(self.rules, self.worlds, self.cells, seat, actions, reward, moves, row)
 

@@ -114,8 +114,8 @@ class Match:
         return report
 
     def _read_report(self) -> Report:
-        rewards, by_move, idle, turn, terminated, truncated = self._report.item()
-        events = {}
+        rewards, by_move, idle, turn, terminated, truncated = self._report[0].tolist()
+        events: dict[str, tuple[str, ...]] = {}
         for name, seat in self.seats.items():
             moves = by_move[:, seat].tolist()
             names = [

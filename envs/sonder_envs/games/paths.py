@@ -8,7 +8,7 @@ they replace each other.
 import numpy as np
 
 from sonder_envs.games.rules import destination, door_is_open
-from sonder_envs.games.state import MAX_CELLS, Record, kernel
+from sonder_envs.games.state import MAX_CELLS, Record, kernel, unsigned
 from sonder_envs.games.symbols import STAY
 
 UNREACHABLE = MAX_CELLS
@@ -31,9 +31,9 @@ SEARCHES = np.dtype(
 @kernel
 def search_from(rules: Record, world: Record, searches: Record, start: int) -> tuple[int, int]:
     """The number of the search from `start`, and where its entries begin."""
-    name, area = np.uint32(2 * start + door_is_open(rules, world) + 1), np.uint32(rules.area)
-    search = np.uint32(name % np.uint32(min(ROOM // area, 2 * MAX_CELLS)))
-    first = np.uint32(search * area)
+    name, area = unsigned(2 * start + door_is_open(rules, world) + 1), unsigned(rules.area)
+    search = unsigned(name % unsigned(min(ROOM // area, 2 * MAX_CELLS)))
+    first = unsigned(search * area)
     if searches.name[search] != name:
         for index in range(searches.found[search]):
             searches.first_actions[first + searches.queue[first + index]] = 0

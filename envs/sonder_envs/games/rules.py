@@ -155,7 +155,7 @@ def meet(rules: Record, world: Record) -> None:
 def are_near(rules: Record, one: int, another: int) -> bool:
     across = abs(np.int32(rules.x[one]) - np.int32(rules.x[another]))
     down = abs(np.int32(rules.y[one]) - np.int32(rules.y[another]))
-    return (across <= 1) & (down <= 1)
+    return bool((across <= 1) & (down <= 1))
 
 
 @kernel

@@ -1,11 +1,9 @@
 """The scripted policies. Each finds its set of best actions, as bits, and one is drawn."""
 
-import numpy as np
-
 from sonder_envs.games.chance import derive, uniform
 from sonder_envs.games.paths import UNREACHABLE, expand, path, search_from
 from sonder_envs.games.rules import FIRST_MOVE, door_is_open, eats, is_legal
-from sonder_envs.games.state import FORAGER, HUNTER, Array, Record, kernel
+from sonder_envs.games.state import FORAGER, HUNTER, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import PELLET, STAY
 
 FOOD, FOOD_BEHIND_DOOR, DOORSTEP = range(3)
@@ -68,7 +66,7 @@ def nearest(
     search, first = search_from(rules, world, searches, world.cell[seat])
     index, actions, within = 0, 0, UNREACHABLE
     while index < searches.expanded[search] or expand(rules, world, searches, search, first):
-        cell = searches.queue[np.uint32(first + index)]
+        cell = searches.queue[unsigned(first + index)]
         if searches.distance[first + cell] > within:
             break
         if is_goal(rules, cells, seat, cell, goal):

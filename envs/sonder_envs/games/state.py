@@ -37,7 +37,11 @@ Array = np.ndarray[Any, Any]
 
 # The kernels allocate nothing. Without Numba's runtime they do not count references to each
 # array that they pass on, which would cost more than the rules do.
-kernel: Any = numba.njit(cache=True, _nrt=False, error_model="numpy", forceinline=True)
+_OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+kernel: Any = numba.njit(cache=True, **_OPTIONS)
+
+# Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
+unsigned: Any = np.uint32
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. With
 # their files' checksum in the record type, any edit gives a new signature.

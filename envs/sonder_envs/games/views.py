@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonder_envs.games.rules import is_legal
-from sonder_envs.games.state import Array, Record, kernel
+from sonder_envs.games.state import Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import AGENT, STAY
 
 
@@ -17,15 +17,15 @@ def observe(rules: Record, world: Record, cells: Array, seat: int, observation: 
     observation[size + 1] = world.button_used
     observation[size + 2], observation[size + 3] = rules.x[here], rules.y[here]
     left, top = np.int64(rules.x[here]) - side // 2, np.int64(rules.y[here]) - side // 2
-    position = np.uint32(size + 4)
+    position = unsigned(size + 4)
     for agent in range(rules.seats):
         if agent != seat:
             x, y = rules.x[world.cell[agent]], rules.y[world.cell[agent]]
             observation[position], observation[position + 1] = x, y
-            position = np.uint32(position + 2)
+            position = unsigned(position + 2)
             # Arithmetic in place of a branch, which the processor could not predict.
-            in_view = (np.uint32(x - left) < side) & (np.uint32(y - top) < side)
-            entry = np.uint32(((y - top) * side + x - left) * in_view)
+            in_view = (unsigned(x - left) < side) & (unsigned(y - top) < side)
+            entry = unsigned(((y - top) * side + x - left) * in_view)
             observation[entry] += (AGENT - observation[entry]) * in_view
 
 
