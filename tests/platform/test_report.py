@@ -163,7 +163,7 @@ def test_a_sweep_stands_for_its_runs_and_its_page_stays_small(run, tmp_path):
     sweep.write_summary({})
     result = sonder.report(sweep.path)
     page = result.path.read_text()
-    assert result.path == sweep.path / "report.html"
+    assert result.path == sweep.path / "runs.html"
     assert len(result.metrics["duel"]) == 100
     assert "unfinished: batch-101" in page
     assert "8 of the 100 rows" in page

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from sonder.emote.config import read_config
 from sonder.emote.result import BASELINE
-from sonder.reporting.finding import Found, find_runs, open_run
+from sonder.reporting.finding import COLLECTIONS, Found, find_runs, open_run
 from sonder.reporting.saving import REPORT, require_replaceable, save
 from sonder.runs.figures import Figure
 from sonder.runs.folder import PathLike, RunFolder
@@ -19,8 +19,8 @@ from sonder_policies.settings import PARTS
 if TYPE_CHECKING:
     from sonder.reporting.arms import Group
 
-# A study's report.html is the study's own page.
-RUNS_OF_A_STUDY = "runs.html"
+# A sweep or a study has a report.html of its own.
+RUNS_OF_A_COLLECTION = "runs.html"
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,7 @@ def report(
     """Writes one self-contained page about finished runs, sweeps or studies.
 
     It goes to `out`, or else to report.html: in the folder if one is named, and here if several.
+    In a sweep's or a study's folder it is runs.html.
     `baseline` is a method, a row's label or a run folder; by default, `selfish`. `pdf` is a folder
     for the figures.
     """
@@ -110,8 +111,8 @@ def _destination(folders: list[Path], out: PathLike | None) -> Path:
         return path / REPORT if path.is_dir() or str(out).endswith(os.sep) else path
     if len(folders) > 1:
         return Path(REPORT)
-    is_study = RunFolder(folders[0]).config().get("command") == "reproduce"
-    return folders[0] / (RUNS_OF_A_STUDY if is_study else REPORT)
+    collects = RunFolder(folders[0]).config().get("command") in COLLECTIONS
+    return folders[0] / (RUNS_OF_A_COLLECTION if collects else REPORT)
 
 
 def _chosen_baseline(baseline: PathLike | None, groups: list["Group"]) -> str | Path:
