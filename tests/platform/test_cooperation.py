@@ -1,8 +1,10 @@
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -203,3 +205,18 @@ def test_the_command_explains_a_mistake_without_loading_ray_or_numba(tmp_path):
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "numpy" in imported
     assert not imported & {"ray", "numba", "torch", "matplotlib"}
+
+
+def documented(page, language):
+    text = (Path(__file__).parents[2] / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(rf"```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def test_the_docs_scenario_and_own_code_run(tmp_path, monkeypatch):
+    (tmp_path / "shut.toml").write_text(documented("cooperation-scenarios.md", "toml")[0])
+    (tmp_path / "my_sharing.py").write_text(documented("cooperation-service.md", "python")[1])
+    monkeypatch.syspath_prepend(tmp_path)
+    own = {"sharing.expertness": "my_sharing:smooth_moves", "sharing.decay": 0.95}
+    options = {"sharing": "my_sharing:softmax", "settings": own, "seeds": 20}
+    result = quickly(tmp_path / "shut.toml", tmp_path / "run", **options)
+    assert result.metrics["steps_saved"]["mean"] > 0

@@ -4,7 +4,6 @@ Every step is a pure function of the agents' state and the seeds. So going back 
 `Progress`, after a death or in a later process, repeats the same work to the bit.
 """
 
-import copy
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -20,7 +19,7 @@ from sonder_envs.mazes.rules import DIRECTIONS
 from sonder_envs.mazes.world import World
 
 MAX_DEATHS_IN_A_ROW = 5
-KEPT_TABLE_BYTES = 2**25
+KEPT_TABLE_BYTES = 20 * 2**20
 SOURCE_GROUPS = 8
 
 log = logging.getLogger(__name__)
@@ -104,14 +103,14 @@ class Simulation:
             self._go_back()
 
     def _go_back(self) -> None:
-        self._now = replace(self._saved, tally=copy.deepcopy(self._saved.tally), agents={})
+        self._now = replace(self._saved, tally=self._saved.tally.copy(), agents={})
         self._team_is_ready = False
 
     def _save(self) -> None:
         agents = self.team.ask_agents("snapshot") if self._now.step else {}
         if (self._now.seeds_done, self._now.step) > (self._saved.seeds_done, self._saved.step):
             self._deaths_in_a_row = 0
-        self._saved = replace(self._now, tally=copy.deepcopy(self.tally), agents=agents)
+        self._saved = replace(self._now, tally=self.tally.copy(), agents=agents)
 
     def _open_batch(self) -> None:
         scenario, maze = self.scenario, self.world.maze

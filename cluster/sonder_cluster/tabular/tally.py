@@ -1,7 +1,8 @@
 """What a run has measured so far. Its totals are whole numbers, so batching cannot change them."""
 
+import copy
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -73,6 +74,11 @@ class Tally:
         """How many trials each entry of `scored_steps` sums."""
         _, agents, starts, _ = self.test_steps.shape
         return agents * starts * self.scored_trials
+
+    def copy(self) -> "Tally":
+        """The first seed's arrays, which are large and never written to, are shared."""
+        totals = copy.deepcopy(replace(self, first_seed={}, digests=[]))
+        return replace(totals, first_seed=dict(self.first_seed), digests=list(self.digests))
 
     def add_digests(self, by_agent: dict[int, list[bytes]]) -> None:
         for of_agents in zip(*by_agent.values(), strict=True):
