@@ -69,6 +69,10 @@ def checkpoints(run: Path) -> list[Path]:
     return sorted(run.glob("**/checkpoints/*.checkpoint"))
 
 
+def speeds(run: Path) -> list[tuple[int, float]]:
+    return read_scalars(run / "tensorboard").get("speed/rounds_per_second", [])
+
+
 def outcome(run: Path) -> tuple[Any, Any]:
     """The summary, which has each seed's checksum, and every curve but the speed."""
     curves = {}
@@ -82,8 +86,8 @@ def outcome(run: Path) -> tuple[Any, Any]:
 
 
 class Faults:
-    def __init__(self, folder: Path, rounds: int, kills: int) -> None:
-        self.folder, self.rounds, self.kills = folder, rounds, kills
+    def __init__(self, folder: Path, rounds: int, kills: int, shared_disk: bool) -> None:
+        self.folder, self.rounds, self.kills, self.shared_disk = folder, rounds, kills, shared_disk
         options = ("--rounds", rounds, "--seeds", 2, "--set", "episodes=50", "--cores", 1)
         self.train = ("train", "adversarial-1", *options)
         self.cooperate = ("cooperate", "unequal", "--seeds", 1500)
@@ -108,8 +112,7 @@ class Faults:
             process = start("sonder", *(("resume", run) if number else (*self.train, "--out", run)))
 
             def reached(moment: float = moment, before: list[Path] = before) -> bool:
-                speeds = read_scalars(run / "tensorboard").get("speed/rounds_per_second", [(0, 0)])
-                return speeds[-1][0] >= moment and checkpoints(run) != before
+                return checkpoints(run) != before and any(at >= moment for at, _ in speeds(run))
 
             def writing() -> bool:
                 return any((run / "checkpoints").glob(".*.partial"))
@@ -196,6 +199,7 @@ class Faults:
             "episodes = 50"
         )
         blind = [*PRIVATE_MOUNTS, 'mount -t tmpfs none "$0" && exec "$@"', str(run)]
+        blind = [] if self.shared_disk else blind
         with loopback_cluster() as cluster:
             cluster.add_node(0, jobs=True)
             cluster.add_node(1, prefix=blind)
@@ -203,12 +207,13 @@ class Faults:
             process = start(JOB, job / "sweep.toml", run, environment=environment)
             wait_for(lambda: checkpoints(run), process)
             cluster.kill_node(1)
-            check(not any(run.glob("trials/*/summary.json")), "the trial ended before the fault")
+            (trial,) = run.glob("trials/*")
+            check(not (trial / "summary.json").exists(), "the trial ended before the fault")
+            first_speed = speeds(trial)[0]
             cluster.add_node(1, prefix=blind)
             finish(process)
             seconds = refuse_wrong_token(cluster, self.folder)
-        (trial,) = run.glob("trials/*")
-        check((trial / "ray.log").read_text().count("Workers print") == 2, "it did not move")
+        check(speeds(trial)[0] == first_speed, "the trial began again")
         self.compare(trial, self.train)
         return f"the trial went on on another node; a wrong token was refused in {seconds:.1f} s"
 
@@ -260,6 +265,9 @@ def main() -> None:
     parser.add_argument("faults", nargs="*", metavar="FAULT", help=", ".join(names))
     parser.add_argument("--rounds", type=int, default=200_000)
     parser.add_argument("--kills", type=int, default=20)
+    parser.add_argument(
+        "--shared-disk", action="store_true", help="for `node`, where unshare is not allowed"
+    )
     arguments = parser.parse_args()
     if unknown := set(arguments.faults) - set(names):
         parser.error(f"unknown fault {min(unknown)!r}")
@@ -267,7 +275,7 @@ def main() -> None:
     os.environ[SECONDS_VARIABLE] = "0.25"
     failures = 0
     with tempfile.TemporaryDirectory(prefix="sonder-faults-") as folder:
-        faults = Faults(Path(folder), arguments.rounds, arguments.kills)
+        faults = Faults(Path(folder), arguments.rounds, arguments.kills, arguments.shared_disk)
         for name in arguments.faults or names:
             try:
                 print(f"{name}: bit-equal; {getattr(faults, name)(Path(folder, name))}", flush=True)

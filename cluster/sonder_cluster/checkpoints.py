@@ -1,5 +1,6 @@
 """Keeping a run's state on disk, so that no fault costs more than the last few seconds."""
 
+import io
 import logging
 import os
 import pickle
@@ -8,12 +9,15 @@ import threading
 import time
 import zlib
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import deferred_interrupts
+from sonder_envs.errors import InputError
 
 # Under 10, so that the step of work in progress still ends within 10 seconds of the last one.
 DEFAULT_SECONDS = 8.0
@@ -22,6 +26,26 @@ SUFFIX = ".checkpoint"
 CHECKSUM = struct.Struct("<I")
 
 logger = logging.getLogger(__name__)
+_trial_seconds: ContextVar[float | None] = ContextVar("a trial's interval", default=None)
+
+
+def checkpoint_seconds() -> float:
+    if (seconds := _trial_seconds.get()) is not None:
+        return seconds
+    try:
+        return float(os.environ.get(SECONDS_VARIABLE, DEFAULT_SECONDS))
+    except ValueError as error:
+        raise InputError(f"{SECONDS_VARIABLE}: {error}") from None
+
+
+@contextmanager
+def for_a_trial(seconds: float) -> Iterator[None]:
+    """A trial keeps its driver's interval, and has no use for a checkpoint once it is done."""
+    token = _trial_seconds.set(seconds)
+    try:
+        yield
+    finally:
+        _trial_seconds.reset(token)
 
 
 class Checkpoints:
@@ -30,8 +54,10 @@ class Checkpoints:
     def __init__(self, folder: Path, stop_requested: threading.Event | None = None) -> None:
         self.folder = folder
         self._stop_requested = stop_requested or threading.Event()
-        self._interval = float(os.environ.get(SECONDS_VARIABLE, DEFAULT_SECONDS))
+        self._interval = checkpoint_seconds()
         self._saved_at = time.monotonic()
+        self._writer = ThreadPoolExecutor(1)
+        self._writing: Future[None] | None = None
 
     def load(self) -> Any | None:
         """The newest state that is whole, or None. Damaged ones are reported and removed."""
@@ -39,7 +65,7 @@ class Checkpoints:
         while paths:
             path = paths.pop()
             content = memoryview(path.read_bytes())
-            checksum, payload = content[: CHECKSUM.size], content[CHECKSUM.size :]
+            payload, checksum = content[: -CHECKSUM.size], content[-CHECKSUM.size :]
             if payload and checksum == CHECKSUM.pack(zlib.crc32(payload)):
                 return pickle.loads(payload)
             fallback = f"falling back to {paths[-1].name}" if paths else "starting again"
@@ -48,25 +74,49 @@ class Checkpoints:
         return None
 
     def save(self, state: Any) -> None:
-        """Older checkpoints go only once this one is whole, so a full disk loses nothing."""
+        """Returns once it is on disk."""
+        self._begin_saving(state)
+        self.wait()
+
+    def save_last(self, get_state: Callable[[], Any]) -> None:
+        """The state from which a finished run can be extended."""
+        if _trial_seconds.get() is None:
+            self.save(get_state())
+
+    def offer(self, get_state: Callable[[], Any]) -> None:
+        """Call it between steps of work. It saves when that is due, and before it stops the run.
+
+        The file is written while the work goes on, and a later call raises a failure to write it.
+        """
+        if self._stop_requested.is_set():
+            self.save(get_state())
+            raise KeyboardInterrupt
+        if self._writing and self._writing.done():
+            self.wait()
+        if time.monotonic() - self._saved_at >= self._interval:
+            self._begin_saving(get_state())
+
+    def wait(self) -> None:
+        writing, self._writing = self._writing, None
+        if writing:
+            writing.result()
+
+    def _begin_saving(self, state: Any) -> None:
+        self.wait()
         self._saved_at = time.monotonic()
+        content = io.BytesIO()
+        pickle.dump(state, content, protocol=pickle.HIGHEST_PROTOCOL)
+        self._writing = self._writer.submit(self._write, content)
+
+    def _write(self, content: io.BytesIO) -> None:
+        """Older checkpoints go only once this one is whole, so a full disk loses nothing."""
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = self._paths()
         number = int(earlier[-1].stem) + 1 if earlier else 1
-        payload = pickle.dumps(state, protocol=pickle.HIGHEST_PROTOCOL)
-        write_atomically(
-            self.folder / f"{number:08d}{SUFFIX}", CHECKSUM.pack(zlib.crc32(payload)) + payload
-        )
+        content.write(CHECKSUM.pack(zlib.crc32(content.getbuffer())))
+        write_atomically(self.folder / f"{number:08d}{SUFFIX}", content.getvalue())
         for path in earlier[:-1]:
             path.unlink()
-
-    def offer(self, get_state: Callable[[], Any]) -> None:
-        """Call it between steps of work. It saves when that is due, and before it stops the run."""
-        stopping = self._stop_requested.is_set()
-        if stopping or time.monotonic() - self._saved_at >= self._interval:
-            self.save(get_state())
-        if stopping:
-            raise KeyboardInterrupt
 
     def _paths(self) -> list[Path]:
         return sorted(self.folder.glob(f"[0-9]*{SUFFIX}"))
@@ -76,4 +126,8 @@ class Checkpoints:
 def keeping_checkpoints(folder: Path) -> Iterator[Checkpoints]:
     """Within the block, Ctrl-C and SIGTERM wait for the next `offer`."""
     with deferred_interrupts() as stop_requested:
-        yield Checkpoints(folder, stop_requested)
+        checkpoints = Checkpoints(folder, stop_requested)
+        try:
+            yield checkpoints
+        finally:
+            checkpoints.wait()

@@ -16,6 +16,7 @@ from typing import Any
 import psutil
 from ray._private.node import Node
 from ray._private.parameter import RayParams
+from ray._private.utils import write_ray_address
 
 from sonder_cluster.interrupts import sigterm_as_interrupt
 from sonder_cluster.startup import kill_with_descendants, private_variables
@@ -29,7 +30,7 @@ class LoopbackCluster:
     """`variables` is the environment with which a command can reach the cluster."""
 
     def __init__(self, variables: dict[str, str], stack: ExitStack) -> None:
-        self.variables = os.environ | variables
+        self.variables = os.environ | variables | {"RAY_TMPDIR": variables["HOME"]}
         self.variables.pop("RAY_ADDRESS", None)
         self.nodes: list[psutil.Popen] = []
         self.address = self.jobs_url = ""
@@ -84,6 +85,8 @@ def serve_node() -> None:
         no_monitor=True,
     )
     node = Node(parameters, head=head, spawn_reaper=True)
+    # As `ray start` does. Without it, a job joins whichever Ray on this machine is found first.
+    write_ray_address(node.gcs_address)
     print(json.dumps([node.gcs_address, f"http://{node.webui_url}"]), flush=True)
     sys.stdin.read()
 

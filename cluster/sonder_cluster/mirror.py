@@ -1,11 +1,13 @@
 """Keeping a copy of a run folder in a store, such that a run can go on from the copy."""
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from sonder_cluster.checkpoints import SUFFIX
 from sonder_cluster.stores import DiskStore, Store
@@ -25,26 +27,33 @@ class Mirror:
         for name in self._store.names():
             if not Path(name).name.startswith("."):
                 self._disk.write(name, self._store.read(name))
-                self._sent[name] = self._version(name)
+                self._sent[name] = _version((self._disk.folder / name).stat())
 
     def push(self) -> None:
         """Sends what changed. A checkpoint or a summary follows all that was written before it."""
         milestones = sorted(filter(_is_milestone, self._disk.names()), key=_order_of_milestones)
-        present = self._disk.names()
-        gone = self._sent.keys() - set(present)
-        self._delete([name for name in gone if name.endswith(SUMMARY)])
-        for name in [*(name for name in present if not _is_milestone(name)), *milestones]:
-            try:
-                if (version := self._version(name)) == self._sent.get(name):
-                    continue
-                content = self._disk.read(name)
-            except FileNotFoundError:
-                # The run has replaced it, so what it would have made obsolete must stay for now.
-                gone.clear()
-                continue
-            self._store.write(name, content)
-            self._sent[name] = version
+        with ExitStack() as files:
+            # Held open, a checkpoint outlasts a slow upload, though the run replaces it meanwhile.
+            held = {name: self._open(name, files) for name in milestones if name.endswith(SUFFIX)}
+            present = self._disk.names()
+            gone = self._sent.keys() - {*present, *milestones}
+            self._delete([name for name in gone if name.endswith(SUMMARY)])
+            for name in [*(name for name in present if not _is_milestone(name)), *milestones]:
+                with ExitStack() as own:
+                    if file := held.get(name) or self._open(name, own):
+                        self._send(name, file)
         self._delete([name for name in gone if name in self._sent])
+
+    def _open(self, name: str, stack: ExitStack) -> BinaryIO | None:
+        try:
+            return stack.enter_context((self._disk.folder / name).open("rb"))
+        except FileNotFoundError:
+            return None
+
+    def _send(self, name: str, file: BinaryIO) -> None:
+        if (version := _version(os.fstat(file.fileno()))) != self._sent.get(name):
+            self._store.write(name, file.read())
+            self._sent[name] = version
 
     @contextmanager
     def following(self, on_push: Callable[[], None] = lambda: None) -> Iterator[None]:
@@ -79,9 +88,9 @@ class Mirror:
             self._store.delete(name)
             del self._sent[name]
 
-    def _version(self, name: str) -> tuple[int, int]:
-        status = (self._disk.folder / name).stat()
-        return status.st_mtime_ns, status.st_size
+
+def _version(status: os.stat_result) -> tuple[int, int]:
+    return status.st_mtime_ns, status.st_size
 
 
 def _is_milestone(name: str) -> bool:

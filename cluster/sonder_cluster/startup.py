@@ -57,8 +57,8 @@ def ray_session(
                     _join(session, address)
                 else:
                     _start_locally(session, cores)
-        if log_file is not None and (node := ray._private.worker._global_node):
-            logging.getLogger("ray").info("Workers print to %s", node.get_logs_dir_path())
+            if log_file is not None and (node := ray._private.worker._global_node):
+                logging.getLogger("ray").info("Workers print to %s", node.get_logs_dir_path())
         yield
 
 

@@ -1,4 +1,4 @@
-"""Places that keep a folder's files: this disk, another node's, or storage behind a URI."""
+"""Places that keep a folder's files: a disk, or storage behind a URI."""
 
 import os
 import posixpath
@@ -6,7 +6,7 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
@@ -46,34 +46,6 @@ class DiskStore:
 
     def delete(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)
-
-
-@dataclass(frozen=True)
-class NodeStore:
-    """A folder on another node of the Ray cluster, reached by tasks that run there."""
-
-    folder: Path
-    node_id: str
-
-    def names(self) -> list[str]:
-        return self._call("names")
-
-    def read(self, name: str) -> bytes:
-        return self._call("read", name)
-
-    def write(self, name: str, content: bytes) -> None:
-        self._call("write", name, content)
-
-    def delete(self, name: str) -> None:
-        self._call("delete", name)
-
-    def _call(self, method: str, *arguments: Any) -> Any:
-        import ray
-        from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-
-        there = NodeAffinitySchedulingStrategy(self.node_id, soft=False)
-        task = ray.remote(num_cpus=0, scheduling_strategy=there)(getattr(DiskStore, method))
-        return ray.get(task.remote(DiskStore(self.folder), *arguments))
 
 
 def is_uri(place: object) -> bool:

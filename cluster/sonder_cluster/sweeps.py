@@ -20,9 +20,11 @@ import ray
 from ray import tune
 from ray.tune.experiment import Trial
 
+from sonder_cluster.checkpoints import checkpoint_seconds, for_a_trial
 from sonder_cluster.interrupts import deferred_interrupts, stopping_on
 from sonder_cluster.mirror import Mirror
-from sonder_cluster.stores import DiskStore, NodeStore, Store
+from sonder_cluster.node_store import NodeStore, serving_disk
+from sonder_cluster.stores import DiskStore, Store
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.plugins import load_callable
 
@@ -56,6 +58,7 @@ def run_folders(
     space = {
         "work": work,
         "threads": threads,
+        "checkpoint_seconds": checkpoint_seconds(),
         "home": ray.get_runtime_context().get_node_id(),
         "folder": tune.grid_search([str(folder.absolute()) for folder in folders]),
     }
@@ -63,12 +66,13 @@ def run_folders(
         tempfile.TemporaryDirectory(prefix="sonder-tune-") as scratch,
         patch.dict(os.environ, TUNE_VARIABLES),
         patch.object(logging.getLogger(MISSING_LOGS_WARNER), "disabled", True),
+        serving_disk() as disk,
         deferred_interrupts() as stop_requested,
     ):
         watcher = _Watcher(on_progress)
         tune.Tuner(
             tune.with_resources(FolderTrial, {"cpu": threads}),
-            param_space=space,
+            param_space=space | {"disk": disk},
             tune_config=tune.TuneConfig(
                 reuse_actors=True,
                 max_concurrent_trials=at_once,
@@ -122,10 +126,11 @@ class FolderTrial(tune.Trainable):
 
         folder = Path(config["folder"])
         away = ray.get_runtime_context().get_node_id() != config["home"]
-        store: Store = NodeStore(folder, config["home"]) if away else DiskStore(folder)
+        store: Store = NodeStore(folder, config["disk"]) if away else DiskStore(folder)
         try:
             with ExitStack() as stack:
                 stack.enter_context(stopping_on(self._stop_requested))
+                stack.enter_context(for_a_trial(config["checkpoint_seconds"]))
                 store.delete(ERROR)
                 if away:
                     folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))

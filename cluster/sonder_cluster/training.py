@@ -60,7 +60,7 @@ def run_training(
             algorithm.train()
             monitor.write_news()
             checkpoints.offer(algorithm.get_state)
-        checkpoints.save(algorithm.get_state())
+        checkpoints.save_last(algorithm.get_state)
         on_progress(algorithm.updater.rounds_done)
         return algorithm.updater.model, _curves(algorithm.reports, settings.seeds)
 

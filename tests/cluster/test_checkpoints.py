@@ -34,11 +34,15 @@ def test_a_damaged_checkpoint_falls_back_and_says_so(tmp_path, caplog, damage):
 
 
 def test_an_offer_is_taken_only_when_due(tmp_path, monkeypatch):
-    Checkpoints(tmp_path).offer(lambda: "early")
+    with keeping_checkpoints(tmp_path) as checkpoints:
+        checkpoints.offer(lambda: "early")
     assert Checkpoints(tmp_path).load() is None
     monkeypatch.setenv(SECONDS_VARIABLE, "0")
-    Checkpoints(tmp_path).offer(lambda: "due")
-    assert Checkpoints(tmp_path).load() == "due"
+    with keeping_checkpoints(tmp_path) as checkpoints:
+        state = ["due"]
+        checkpoints.offer(lambda: state)
+        state.append("later")
+    assert Checkpoints(tmp_path).load() == ["due"]
 
 
 def test_a_full_disk_keeps_both_checkpoints_and_says_how_to_go_on(tmp_path, monkeypatch):

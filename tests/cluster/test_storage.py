@@ -43,6 +43,19 @@ def test_a_copy_gets_what_changed_in_an_order_that_is_safe_to_cut_short(tmp_path
     assert copy.log == ["-summary.json", "z/events", "a/2.checkpoint", "-a/1.checkpoint"]
 
 
+def test_a_checkpoint_replaced_during_a_slow_upload_still_arrives(tmp_path):
+    class Slow(DiskStore):
+        def write(self, name, content):
+            disk.delete("1.checkpoint")
+            super().write(name, content)
+
+    disk, copy = DiskStore(tmp_path / "run"), Slow(tmp_path / "copy")
+    disk.write("events", b"e")
+    disk.write("1.checkpoint", b"1")
+    Mirror(disk.folder, copy).push()
+    assert copy.read("1.checkpoint") == b"1"
+
+
 def test_a_run_reaches_its_uri_and_is_fetched_from_it(uri, capsys):
     with pytest.raises(KeyboardInterrupt), new_run(uri, "first") as first:
         first.write_config("train", {"seed": 7})

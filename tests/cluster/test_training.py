@@ -1,3 +1,4 @@
+import errno
 import signal
 
 import numpy as np
@@ -7,6 +8,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
 from sonder_cluster.events import read_scalars
+from sonder_cluster.files import write_atomically
 from sonder_cluster.rllib import EmoteConfig
 from sonder_cluster.training import run_training
 
@@ -44,16 +46,27 @@ def test_tensorboard_has_the_curves_and_the_pictures(unbroken):
     assert reader.PluginTagToContent("images")
 
 
-@pytest.mark.parametrize("fault", ["interrupt", "crash", "truncated checkpoint"])
+RESUMES_FROM = {"interrupt": 896, "crash": 0, "truncated checkpoint": 640, "full disk": 768}
+
+
+def write_six(path, content):
+    if int(path.stem) > 6:
+        raise OSError(errno.ENOSPC, "No space left on device")
+    write_atomically(path, content)
+
+
+@pytest.mark.parametrize("fault", RESUMES_FROM)
 def test_a_resumed_run_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch, fault):
     def strike(rounds):
         if rounds == 768 and fault == "interrupt":
             signal.raise_signal(signal.SIGINT)
-        elif rounds == 768:
+        elif rounds == 768 and fault != "full disk":
             raise KeyboardInterrupt
 
-    monkeypatch.setenv(SECONDS_VARIABLE, "0" if fault == "truncated checkpoint" else "999")
-    with pytest.raises(KeyboardInterrupt):
+    monkeypatch.setenv(SECONDS_VARIABLE, "999" if fault in ("interrupt", "crash") else "0")
+    stop = OSError if fault == "full disk" else KeyboardInterrupt
+    with monkeypatch.context() as patch, pytest.raises(stop):
+        patch.setattr("sonder_cluster.checkpoints.write_atomically", write_six)
         run(tmp_path / "before", strike)
     moved = (tmp_path / "before").rename(tmp_path / "after")
     if fault == "truncated checkpoint":
@@ -63,7 +76,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(unbroken, tmp_path, monkeypatch, 
     model, curves = run(moved, progress.append)
 
     folder, expected_model, expected_curves = unbroken
-    assert progress[0] == {"interrupt": 896, "crash": 0, "truncated checkpoint": 640}[fault]
+    assert progress[0] == RESUMES_FROM[fault]
     torch.testing.assert_close(model.state_dict(), expected_model.state_dict(), rtol=0, atol=0)
     np.testing.assert_equal(curves, expected_curves)
     assert scalars(moved) == scalars(folder)

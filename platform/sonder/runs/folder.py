@@ -3,6 +3,7 @@
 import errno
 import itertools
 import json
+import logging
 import os
 import re
 import sys
@@ -28,6 +29,8 @@ CONFIG = "config.json"
 SUMMARY = "summary.json"
 LOCK = ".lock"
 RECORDED_VERSIONS = ("sonder-rl", "numba", "numpy", "ray", "torch")
+
+logger = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -124,6 +127,12 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
         raise _not_empty(uri)
     require_no_writer(uri)
     path = _make_folder(None if uri else out, label)
+    if not uri and "working_dir_files" in path.absolute().parts:
+        logger.warning(
+            "%s is in a Ray job's working directory, which Ray may delete. To keep a run, give "
+            "--out a storage URI or an absolute path.",
+            path.absolute(),
+        )
     if not (path / LOCK).exists():
         _require_empty(path)
     with RunFolder(path, uri).writing() as folder:

@@ -108,7 +108,7 @@ def run_trials(
     waiting = {trial.path(folder): trial for trial in _lay_out(folder, trials)}
     if not waiting:
         return {}
-    with progress_bar(f"{len(waiting)} trials", len(waiting) * PROGRESS_UNITS, progress) as show:
+    with progress_bar(f"Trials: {len(waiting)}", len(waiting) * PROGRESS_UNITS, progress) as show:
         import ray
 
         from sonder_cluster.startup import ray_session

@@ -1,0 +1,143 @@
+"""What Ray, RLlib and checkpoints cost, and how sweeps scale.
+
+python benchmarks/scaling.py start      # start-up, beside a bare ray.init with the same imports
+python benchmarks/scaling.py overhead   # the RLlib run, beside the plain loop
+python benchmarks/scaling.py memory     # a run of ten times the default length
+python benchmarks/scaling.py trials     # what Tune adds to each trial
+python benchmarks/scaling.py sweep      # 16 trials on one core and on two; needs an idle machine
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+from unittest.mock import patch
+
+import psutil
+
+import sonder
+from sonder_cluster.checkpoints import Checkpoints
+from sonder_cluster.rllib import EmoteConfig
+from sonder_cluster.startup import private_variables, ray_session
+from sonder_cluster.training import run_training
+from sonder_policies.threads import use_threads
+from sonder_policies.training import train
+
+GAME = "assistive-1"
+IMPORTS = "import ray, sonder_cluster.rllib, sonder_cluster.startup\n"
+BARE_START = "ray.init(address='local', include_dashboard=False); ray.shutdown()"
+OUR_START = f"""
+with sonder_cluster.startup.ray_session():
+    sonder_cluster.rllib.EmoteConfig().emote({GAME!r}, rounds=1).build_algo().train()
+"""
+
+
+def timed(*command: object, environment: dict[str, str] | None = None) -> float:
+    began = time.perf_counter()
+    subprocess.run([*map(str, command)], env=environment, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def start(folder: Path, rounds: int) -> None:
+    with private_variables() as guards:
+        # The bare start keeps the guards against outside contact, and nothing that speeds it up.
+        bare = os.environ | {
+            name: value for name, value in guards.items() if "prestart" not in name
+        }
+        pairs = [
+            (
+                timed(sys.executable, "-c", IMPORTS + BARE_START, environment=bare),
+                timed(sys.executable, "-c", IMPORTS + OUR_START),
+            )
+            for _ in range(3)
+        ]
+    theirs, ours = map(median, zip(*pairs, strict=True))
+    print(f"imports, ray.init and ray.shutdown: {theirs:.1f} s")
+    print(f"imports, Sonder's Ray, the Algorithm's first iteration and the end: {ours:.1f} s")
+
+
+def overhead(folder: Path, rounds: int) -> None:
+    """In the training thread's CPU time, which other work on the machine hardly changes."""
+    config = EmoteConfig().emote(GAME, rounds=rounds)
+    problem, settings = config.problem, config.training_settings
+    assert problem is not None
+    use_threads(1)
+    plain, whole, saves = [], [], []
+    with ray_session(log_file=folder / "ray.log"):
+        run_training(problem, settings.model_copy(update={"rounds": 20_000}), folder, threads=1)
+        for _ in range(3):
+            began = time.thread_time()
+            train(problem, settings, on_report=lambda rounds, figures: None)
+            plain.append(time.thread_time() - began)
+            began = time.thread_time()
+            run_training(problem, settings, Path(tempfile.mkdtemp(dir=folder)), threads=1)
+            whole.append(time.thread_time() - began)
+        algorithm, checkpoints = config.build_algo(), Checkpoints(folder / "checkpoints")
+        algorithm.set_state(checkpoints.load())
+        for _ in range(9):
+            began = time.process_time()
+            checkpoints.save(algorithm.get_state())
+            saves.append(time.process_time() - began)
+    size = max((folder / "checkpoints").iterdir()).stat().st_size
+    print(f"plain loop: {min(plain):.2f} s")
+    print(f"RLlib, events and checkpoints: {min(whole):.2f} s ({min(whole) / min(plain) - 1:+.1%})")
+    print(f"a checkpoint: {size / 2**20:.0f} MB in {median(saves) * 1000:.0f} ms of CPU time")
+
+
+def memory(folder: Path, rounds: int) -> None:
+    config, sizes = EmoteConfig().emote(GAME, rounds=10 * rounds), {}
+    assert config.problem is not None
+
+    def note(done: int) -> None:
+        sizes[done // rounds] = psutil.Process().memory_info().rss / 2**20
+
+    run_training(config.problem, config.training_settings, folder, threads=1, on_progress=note)
+    print("MB at the end of each tenth:", *(f"{sizes[tenth]:.0f}" for tenth in range(10)))
+
+
+def write_sweep(folder: Path, trials: int, parameters: str) -> Path:
+    text = f'games = ["{GAME}"]\nseeds = {trials}\npopulation = 1\n[parameters]\n{parameters}'
+    (folder / "sweep.toml").write_text(text)
+    return folder / "sweep.toml"
+
+
+def trials(folder: Path, rounds: int) -> None:
+    """Trials with next to no work in them, through one actor."""
+    file = write_sweep(folder, 60, "rounds = 1\nepisodes = 1")
+    ends = []
+    with patch("sonder_cluster.sweeps._Watcher.on_trial_complete") as complete:
+        complete.side_effect = lambda **_: ends.append((time.perf_counter(), time.process_time()))
+        sonder.sweep(file, out=folder / "out", cores=1, progress=False)
+    wall, driver = ((last - first) / 59 for first, last in zip(ends[0], ends[-1], strict=True))
+    print(f"an empty trial: {wall:.2f} s, of which the driver's CPU works {driver * 1000:.0f} ms")
+
+
+def sweep(folder: Path, rounds: int) -> None:
+    file, seconds = write_sweep(folder, 16, f"rounds = {rounds}"), {}
+    cores = psutil.Process().cpu_affinity()
+    for count in (1, 2):
+        # Ray's own processes are held to those cores too.
+        psutil.Process().cpu_affinity(cores[:count])
+        options = ("--cores", count, "--out", folder / str(count))
+        seconds[count] = timed(sys.executable, "-m", "sonder", "sweep", file, *options)
+        print(f"{count} core(s): {seconds[count]:.1f} s", flush=True)
+    print(f"speed-up: {seconds[1] / seconds[2]:.2f}")
+
+
+def main() -> None:
+    measures = {measure.__name__: measure for measure in (start, overhead, memory, trials, sweep)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=measures)
+    default = EmoteConfig().training_settings.rounds
+    parser.add_argument("--rounds", type=int, default=default, help="the length of one run")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory(prefix="sonder-scaling-") as folder:
+        measures[arguments.measure](Path(folder), arguments.rounds)
+
+
+if __name__ == "__main__":
+    main()
