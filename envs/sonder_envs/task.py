@@ -26,9 +26,11 @@ class Grid(Settings):
     kinds: list[str]
     fixed_kinds: list[int]
     """The kinds that no imagination rewrites: floor first, then walls and agents."""
+    absent_kinds: list[int] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The kinds that never appear, so that the learner has no way of treating them."""
     steps: list[tuple[int, int]]
     """Each action's move, as (x, y)."""
-    flags: list[str] = []  # noqa: RUF012 (pydantic copies defaults)
+    flags: list[str] = []  # noqa: RUF012
     """Entries that are 0 or 1. An imagination may rewrite the first, the status."""
     positions: int = 0
     width: int = 0

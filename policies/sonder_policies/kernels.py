@@ -4,6 +4,7 @@ At these sizes torch spends as long between its operations as in them. Here a pa
 and each seed is one thread's work, so no result depends on the number of threads.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -23,7 +24,24 @@ BLOCK = 64
 # These flags let sums be vectorized and fused, and still carry a NaN through.
 _OPTIONS = {"cache": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
 _inner: Any = numba.njit(_nrt=False, **_OPTIONS)
-_over_seeds: Any = numba.njit(parallel=True, **_OPTIONS)
+
+
+def _over_seeds(function: Callable[..., None]) -> Callable[..., None]:
+    """Compiles a parallel loop over the seeds of its first argument. It wakes no more threads than
+    there are seeds: on a busy machine, waiting for an idle one costs milliseconds."""
+    compiled = numba.njit(parallel=True, **_OPTIONS)(function)
+
+    def call(*arguments: Any) -> None:
+        threads, seeds = numba.get_num_threads(), len(arguments[0])
+        if threads <= seeds:
+            return compiled(*arguments)
+        numba.set_num_threads(seeds)
+        try:
+            compiled(*arguments)
+        finally:
+            numba.set_num_threads(threads)
+
+    return call
 
 
 @intrinsic

@@ -56,7 +56,7 @@ PARTS = {
 FOR_VECTORS = {"search": "residual", "image": "residual", "feature": "entrywise"}
 
 # Departures from equation 2. `as_printed` turns them all off, and gives L1 its full weight.
-REPAIRS = ("temperature", "fixed_kinds", "discrete_status")
+REPAIRS = ("temperature", "fixed_kinds", "discrete_status", "moves_only")
 
 Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
@@ -77,7 +77,7 @@ class TrainingSettings(Settings):
 
     worlds: Count = 64
     rollout: Count = 16
-    replay: Count = 262_144
+    replay: Count = 131_072
     batch: Count = 256
     replays: Rate = 4.0
     hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)
@@ -95,6 +95,7 @@ class TrainingSettings(Settings):
     temperature: bool = True
     fixed_kinds: bool = True
     discrete_status: bool = True
+    moves_only: bool = True
     search_every: Count = 64_000
     change_cost: float = Field(0.004, ge=0, strict=True)
     own_weight: Share = 0.23

@@ -17,4 +17,4 @@ def own_code(monkeypatch):
 def door_run(tmp_path_factory, local_ray):
     """The main job, shortened: `analogy` on assistive-1 beside a selfish learner."""
     out = tmp_path_factory.mktemp("door") / "run"
-    return sonder.train("assistive-1", out=out, rounds=150_000, baseline=True, progress=False)
+    return sonder.train("assistive-1", out=out, rounds=250_000, baseline=True, progress=False)

@@ -53,7 +53,7 @@ def finished(tmp_path_factory, local_ray):
         patch.setattr("sonder.emote_study.page.inline_image", lambda chart: "")
         small = {"episodes": 8, "hidden": 32, "worlds": 8, "replay": 128, "batch": 32}
         patch.setattr(plan, "prepare", partial(plan.prepare, **small))
-        with pytest.raises(RunError, match=r"(?s)1 of the study's 40.*out of luck.*sonder resume"):
+        with pytest.raises(RunError, match=r"(?s)1 of the study's 42.*out of luck.*sonder resume"):
             sonder.reproduce("emote", seeds=2, rounds=128, ablations=True, out=folder.path)
         assert not folder.finished
         patch.setattr(plan, "prepare", partial(plan.prepare, batch=64))
@@ -66,7 +66,7 @@ def stored(result, name):
 
 def test_going_on_skips_the_finished_runs_though_a_default_changed(finished):
     _, (first, second) = finished
-    assert len(first) == 40
+    assert len(first) == 42
     assert second == [name for name in first if name.startswith(FAILING)]
 
 

@@ -1,5 +1,4 @@
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -130,7 +129,7 @@ def test_a_mistake_is_named_and_starts_nothing(command, monkeypatch, tmp_path, w
     (tmp_path / "notes.txt").write_text("mine")
     status, said = command("train", *words)
     assert (status, message in said) == (2, True), said
-    assert os.listdir(tmp_path) == ["notes.txt"]
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
 
 
 def test_a_folder_in_use_is_refused(tmp_path):

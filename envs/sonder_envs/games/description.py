@@ -1,7 +1,7 @@
 """A game as the `Task` that training sees. It leaves out the other agents' rewards."""
 
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import ACTIONS, AGENT, EVENTS, FLOOR, STEPS, WALL
+from sonder_envs.games.symbols import ACTIONS, AGENT, BUTTON, EVENTS, FLOOR, PELLET, STEPS, WALL
 from sonder_envs.task import Grid, Task
 
 RATES = {None: ["win"], "door": ["win", "door"], "power": ["win", "harm"]}
@@ -10,6 +10,8 @@ RATES = {None: ["win"], "door": ["win", "door"], "power": ["win", "harm"]}
 def describe(game: Game) -> Task:
     own = game.agents[game.learner].rewards
     paid = [abs(reward) for event, reward in own.items() if event != "step" and reward]
+    scattered = (PELLET + seat for seat, agent in enumerate(game.agents) if agent.pellets)
+    present = {*game.layout.terrain, *scattered}
     return Task(
         agents=game.names,
         learner=game.learner,
@@ -20,6 +22,7 @@ def describe(game: Game) -> Task:
             kinds=["floor", "walls", "other agents", "the button", "the door"]
             + [f"{colour} pellets" for colour in game.colours],
             fixed_kinds=[FLOOR, WALL, AGENT],
+            absent_kinds=sorted({*range(BUTTON, PELLET + len(game.agents))} - present),
             steps=list(STEPS),
             flags=["status", "button_used"],
             positions=len(game.agents),

@@ -25,13 +25,13 @@ class Imagination(nn.Module):
     imagines = True
     """Whether it has empathetic states to show."""
 
-    moves_only = False
-    """Whether it learns only from the way that the other goes, and not from its waiting."""
-
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__()
         self.task, self.settings, self.seat = task, settings, seat
         self.encode = encoder_for(task.observation)
+        # An agent that is shut in, or has nothing left to seek, waits. The learner never has cause
+        # to, so M would have to blind it to explain that.
+        self.moves_only = settings.moves_only and self.imagines
         self._distance_weight = VECTOR_DISTANCE / self.encode.features
         if isinstance(grid := task.observation, Grid):
             self._distance_weight = (1 if settings.as_printed else LIGHT_DISTANCE) / grid.cells

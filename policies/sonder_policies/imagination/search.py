@@ -60,7 +60,8 @@ def best_temperature(
 def changes(grid: Grid) -> Iterator[tuple[int, tuple[int, ...]]]:
     """Every feature with each image that it may take. After the kinds comes the status, whose two
     values change together: half a flip may be worse than none."""
-    free = [kind for kind in reversed(range(len(grid.kinds))) if kind not in grid.fixed_kinds]
+    barred = {*grid.fixed_kinds, *grid.absent_kinds}
+    free = [kind for kind in reversed(range(len(grid.kinds))) if kind not in barred]
     if grid.flags:
         yield from ((len(grid.kinds), images) for images in itertools.product((0, 1), repeat=2))
     for kind in free:
@@ -68,10 +69,6 @@ def changes(grid: Grid) -> Iterator[tuple[int, tuple[int, ...]]]:
 
 
 class SearchedAnalogy(HardCellMap):
-    # An agent that is shut in, or has nothing left to seek, waits. The learner never has cause to,
-    # so under every analogy that waiting would count against the learner's Q.
-    moves_only = True
-
     def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         self.log_temperature.requires_grad_(False).zero_()
