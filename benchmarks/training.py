@@ -1,0 +1,127 @@
+"""Training speed through `sonder train`, on one core, beside the peers in the same run.
+
+    python benchmarks/training.py            # needs `pip install stable-baselines3`
+    python benchmarks/training.py foreign    # needs `pip install lbforaging`
+
+These are wall-clock times, so use an idle machine.
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+import sonder
+from sonder_cluster.events import read_scalars
+
+GAME = "assistive-1"
+ROOT = Path(__file__).parents[1]
+
+
+def train(*words):
+    """Rounds per second, the seconds at each point of the curves, and the curves.
+
+    The first point, which holds the start-up, is left out. Logging and checkpoints are counted.
+    """
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["-m", "sonder", "train", *map(str, words), "--out", folder]
+        subprocess.run([sys.executable, *command], check=True, capture_output=True)
+        rounds, speeds = np.transpose(
+            read_scalars(Path(folder, "tensorboard"))["speed/rounds_per_second"]
+        )
+        curves = sonder.results(folder)
+    seeds = curves.seed.nunique()
+    seconds = np.cumsum(np.diff(rounds) * seeds / speeds[1:])
+    return (
+        (rounds[-1] - rounds[0]) * seeds / seconds[-1],
+        dict(zip(rounds[1:], seconds, strict=True)),
+        curves,
+    )
+
+
+def seconds_to_win(clock, curves, rate=0.95):
+    wins = curves.query("metric == 'episodes/win'").set_index("rounds").value.rolling(3).mean()
+    return clock[wins[wins >= rate].index[0]]
+
+
+def start_up(*words):
+    def once():
+        start = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "sonder", *words], capture_output=True)
+        return time.perf_counter() - start
+
+    return median(once() for _ in range(5))
+
+
+def games():
+    from stable_baselines_dqn import best_rounds_per_second
+    from stock_dqn import stock_rounds_per_second
+
+    selfish, clock, curves = train(GAME, "--method", "selfish", "--cores", 1)
+    print(f"selfish: {selfish:,.0f} rounds per second")
+    print(f"  it wins 0.95 of its training episodes after {seconds_to_win(clock, curves):.1f} s")
+    for name, peer in (
+        ("Stable-Baselines3", best_rounds_per_second),
+        ("RLlib", stock_rounds_per_second),
+    ):
+        speed = peer()
+        print(f"stock {name} DQN: {speed:,.0f}; selfish is {selfish / speed:.1f} times as fast")
+    analogy = train(GAME, "--cores", 1)[0]
+    print(f"analogy: {analogy:,.0f}; {selfish / analogy:.2f} times selfish's time for a round")
+    for cores in (1, 2):
+        options = ("--seeds", 8, "--rounds", 200_000, "--cores", cores)
+        print(
+            f"selfish, 8 seeds on {cores} cores: {train(GAME, '--method', 'selfish', *options)[0]:,.0f}"
+        )
+    for words in (["--help"], ["list"], ["train", "nowhere"]):
+        print(f"sonder {' '.join(words)}: {start_up(*words):.2f} s")
+
+
+def foreign(rounds=102_400):
+    """Training, beside stepping the environment alone plus the updates alone."""
+    sys.path.insert(0, str(ROOT / "examples"))
+    import foraging
+
+    from sonder.emote.config import resolve
+    from sonder_policies.collecting import Collector
+    from sonder_policies.model import build_model
+    from sonder_policies.threads import use_threads
+    from sonder_policies.updating import Updater
+
+    use_threads(1)
+    seats = {"learner": "player_0", "others": {"player_1": foraging.nearest_food}}
+    config = resolve(foraging.environment, seats | {"rounds": rounds})
+    model = build_model(config.problem, config.settings)
+    collector, updater = Collector(config.problem, config.settings), Updater(model)
+    envs, random = [foraging.environment() for _ in range(64)], np.random.default_rng(0)
+    seen = [env.reset(seed=seed)[0] for seed, env in enumerate(envs)]
+    seconds = np.zeros(3)
+    while not updater.finished:
+        marks = [time.perf_counter()]
+        for actions in random.integers(6, size=(16, 64)).tolist():
+            for index, env in enumerate(envs):
+                its = foraging.nearest_food(seen[index]["player_1"])
+                seen[index] = env.step({"player_0": actions[index], "player_1": its})[0]
+                if not env.agents:
+                    seen[index] = env.reset(seed=updater.rounds_done + index)[0]
+        marks.append(time.perf_counter())
+        rollout = collector.collect(model.learner.online, updater.rounds_done)
+        marks.append(time.perf_counter())
+        updater.update(rollout)
+        if updater.rounds_done > 1024:
+            seconds += np.diff([*marks, time.perf_counter()])
+    alone, collecting, updating = seconds
+    ratio = (collecting + updating) / (alone + updating)
+    print(f"stepping alone {alone:.1f} s, collecting {collecting:.1f} s, updates {updating:.1f} s")
+    print(f"training takes {ratio:.2f} times the stepping and the updates alone")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", nargs="?", choices=["games", "foreign"], default="games")
+    {"games": games, "foreign": foreign}[parser.parse_args().part]()
