@@ -75,9 +75,8 @@ def games():
     print(f"analogy: {analogy:,.0f}; {selfish / analogy:.2f} times selfish's time for a round")
     for cores in (1, 2):
         options = ("--seeds", 8, "--rounds", 200_000, "--cores", cores)
-        print(
-            f"selfish, 8 seeds on {cores} cores: {train(GAME, '--method', 'selfish', *options)[0]:,.0f}"
-        )
+        speed = train(GAME, "--method", "selfish", *options)[0]
+        print(f"selfish, 8 seeds on {cores} cores: {speed:,.0f}")
     for words in (["--help"], ["list"], ["train", "nowhere"]):
         print(f"sonder {' '.join(words)}: {start_up(*words):.2f} s")
 

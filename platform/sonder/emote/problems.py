@@ -68,7 +68,7 @@ def _load_networks(
     policies: dict[str, str], beside: Path, task: Task, place: Game | Recipe
 ) -> dict[str, FrozenNetwork]:
     """A relative folder is looked for beside the game file, and then in the working folder."""
-    networks = {}
+    networks: dict[str, FrozenNetwork] = {}
     for name, policy in policies.items():
         try:
             path = beside / Path(policy).expanduser()

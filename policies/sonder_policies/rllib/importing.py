@@ -42,7 +42,7 @@ def import_module(path: Path, actions: int) -> Imported:
         "actions; wrap it in a function, and name that as package.module:function"
     )
     shape = getattr(module.observation_space, "shape", None)
-    if not isinstance(module, nn.Module) or module.is_stateful() or not shape or len(shape) > 1:
+    if module.framework != "torch" or module.is_stateful() or not shape or len(shape) > 1:
         raise unfit
     calls: list[Call] = []
     for layer in module.eval().modules():
