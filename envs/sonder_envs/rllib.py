@@ -35,7 +35,7 @@ class MultiAgentGame(MultiAgentEnv):
         self._offsets, self._inputs = np.cumsum([0, *sizes[:-1]]), sum(sizes)
         self.possible_agents, self.agents = list(self.game.names), list(self.game.names)
         self.observation_spaces = {n: self._space(seat) for n, seat in self.match.seats.items()}
-        self.action_spaces = {name: spaces.Discrete(len(ACTIONS)) for name in self.game.names}
+        self.action_spaces: ByAgent = {n: spaces.Discrete(len(ACTIONS)) for n in self.game.names}
         super().__init__()
 
     def reset(
@@ -45,7 +45,7 @@ class MultiAgentGame(MultiAgentEnv):
         self._events: dict[str, tuple[str, ...]] = dict.fromkeys(self.game.names, ())
         return self._show([0])
 
-    def step(self, action_dict: Mapping[Any, Any]) -> tuple[ByAgent, ...]:  # type: ignore[override]
+    def step(self, action_dict: Mapping[Any, Any]) -> tuple[ByAgent, ...]:
         match, names = self.match, self.game.names
         match.require_running()
         report = match.move(match.action_in(action_dict, names[match.turn]))
@@ -61,7 +61,7 @@ class MultiAgentGame(MultiAgentEnv):
             infos,
         )
 
-    def render(self) -> Array:  # type: ignore[override]
+    def render(self) -> Array:
         return self.match.draw()
 
     def _space(self, seat: int) -> spaces.Space[Any]:

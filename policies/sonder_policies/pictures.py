@@ -67,6 +67,6 @@ def empathetic_pictures(problem: Problem, updater: "Updater") -> dict[str, Array
             views = telling_views(problem.task.grid, seen[::8], VIEWS)
             pairs = view_pairs(problem, imagination, views)
             margins = [(0, 0), (0, 0), (GAP, GAP), (GAP, GAP), (0, 0)]
-            tiles = np.pad(np.array(pairs), margins, constant_values=255)
+            tiles: Array = np.pad(np.array(pairs), margins, constant_values=255)
             pictures[f"view_above_empathetic_state/{name}"] = np.hstack([*map(np.vstack, tiles)])
     return pictures
