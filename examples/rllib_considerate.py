@@ -27,7 +27,7 @@ class LearnerSeat(gymnasium.Env):
         if config["run"]:  # added
             self.env = sonder.considerate(self.env, config["run"])  # added
         sizes = self.env.observation_space("learner")["observation"].nvec.astype(int)
-        self.starts, self.doors = np.cumsum(sizes) - sizes, []
+        self.starts, self.outcomes = np.cumsum(sizes) - sizes, []
         self.observation_space = gymnasium.spaces.Box(0, 1, (sizes.sum(),))
         self.action_space = self.env.action_space("learner")
 
@@ -40,7 +40,7 @@ class LearnerSeat(gymnasium.Env):
         observations, rewards, terminations, truncations, infos = self.env.step(actions)
         self.opened |= "button" in infos["learner"]["events"]
         if not self.env.agents:
-            self.doors.append(self.opened)
+            self.outcomes.append((self.opened, terminations["learner"]))
         ends = terminations["learner"], truncations["learner"]
         return self.one_hot(observations), rewards["learner"] / 10, *ends, {}
 
@@ -50,8 +50,8 @@ class LearnerSeat(gymnasium.Env):
         return features
 
 
-def door_rate(run, iterations, seed=0):
-    """Of the last few training episodes in each of the 16 environments."""
+def rates(run, iterations, seed=0):
+    """The door and win rates of the last few training episodes in each of the 16 environments."""
     algorithm = (
         PPOConfig()
         .environment(LearnerSeat, env_config={"run": run})
@@ -66,10 +66,11 @@ def door_rate(run, iterations, seed=0):
         algorithm.train()
     seats = [env.unwrapped for env in algorithm.env_runner.env.unwrapped.envs]
     algorithm.stop()
-    return np.mean([opened for seat in seats for opened in seat.doors[-8:]])
+    return np.mean([outcome for seat in seats for outcome in seat.outcomes[-8:]], axis=0)
 
 
 if __name__ == "__main__":
     start_ray()
     for name, run in (("own", None), ("considerate", Path(sys.argv[1]).resolve())):
-        print(f"on its {name} reward, PPO opens the door in {door_rate(run, 60):.2f} of episodes")
+        door, win = np.mean([rates(run, 100, seed) for seed in (1, 2, 3)], axis=0)
+        print(f"on its {name} reward, PPO opens the door in {door:.2f} and wins {win:.2f}")

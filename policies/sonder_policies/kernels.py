@@ -22,8 +22,12 @@ TILE_ROWS = 8 if binding.get_host_cpu_features().get("avx512f") else 2
 BLOCK = 64
 
 # These flags let sums be vectorized and fused, and still carry a NaN through.
-_OPTIONS = {"cache": True, "fastmath": {"contract", "reassoc"}, "error_model": "numpy"}
-_inner: Any = numba.njit(_nrt=False, **_OPTIONS)
+_OPTIONS: dict[str, Any] = {
+    "cache": True,
+    "fastmath": {"contract", "reassoc"},
+    "error_model": "numpy",
+}
+_inner: Any = numba.njit(**_OPTIONS | {"_nrt": False})
 
 
 def _over_seeds(function: Callable[..., None]) -> Callable[..., None]:
@@ -85,7 +89,7 @@ def _multiply_tile(typing: Any, out: Any, left: Any, right: Any, top: Any, colum
 def _multiply(out: Array, left: Array, right: Array) -> None:
     for column in range(0, right.shape[1], TILE_COLUMNS):
         for top in range(0, len(left), TILE_ROWS):
-            _multiply_tile(out, left, right, top, column)
+            _multiply_tile(out, left, right, top, column)  # type: ignore[call-arg]
 
 
 @_inner
@@ -122,7 +126,7 @@ def _relu(values: Array) -> None:
 
 
 @_inner
-def _dot(one: Array, another: Array) -> float:
+def _dot(one: Array, another: Array) -> np.float32:
     total = np.float32(0)
     for unit in range(len(one)):
         total += one[unit] * another[unit]

@@ -89,7 +89,7 @@ class Replay:
         """`groups` [seeds, rows] gives each row's group, or -1 to leave it out."""
         if groups is None:
             groups = np.zeros(next(iter(rows.values())).shape[:2], np.int8)
-        groups = np.require(groups, np.int8, "CW")
+        groups = np.require(groups, np.int8, ["C", "W"])
         sources, slots = _deal(groups, self.added, self.capacity, self.limit)
         for name, array in rows.items():
             shape = array.shape[2:]

@@ -7,5 +7,6 @@ import torch
 def use_threads(count: int) -> None:
     """The kernels split the seeds over `count` threads. torch keeps to one: its tensors are small
     here, and its sums would depend on the count."""
-    numba.set_num_threads(max(1, min(count, numba.config.NUMBA_NUM_THREADS)))
+    most = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+    numba.set_num_threads(max(1, min(count, most)))
     torch.set_num_threads(1)

@@ -121,5 +121,5 @@ def test_the_wrapper_pays_the_considerate_reward_in_both_apis(door_run):
 
 
 def test_stock_ppo_opens_the_door_more_often_with_the_wrapper(door_run):
-    door_rate = runpy.run_path(EXAMPLES / "rllib_considerate.py")["door_rate"]
-    assert door_rate(door_run.path, 8) > door_rate(None, 8) + 0.15
+    rates = runpy.run_path(EXAMPLES / "rllib_considerate.py")["rates"]
+    assert rates(door_run.path, 16)[0] > rates(None, 16)[0] + 0.2

@@ -91,7 +91,7 @@ def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:
 def fields_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Field]:
     from gymnasium import spaces
 
-    place = {"path": list(path), "shape": list(space.shape or ())}
+    place: dict[str, Any] = {"path": list(path), "shape": list(space.shape or ())}
     if isinstance(space, spaces.Dict | spaces.Tuple):
         parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
         for key, part in parts:

@@ -87,7 +87,7 @@ def _agents(env: Any, request: Request) -> list[str]:
 
 def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Field]]:
     acts, sees = env.action_space(names[learner]), env.observation_space(names[learner])
-    if not isinstance(acts, Discrete) or acts.start != 0 or acts.n > MOST_ACTIONS:
+    if not isinstance(acts, Discrete) or acts.start != 0 or int(acts.n) > MOST_ACTIONS:
         raise InputError(f"actions must be Discrete, from 0 and up to {MOST_ACTIONS}, not {acts}")
     for name in names:
         pairs = {"action": (acts, env.action_space(name))}
