@@ -34,6 +34,8 @@ LOCAL_VARIABLES = {
     # Workers started ahead of time would lack the job's variables, and so never be used.
     "RAY_enable_worker_prestart": "0",
     "RAY_prestart_worker_first_driver": "0",
+    # At Ray's usual low priority, trials all but stop whenever anything else is running.
+    "RAY_worker_niceness": "0",
 }
 # A Ray for one run has no use for these processes, and starting them takes most of its time.
 UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -171,12 +173,17 @@ def _logging_to(log_file: Path) -> Iterator[None]:
     handler = logging.FileHandler(log_file, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     handler.handleError = lambda record: None  # type: ignore[method-assign]  # On a full disk.
-    try:
-        with (
-            patch.object(logger, "handlers", [handler]),
-            patch.object(ray._private.worker, "print_to_stdstream", log_notice),
-        ):
-            yield
-    finally:
-        with suppress(OSError):
-            handler.close()
+    # RLlib's logger, among others, has handlers of its own.
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.train", "ray.data")]
+    with ExitStack() as stack:
+        stack.callback(_close_quietly, handler)
+        stack.enter_context(patch.object(ray._private.worker, "print_to_stdstream", log_notice))
+        for each in loggers:
+            if each.handlers:
+                stack.enter_context(patch.object(each, "handlers", [handler]))
+        yield
+
+
+def _close_quietly(handler: logging.Handler) -> None:
+    with suppress(OSError):
+        handler.close()

@@ -116,8 +116,9 @@ class Emote(Algorithm):
         super().__init__(*args, **kwargs)
 
     def setup(self, config: EmoteConfig) -> None:
-        if (cpus := ray.cluster_resources().get("CPU", 0)) < self.config.num_env_runners:
-            logger.warning("Ray has %d CPUs; waiting for one for each env runner.", cpus)
+        needed = self.config.num_env_runners * self.config.num_cpus_per_env_runner
+        if (cpus := ray.cluster_resources().get("CPU", 0)) < round(needed, 2):
+            logger.warning("The env runners need %g CPUs, and Ray has %g; waiting.", needed, cpus)
         # RLlib passes runners their config by reference, and Ray prints an error about that.
         by_value = property(lambda group: group._remote_config, lambda group, reference: None)
         with patch.object(EnvRunnerGroup, "_remote_config_obj_ref", by_value, create=True):

@@ -15,10 +15,11 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
-from sonder.runs.storage import copied_to, file_names, local_path, require_no_writer, storage_uri
+from sonder.runs.storage import claim_storage, copied_to, file_names, local_path, storage_uri
 from sonder.terminal import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
@@ -125,7 +126,7 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
     uri = storage_uri(out)
     if uri and file_names(uri):
         raise _not_empty(uri)
-    require_no_writer(uri)
+    claim_storage(uri)
     path = _make_folder(None if uri else out, label)
     if not uri and "working_dir_files" in path.absolute().parts:
         logger.warning(
@@ -151,8 +152,8 @@ def reopened_run(place: PathLike) -> Iterator[RunFolder]:
     if uri := storage_uri(place):
         if not holds_run(uri):
             raise InputError(f"{uri} is not a run folder: it has no {CONFIG}")
-        require_no_writer(uri)
-        folder = RunFolder(_make_folder(None, Path(uri).name), uri)
+        claim_storage(uri)
+        folder = RunFolder(_make_folder(None, Path(urlsplit(uri).path).name), uri)
     else:
         folder = RunFolder(local_path(place))
         folder.config()

@@ -35,7 +35,8 @@ def file_names(place: str | os.PathLike[str]) -> list[str]:
         return [name for name in UriStore(uri).names() if name != HEARTBEAT]
 
 
-def require_no_writer(uri: str | None) -> None:
+def claim_storage(uri: str | None) -> None:
+    """Refuses storage that another run is writing to, or that cannot be written to."""
     if uri is None:
         return
     with _reaching(uri):
@@ -46,25 +47,25 @@ def require_no_writer(uri: str | None) -> None:
                 f"{uri} is in use by another run; if that was killed, try again in "
                 f"{SILENCE_SECONDS} seconds"
             )
+        _beat(store)
+
+
+def _beat(store: UriStore) -> None:
+    store.write(HEARTBEAT, str(time.time()).encode())
 
 
 @contextmanager
 def copied_to(uri: str | None, path: Path) -> Iterator[None]:
-    """Fills `path` with what `uri` holds, then keeps `uri` up to date as its only writer."""
+    """Fills `path` with what `uri` holds, which is claimed, and then keeps `uri` up to date."""
     if uri is None:
         yield
         return
     store = UriStore(uri)
     mirror = Mirror(path, store)
-
-    def beat() -> None:
-        store.write(HEARTBEAT, str(time.time()).encode())
-
     with _reaching(uri):
-        beat()
         mirror.pull()
     try:
-        with mirror.following(beat):
+        with mirror.following(lambda: _beat(store)):
             yield
     finally:
         try:

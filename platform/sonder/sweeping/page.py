@@ -30,9 +30,9 @@ def render_report(name: str, cells: Sequence[CellResult], failed: Mapping[str, s
 def _picture(metric: str, cells: Sequence[CellResult]) -> str:
     """Each cell's mean and interval, over its seeds as dots. A method keeps its colour."""
     methods = sorted({cell["choices"]["method"] for cell in cells})
-    labels = [textwrap.fill(cell["label"], 40) for cell in cells]
+    labels = [textwrap.fill(cell["label"], 24, break_on_hyphens=False) for cell in cells]
     lines = max(label.count("\n") + 1 for label in labels)
-    with drawing(5.5, 0.8 + (0.1 + 0.15 * lines) * len(cells)) as picture:
+    with drawing(3.8, 0.8 + (0.1 + 0.15 * lines) * len(cells)) as picture:
         axes = picture.subplots()
         for row, cell in enumerate(cells):
             value = cell["metrics"][metric]

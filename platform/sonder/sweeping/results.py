@@ -15,7 +15,7 @@ from sonder.sweeping.planning import Planned
 from sonder.sweeping.trials import safe_name
 
 CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
-HEADLINES = {"win": 3, "door": 3, "harm": 3, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
+HEADLINES = {"win": 2, "door": 2, "harm": 2, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
 
 CellResult = dict[str, Any]
 """`label`, `choices`, `trials` (folders), `seeds`, `checksums`, and `metrics` over those seeds."""
@@ -84,10 +84,12 @@ def table(cells: Sequence[CellResult], names: Sequence[str]) -> tuple[list[str],
 
 
 def as_csv(cells: Sequence[CellResult]) -> str:
-    """A row for each seed of each cell."""
+    """A row for each seed of each cell. A figure that has a parameter's name gets a prefix."""
     text, names = io.StringIO(), metric_names(cells)
     writer = csv.writer(text)
-    writer.writerow(map(_inert, [*cells[0]["choices"], "seed", *names, "sha256"]))
+    keys = cells[0]["choices"]
+    columns = [f"result/{name}" if name in keys else name for name in names]
+    writer.writerow(map(_inert, [*keys, "seed", *columns, "sha256"]))
     for cell in cells:
         choices, metrics = [_inert(value) for value in cell["choices"].values()], cell["metrics"]
         for index, (seed, checksum) in enumerate(

@@ -61,7 +61,13 @@ class SweepResult:
 
     def show(self) -> None:
         """Prints the main figures, the failures, and the paths to open."""
-        show_table(*table(self.cells[:MOST_ROWS_SHOWN], headline_names(self.cells)))
+        cells, names = self.cells[:MOST_ROWS_SHOWN], headline_names(self.cells)
+        _, rows = table(cells, names)
+        # One column of words wraps better than several in a narrow terminal.
+        labelled = [
+            [c["label"], *row[len(c["choices"]) :]] for c, row in zip(cells, rows, strict=True)
+        ]
+        show_table(["", "seeds", *names], labelled)
         if (more := len(self.cells) - MOST_ROWS_SHOWN) > 0:
             say(f"The report has {more:,} more rows.")
         for name, reason in self.failed.items():

@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
 from sonder.runs.storage import file_names
-from sonder.terminal import progress_bar
+from sonder.terminal import progress_bar, say
 from sonder_cluster.addresses import chosen_address
 
 TRIALS = "trials"
@@ -118,6 +118,8 @@ def run_trials(
             cpus = int(ray.cluster_resources().get("CPU", 0))
             if not chosen_address(address):
                 threads = min(threads, cores or cpus, cpus)
+            elif cpus < threads:
+                say(f"Each trial needs {threads} CPUs, and the cluster has {cpus}; waiting.")
             failures = run_folders(
                 f"{__name__}:{run_one.__name__}",
                 list(waiting),
