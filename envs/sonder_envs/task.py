@@ -1,9 +1,10 @@
 """What training knows of an environment, and the batch interface through which it steps one."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
+from pydantic import model_validator
 
 from sonder_envs.inputs import Settings
 
@@ -96,6 +97,21 @@ class Task(Settings):
     """The learner's reward for each event."""
     reward_scale: float
     """About the size of the learner's ordinary reward."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        view, seats = self.observation, len(self.agents)
+        fits = 0 <= self.learner < seats == len(self.weights) and 0 < self.actions < 128
+        if isinstance(view, Grid):
+            fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
+            fits = (
+                fits
+                and bool(view.fixed_kinds)
+                and set(view.fixed_kinds) <= {*range(len(view.kinds))}
+            )
+        if not fits:
+            raise ValueError("its agents, actions and observations do not fit each other")
+        return self
 
     @property
     def others(self) -> list[int]:

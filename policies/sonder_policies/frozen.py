@@ -1,6 +1,8 @@
 """Independent agents that are not scripts: a network, a user's function, or chance."""
 
+import operator
 import reprlib
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,14 +40,16 @@ class FunctionPlayer:
         self.reference, self.function = reference, load_callable(reference)
 
     def act(self, turn: Turn) -> Array:
-        actions: list[Any] = [self.function(observation) for observation in turn.raw]
-        for action in actions:
-            if not hasattr(action, "__index__") or not 0 <= action < turn.legal.shape[1]:
-                raise InputError(
-                    f"{self.reference} returned {reprlib.repr(action)}, not an action from 0 to "
-                    f"{turn.legal.shape[1] - 1}"
-                )
-        return np.array([int(action) for action in actions], np.int8)
+        count = turn.legal.shape[1]
+        return np.array([self._checked(self.function(seen), count) for seen in turn.raw], np.int8)
+
+    def _checked(self, action: Any, count: int) -> int:
+        with suppress(TypeError):
+            if 0 <= (number := operator.index(action)) < count:
+                return number
+        raise InputError(
+            f"{self.reference} returned {reprlib.repr(action)}, not an action from 0 to {count - 1}"
+        )
 
 
 class RunPlayer:

@@ -27,7 +27,7 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc"},
     "error_model": "numpy",
 }
-_inner: Any = numba.njit(**_OPTIONS | {"_nrt": False})
+_inner: Any = numba.njit(_nrt=False, **_OPTIONS)  # type: ignore[call-overload]
 
 
 def _over_seeds(function: Callable[..., None]) -> Callable[..., None]:

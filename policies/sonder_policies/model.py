@@ -95,7 +95,10 @@ def needs_foresight(task: Task, settings: TrainingSettings) -> bool:
 
 def build_model(problem: Problem, settings: TrainingSettings) -> Model:
     """An untrained model, whose parts have taken what they are given."""
-    model = Model(problem.task, settings, needs_foresight(problem.task, settings))
+    # A user's own part may draw its first weights from torch's generator.
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(settings.seed)
+        model = Model(problem.task, settings, needs_foresight(problem.task, settings))
     for part in (*(model.emote or ()), model.inference):
         if part is not None:
             part.prepare(problem)

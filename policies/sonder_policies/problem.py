@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Discriminator, model_validator
 
-from sonder_envs.foreign.encoding import Field
+from sonder_envs.foreign.encoding import Field, require_fit
 from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
@@ -35,6 +35,21 @@ class FrozenRun(FrozenWeights):
     """In a game: how it sees each kind of cell."""
     fields: list[Field]
     """In a foreign environment: how it reads an observation."""
+
+    def fits(self, host: Task) -> bool:
+        """The kernels trust that every index is in range, and a run may be a stranger's."""
+        alike = self.task.actions == host.actions and self.settings.seeds == 1
+        if not host.has_events:
+            require_fit(self.fields, self.task)
+            return alike
+        shapes = [
+            task.observation.model_dump(exclude={"kinds", "absent_kinds"})
+            for task in (self.task, host)
+        ]
+        count = len(host.grid.kinds)
+        in_range = len(self.kinds) == count and set(self.kinds) <= set(range(count))
+        same = shapes[0] == shapes[1] and len(self.task.grid.kinds) == count
+        return alike and same and in_range and not self.fields
 
 
 class FrozenModule(FrozenWeights):
@@ -66,6 +81,9 @@ class Problem(Settings):
         for name, policy in self.policies.items():
             if name not in self.frozen and policy != "random" and not is_reference(policy):
                 raise ValueError(f"the policy of {name!r}, {policy!r}, has not been loaded")
+        for name, network in self.frozen.items():
+            if isinstance(network, FrozenRun) and not network.fits(self.task):
+                raise ValueError(f"the frozen network of {name!r} does not fit the environment")
         return self
 
     @cached_property

@@ -103,7 +103,9 @@ class TrainingSettings(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_parts(cls, values: dict[str, Any]) -> dict[str, Any]:
+    def _fill_parts(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
         method = str(values.get("method", DEFAULT_METHOD))
         if method not in METHODS:
             raise unknown("method", method, METHODS)
@@ -127,6 +129,8 @@ class TrainingSettings(Settings):
             raise ValueError(
                 "the inference 'own-reward' needs imagined views; 'classifier' has none"
             )
+        if self.inference == "bellman" and self.rollout < 2:
+            raise ValueError("the inference 'bellman' needs a rollout of 2 or more")
         if self.replay < self.worlds * self.rollout:
             raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
         return self

@@ -1,12 +1,14 @@
 """A user's own environments and policies, for the tests to name as `own_code:...`."""
 
 import numpy as np
+import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
 import sonder_envs
 from sonder_envs.games.symbols import PELLET
+from sonder_policies.imagination.base import Imagination
 
 LENGTH, ROUNDS = 5, 12
 
@@ -60,6 +62,22 @@ class Corridor(ParallelEnv):
             cells[0, here, 0] = cells[0, coin, 1] = 255
             return cells.repeat(4, 0).repeat(8, 1)
         return np.float32([coin - here])
+
+
+class Abrupt(Corridor):
+    """It ends with a bonus of 100, and gives no last observation."""
+
+    def step(self, actions):
+        observations, rewards, _, over, infos = super().step(actions)
+        if self.agents:
+            return observations, rewards, over, over, infos
+        return {}, dict.fromkeys(rewards, 100.0), over, dict.fromkeys(over, False), {}
+
+
+class Unshared(Imagination):
+    def __init__(self, task, settings, seat):
+        super().__init__(task, settings, seat)
+        self.layer = torch.nn.Linear(1, 1)
 
 
 def corridor(**arguments):

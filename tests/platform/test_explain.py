@@ -10,6 +10,7 @@ from sonder_envs import InputError
 from sonder_envs.games.recordings import Episode, write_recording
 from sonder_policies.explaining import prediction
 from sonder_policies.explaining.analogy import Analogy
+from sonder_policies.explaining.findings import Findings
 from sonder_policies.problem import Problem
 
 PELLETS = "It treats yellow pellets as I treat red ones."
@@ -70,13 +71,27 @@ def test_a_selfish_run_has_nothing_of_its_own_to_explain(door_run):
         sonder.explain(door_run.baseline.path)
 
 
+def test_an_other_that_never_moves_is_reported_as_such(local_ray, tmp_path):
+    text = sonder_envs.load_game("assistive-1").text.replace("noise = 0.2", "eats = []")
+    run = sonder.train(
+        sonder_envs.Game(text), out=tmp_path, rounds=1024, episodes=4, progress=False
+    )
+    (said,) = sonder.explain(run.path).agents["other"].sentences
+    assert "too rarely" in said
+    assert said in (run.path / "report.html").read_text()
+
+
+def finding(kinds, status):
+    return Findings(Analogy(True, kinds, status), True, 100, {}, {})
+
+
 def test_a_flip_is_claimed_only_when_both_values_change():
     task = Problem(name="", text=sonder_envs.load_game("adversarial-1").text).task
-    assert sentences(Analogy(True, {5: 5}, {0: 1}), True, task, True) == [
+    assert sentences(finding({5: 5}, {0: 1}), task, True) == [
         "It treats red pellets just as I do.",
         "With status 0 it acts as I do with status 1.",
     ]
-    assert "flipped" in sentences(Analogy(True, {}, {0: 1, 1: 0}), True, task, True)[0]
+    assert "flipped" in sentences(finding({}, {0: 1, 1: 0}), task, True)[0]
 
 
 def test_a_gain_is_judged_by_its_sources_and_not_its_rows():

@@ -88,6 +88,14 @@ def test_worlds_are_restored_exactly(function):
     np.testing.assert_equal(tuple(found.moves), tuple(expected.moves))
 
 
+def test_a_last_step_without_observations_keeps_its_reward():
+    config = resolve("own_code:Abrupt", SEATS | SMALL | {"rollout": 12})
+    network = build_model(config.problem, config.settings).learner.online
+    steps = Collector(config.problem, config.settings).collect(network, 0).steps
+    assert steps.terminated.all(1).tolist() == [False] * 11 + [True]
+    assert (steps.reward[-1] == 100).all()
+
+
 def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
     own_code, local_ray, tmp_path
 ):
@@ -128,6 +136,9 @@ def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
         ({"env_arguments": {"look": "unequal"}}, "must share an observation space"),
         ({"env_arguments": {"colour": 1}}, "raised TypeError"),
         ({"fixed_symbols": [0], "moves": ["east", "west"]}, "one 2D array of integers"),
+        ({"env_arguments": {"look": ("vector",)}}, "env_arguments.look"),
+        ({"imagination": "own_code:Unshared"}, "layer.weight needs a first axis"),
+        ({"weighting": "own_code:Unshared"}, "must be a subclass"),
         ({"method": "b-vis"}, "not a game"),
     ],
 )

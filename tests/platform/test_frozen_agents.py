@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 from pettingzoo.test import api_test, parallel_api_test
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -14,7 +15,9 @@ import sonder_envs
 from sonder.emote.config import read_config, resolve
 from sonder.emote.training import prepare
 from sonder.runs.folder import RunFolder
+from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError
+from sonder_envs.task import Turn
 from sonder_policies.collecting import Collector
 from sonder_policies.layers import encoder_for
 from sonder_policies.model import build_model
@@ -56,6 +59,33 @@ def test_a_frozen_runs_memory_is_part_of_the_state(door_run, tmp_path):
     second.set_state(first.get_state())
     one, another = (each.collect(network, 2048).moves.action for each in (first, second))
     assert (one == another).all()
+
+
+def test_a_frozen_network_is_an_rllib_module_that_training_never_changes(door_run, tmp_path):
+    problem = resolve(game_with(tmp_path, door_run.baseline.path), {}).problem
+    algorithm = EmoteConfig().emote(problem, rounds=2048).build_algo()
+    while not algorithm.train()["done"]:
+        pass
+    stored = safetensors.torch.load(problem.frozen["other"].weights)
+    module, worlds = algorithm.learner.module["frozen_other"], algorithm.env_runner.collector.worlds
+    for player in (module.player, worlds.players[1]):
+        torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
+    turn = Turn(np.arange(64), *worlds.engine.observe(1), [], np.ones(64, bool), np.zeros(64))
+    actions = module.forward_inference({"turn": turn})["actions"]
+    assert actions.tolist() == worlds.players[1].act(turn).tolist()
+    algorithm.stop()
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("kinds", [255] * 7), ("kinds", []), ("steps", [[0, 0]] * 99), ("width", 3)]
+)
+def test_a_frozen_network_that_would_index_out_of_range_is_refused(door_run, tmp_path, key, value):
+    config = prepare(game_with(tmp_path, door_run.baseline.path))
+    frozen = config["problem"]["frozen"]["other"]
+    (frozen if key == "kinds" else frozen["task"]["observation"])[key] = value
+    RunFolder(tmp_path).write_config("train", config)
+    with pytest.raises(InputError, match=r"damaged.*not fit"):
+        read_config(RunFolder(tmp_path))
 
 
 def test_a_function_plays_its_seat(own_code, tmp_path):

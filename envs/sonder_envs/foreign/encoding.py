@@ -2,14 +2,15 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from PIL import Image
+from pydantic import model_validator
 
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings
-from sonder_envs.task import Array
+from sonder_envs.task import Array, Grid, Task
 
 MASK = "action_mask"
 IMAGE_SIDE = 16
@@ -28,6 +29,13 @@ class Field(Settings):
     spread: list[float] = []  # noqa: RUF012
     """What each number is divided by."""
     symbols: int = 0
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        entries = self.size if self.kind == "image" else math.prod(self.shape)
+        if {len(self.centre), len(self.spread)} - {0, 1, entries}:
+            raise ValueError("a field's centre and spread must fit its shape")
+        return self
 
     @property
     def size(self) -> int:
@@ -57,7 +65,8 @@ class Field(Settings):
             raise InputError(f"an observation does not fit its space of {self.symbols} symbols")
         if self.kind == "grid":
             return values.astype(np.uint8)
-        return np.eye(self.symbols, dtype=np.float32)[values.astype(int)].reshape(len(values), -1)
+        one_hot = values[..., None] == np.arange(self.symbols)
+        return one_hot.reshape(len(values), -1).astype(np.float32)
 
     def standardized(self, observations: Sequence[Any]) -> "Field":
         """The field that brings numbers like these to a mean of 0 and a spread near 1."""
@@ -79,6 +88,17 @@ class Field(Settings):
 def encode(fields: Sequence[Field], observations: Sequence[Any]) -> Array:
     """[observations, entries]"""
     return np.hstack([field.encode(observations) for field in fields])
+
+
+def require_fit(fields: Sequence[Field], task: Task) -> None:
+    """The kernels trust that what the fields give is in range, so a stored recipe is checked."""
+    view = task.observation
+    symbols = [len(view.kinds)] if isinstance(view, Grid) else []
+    fits = [field.symbols for field in fields if field.kind == "grid"] == symbols
+    if isinstance(view, Grid):
+        fits = fits and len(fields) == 1 and view.entries == view.cells
+    if not fits or sum(field.size for field in fields) != view.entries:
+        raise ValueError("its fields do not give the task's observations")
 
 
 def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:

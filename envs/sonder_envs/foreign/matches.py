@@ -21,11 +21,11 @@ class Arrival(NamedTuple):
 class ParallelMatch:
     def __init__(self, env: Any, names: Sequence[str]) -> None:
         self.env, self.names = env, names
-        self._playing: Sequence[int] = ()
+        self._playing: dict[int, Any] = {}
 
     def reset(self, seed: int) -> list[Arrival]:
         observations, infos = self.env.reset(seed=seed)
-        self._playing = range(len(self.names))
+        self._playing = {}
         return self._arrivals(observations, {}, {}, {}, infos)
 
     def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
@@ -36,12 +36,16 @@ class ParallelMatch:
     ) -> list[Arrival]:
         arrivals = []
         for seat, name in enumerate(self.names):
-            if name in observations and (seat in self._playing or name in self.env.agents):
-                seen, terminated = observations[name], bool(terminations.get(name))
-                ended = terminated or bool(truncations.get(name))
+            plays_on = name in self.env.agents
+            if seat in self._playing or (plays_on and name in observations):
+                # Many environments give no last observation to an agent that has just left.
+                seen = observations[name] if name in observations else self._playing[seat]
+                truncated = bool(truncations.get(name))
+                terminated = bool(terminations.get(name)) or not (plays_on or truncated)
+                ended = terminated or truncated
                 mask = action_mask(seen, infos.get(name, {}))
                 arrivals.append(Arrival(seat, seen, mask, rewards.get(name, 0), terminated, ended))
-        self._playing = [arrival.seat for arrival in arrivals if not arrival.ended]
+        self._playing = {each.seat: each.observation for each in arrivals if not each.ended}
         return arrivals
 
 

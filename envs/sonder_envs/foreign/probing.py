@@ -1,6 +1,7 @@
 """Checking that a foreign environment fits, and measuring it under random play."""
 
 import copy
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -31,12 +32,13 @@ class Request(Settings):
 
 
 def probe(function: str, request: Request) -> Recipe:
+    _require_plain(request.env_arguments)
     env = build_env(function, request.env_arguments)
     try:
         names = _agents(env, request)
         learner = names.index(str(request.learner))
         actions, fields = _spaces(env, names, learner)
-        arrivals = _play_at_random(env, names, actions, request.max_rounds)
+        arrivals = _play_at_random(env, names, learner, actions, request.max_rounds)
         fields = [field.standardized([each.observation for each in arrivals]) for field in fields]
         observation: Grid | Vector = Vector(size=sum(field.size for field in fields))
         if request.fixed_symbols is not None or request.moves is not None:
@@ -44,6 +46,7 @@ def probe(function: str, request: Request) -> Recipe:
             fields = [fields[0].model_copy(update={"kind": "grid"})]
     except InputError as error:
         raise InputError(f"{function}: {error}") from None
+    env.close()
     paid = np.abs([each.reward for each in arrivals if each.seat == learner] or [0])
     if not np.isfinite(paid).all():
         raise InputError(f"{function}: a reward is a NaN or an infinity")
@@ -62,6 +65,20 @@ def probe(function: str, request: Request) -> Recipe:
     return validate(
         Recipe, values | {"max_rounds": request.max_rounds, "fields": fields, "task": task}, ""
     )
+
+
+def _require_plain(arguments: dict[str, Any]) -> None:
+    """Training builds the environment from the run's config, which is JSON."""
+    for key, value in arguments.items():
+        try:
+            survives = repr(json.loads(json.dumps(value, allow_nan=False))) == repr(value)
+        except (TypeError, ValueError):
+            survives = False
+        if not survives:
+            raise InputError(
+                f"env_arguments.{key}: {value!r:.60} would not be stored as it is; use plain "
+                "numbers, text, lists and dicts, or set it inside your function"
+            )
 
 
 def _agents(env: Any, request: Request) -> list[str]:
@@ -104,20 +121,29 @@ def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Fie
     return int(acts.n), fields
 
 
-def _play_at_random(env: Any, names: Sequence[str], actions: int, longest: int) -> list[Arrival]:
+def _play_at_random(
+    env: Any, names: Sequence[str], learner: int, actions: int, longest: int
+) -> list[Arrival]:
     match, random = open_match(env, names), np.random.default_rng(0)
     seen: list[Arrival] = []
     waiting: Mapping[int, Any] = {}
+    moved: set[int] = set()
     for step in range(PROBE_STEPS):
         if not waiting or step % max(1, longest * len(names)) == 0:
-            arrivals = match.reset(step)
+            arrivals, moved = match.reset(step), set()
+        elif twice := moved & waiting.keys() - {learner}:
+            raise InputError(
+                f"{names[min(twice)]!r} moves more than once between the learner's turns"
+            )
         else:
+            moved = set() if learner in waiting else moved | waiting.keys()
             arrivals = match.advance(
                 {seat: _any(random, m, actions) for seat, m in waiting.items()}
             )
-        waiting = {each.seat: each.mask for each in arrivals if not each.ended}
+        over = any(each.ended and each.seat == learner for each in arrivals)
+        waiting = {each.seat: each.mask for each in arrivals if not (each.ended or over)}
         # An environment may write each observation into the same array.
-        seen += copy.deepcopy(arrivals[:2] if len(seen) > PROBE_STEPS else arrivals)
+        seen += copy.deepcopy(arrivals)
     if not seen:
         raise InputError("it gives no observations")
     return seen

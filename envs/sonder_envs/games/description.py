@@ -9,7 +9,8 @@ RATES = {None: ["win"], "door": ["win", "door"], "power": ["win", "harm"]}
 
 def describe(game: Game) -> Task:
     own = game.agents[game.learner].rewards
-    paid = [abs(reward) for event, reward in own.items() if event != "step" and reward]
+    # A pellet is the ordinary reward, unless it is dwarfed by another.
+    scale = max(abs(own.get("own_pellet", 0)), max(map(abs, own.values()), default=0) / 3)
     scattered = (PELLET + seat for seat, agent in enumerate(game.agents) if agent.pellets)
     present = {*game.layout.terrain, *scattered}
     return Task(
@@ -38,5 +39,5 @@ def describe(game: Game) -> Task:
         ],
         weights=[agent.weight for agent in game.agents],
         own_rewards={str(event): reward for event, reward in own.items()},
-        reward_scale=abs(own.get("own_pellet", 0)) or max(paid, default=1.0),
+        reward_scale=scale or 1.0,
     )

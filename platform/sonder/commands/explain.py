@@ -32,6 +32,8 @@ def explain(
         for sentence in about.sentences:
             say(f"  {sentence}")
         say()
+        if not about.moves:
+            continue
         predictions = [
             (predictor, f"{found.accuracy:.3f}", f"{found.cross_entropy:.3f}")
             for predictor, found in about.predictions.items()

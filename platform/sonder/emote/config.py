@@ -12,8 +12,9 @@ from sonder.runs.folder import CONFIG, RunFolder
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.plugins import is_reference, load_callable
+from sonder_envs.plugins import is_reference
 from sonder_envs.task import Grid, Task
+from sonder_policies.parts import check_own_part
 from sonder_policies.problem import Problem
 from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
 
@@ -64,8 +65,8 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
 
 def _fit_parts(settings: TrainingSettings, problem: Problem) -> TrainingSettings:
     for part in PARTS:
-        if is_reference(name := getattr(settings, part)):
-            load_callable(name)
+        if is_reference(getattr(settings, part)):
+            check_own_part(problem.task, settings, part)
     if problem.recipe and settings.imagination in ("swap", "swap-hide"):
         raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
     if isinstance(problem.task.observation, Grid) or settings.imagination not in FOR_VECTORS:

@@ -109,7 +109,7 @@ def _in_words(found: "Findings", task: Task, imagines: bool) -> AgentExplanation
     analogy = found.analogy
     pairs = analogy.kinds.items() if analogy else ()
     return AgentExplanation(
-        sentences=sentences(analogy, found.fits, task, imagines),
+        sentences=sentences(found, task, imagines),
         fits=found.fits,
         kinds={task.grid.kinds[kind]: task.grid.kinds[image] for kind, image in pairs},
         status=analogy.status if analogy else {},

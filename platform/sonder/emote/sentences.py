@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING
 from sonder_envs.task import Grid, Task
 
 if TYPE_CHECKING:
-    from sonder_policies.explaining.analogy import Analogy
+    from sonder_policies.explaining.findings import Findings
 
 
-def sentences(analogy: "Analogy | None", fits: bool, task: Task, imagines: bool) -> list[str]:
+def sentences(found: "Findings", task: Task, imagines: bool) -> list[str]:
+    analogy = found.analogy
+    if not found.moves:
+        return ["No analogy fits: it too rarely chose a way to go for any to be tested."]
     if not imagines:
         return ["This method draws no analogy."]
-    if not fits:
+    if not found.fits:
         return ["No analogy fits: imagining myself in its place predicts it no better than chance."]
     if analogy is None:
         return ["Imagining myself in its place predicts it better than chance."]

@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
+from pydantic import BaseModel
 
 from sonder.emote.config import read_config
-from sonder.runs.folder import PathLike, RunFolder
+from sonder.runs.folder import SUMMARY, PathLike, RunFolder
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference
 from sonder_envs.task import Array
 from sonder_policies.settings import TrainingSettings
@@ -49,6 +51,19 @@ def write_curves(folder: RunFolder, curves: Mapping[str, Any]) -> None:
     write_atomically(folder.path / CURVES, json.dumps(plain))
 
 
+class _Figure(BaseModel):
+    mean: float
+    low: float | None
+    high: float | None
+    per_seed: list[float | None]
+
+
+class _Summary(BaseModel):
+    metrics: dict[str, _Figure]
+    inferred_rewards: dict[str, dict[str, _Figure]]
+    weights_sha256: list[str]
+
+
 class StoredRun:
     """`trust` lists the `package.module:name` references that the run may import.
 
@@ -63,9 +78,7 @@ class StoredRun:
         self.config = read_config(self.folder)
         self.summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
-        for key in ("metrics", "inferred_rewards", "weights_sha256"):
-            if key not in self.summary:
-                raise InputError(f"{self.path} is damaged: its summary has no {key!r}")
+        validate(_Summary, self.summary, f"{self.path / SUMMARY} is damaged")
 
     @cached_property
     def tensors(self) -> dict[str, Array]:
@@ -85,6 +98,8 @@ class StoredRun:
             stored = json.loads((self.path / CURVES).read_bytes())
             curves = {name: np.array(values, float) for name, values in stored.items()}
             rounds = curves.pop("rounds").astype(int)
+            if not curves:
+                raise ValueError("it has no curves")
             shape = (len(rounds), self.settings.seeds)
             return {"rounds": rounds} | {name: v.reshape(shape) for name, v in curves.items()}
         except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:

@@ -59,9 +59,7 @@ def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]
         others.append(
             {
                 "name": agent,
-                "sentences": sentences(
-                    found.analogy, found.fits, problem.task, imagination.imagines
-                ),
+                "sentences": sentences(found, problem.task, imagination.imagines),
                 "unfit": not found.fits,
                 "moves": found.moves,
                 "predictions": _predictions(found),

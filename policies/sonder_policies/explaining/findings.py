@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from sonder_envs.errors import InputError
 from sonder_envs.task import Array, Grid, Rollout, Transitions
 from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.explaining import prediction
@@ -26,6 +25,7 @@ class Findings(NamedTuple):
     fits: bool
     """Whether the model predicts held-out moves clearly better than chance."""
     moves: int
+    """0 where it was seen too little, and then there are no predictions or rewards."""
     predictions: dict[str, prediction.Prediction]
     rewards: dict[str, Estimate]
     correlation: float | None = None
@@ -43,9 +43,9 @@ def examine(
 ) -> Findings:
     """`practice` holds the decisions on which the free classifier trains."""
     task = imagination.task
-    if 2 * min(practice["action"].numel(), held_out["action"].numel()) < FEWEST_MOVES:
-        name = task.agents[imagination.seat]
-        raise InputError(f"{name!r} chose a way to go too rarely: it takes {FEWEST_MOVES} moves")
+    counts = [batch["valid"].numel() for batch in (practice, held_out, evidence)]
+    if 2 * min(counts) < FEWEST_MOVES:
+        return Findings(None, False, 0, {}, {})
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
     logits, rewards = imagination.logits(q, held_out), inference.estimate(imagination, q, evidence)
     gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
@@ -83,7 +83,7 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
             held_out=decisions_of(held_out, seat, model.task),
             evidence=evidence,
         )
-        if not model.task.has_events:
+        if found.moves and not model.task.has_events:
             inferred = inference.estimate(imagination, q, evidence)[0].numpy()
             found = found._replace(correlation=_correlation(inferred, held_out, seat))
         findings[name] = found

@@ -16,6 +16,12 @@ MAX_PASSES = 4
 NEWTON_STEPS = 3
 # Differences in Q below this share of an ordinary reward count as indifference.
 INDIFFERENCE = 0.1
+# With no floor under 1 / temperature, every wrong analogy would score as chance does, and the
+# descent would have no slope to follow.
+BLUNTEST = 0.25
+# A flip is one change. To merge the two statuses counts as more: it says that the other cannot
+# tell safety from danger, a half-trained Q often suggests so, and then harm would cost nothing.
+MERGE_CHANGES = 4
 
 
 def preferences(q: Tensor, legal: Tensor, scale: float) -> Tensor:
@@ -43,7 +49,7 @@ def best_temperature(
     The cross-entropy is convex in 1 / temperature; Newton's method starts from `sharpness`.
     """
     steps = NEWTON_STEPS * (3 if sharpness is None else 1)
-    sharpness = torch.full((len(logits),), 1e-3) if sharpness is None else sharpness
+    sharpness = torch.full((len(logits),), BLUNTEST) if sharpness is None else sharpness
     # Actions come before rows here: a softmax over a short last axis is slow.
     lead = (logits - value_of(logits, decisions["action"]).unsqueeze(-1)).mT.contiguous()
     barred = among_legal(torch.zeros(()), decisions["legal"]).mT.contiguous()
@@ -53,7 +59,7 @@ def best_temperature(
         mean = (chances * lead).sum(1)
         variance = (chances * lead.square()).sum(1) - mean.square()
         step = mean_over_valid(mean, valid) / mean_over_valid(variance, valid).clamp_min(1e-12)
-        sharpness = (sharpness - step).clamp(sharpness / 4, 4 * sharpness + 1).clamp(1e-3, 1e3)
+        sharpness = (sharpness - step).clamp(sharpness / 4, 4 * sharpness + 1).clamp(BLUNTEST, 1e3)
     return torch.addcmul(barred, lead, sharpness.view(-1, 1, 1)).logsumexp(1), sharpness
 
 
@@ -120,7 +126,9 @@ class SearchedAnalogy(HardCellMap):
         self.log_temperature[:] = -sharpness.log().view(-1, 1, 1)
 
     def _score(self, images: Tensor, loss: Tensor, valid: Tensor) -> Tensor:
-        changed = (images != self.unchanged).sum(1)
+        differs = images != self.unchanged
+        merges = images[:, -2] == images[:, -1]
+        changed = differs[:, :-2].sum(1) + torch.where(merges, MERGE_CHANGES, differs[:, -1])
         return mean_over_valid(loss, valid) + self.settings.change_cost * changed
 
     def _rows_with(self, decisions: Batch, feature: int) -> tuple[Tensor, Batch]:

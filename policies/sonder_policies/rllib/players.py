@@ -21,7 +21,9 @@ class PlayerModule(RLModule):
 
     @cached_property
     def player(self) -> Player:
-        return make_player(*(self.model_config[key] for key in ("policy", "network", "worlds")))
+        return make_player(
+            *(self.model_config[key] for key in ("policy", "network", "task", "worlds"))
+        )
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         with torch.no_grad():
@@ -45,6 +47,11 @@ def frozen_specs(problem: Problem, worlds: int) -> dict[str, RLModuleSpec]:
             PlayerModule,
             observation_space=observation_space,
             action_space=action_space,
-            model_config={"policy": policy, "network": problem.frozen.get(name), "worlds": worlds},
+            model_config={
+                "policy": policy,
+                "network": problem.frozen.get(name),
+                "task": problem.task,
+                "worlds": worlds,
+            },
         )
     return specs
