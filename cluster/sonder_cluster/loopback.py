@@ -42,6 +42,7 @@ class LoopbackCluster:
             "num_cpus": cpus,
             "gcs_address": self.address or None,
             "include_dashboard": jobs,
+            "include_log_monitor": False,
             "runtime_env_dir_name": f"runtime_resources_{len(self.nodes)}",
         }
         command = [*prefix, sys.executable, "-c", NODE_PROGRAM, json.dumps(options)]
@@ -81,7 +82,6 @@ def serve_node() -> None:
         max_worker_port=0,
         node_manager_port=0,
         dashboard_agent_listen_port=0,
-        include_log_monitor=False,
         no_monitor=True,
     )
     node = Node(parameters, head=head, spawn_reaper=True)

@@ -13,7 +13,6 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 from sonder_cluster.stores import DiskStore
 
 
-@ray.remote(num_cpus=0, max_concurrency=8, max_restarts=-1, max_task_retries=3)
 class DiskServer:
     def call(self, folder: Path, method: str, *arguments: Any) -> Any:
         return getattr(DiskStore(folder), method)(*arguments)
@@ -24,7 +23,10 @@ def serving_disk() -> Iterator[str]:
     """Yields the name by which a `NodeStore` reaches this node's disk."""
     name = f"disk-{uuid.uuid4().hex}"
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-    server = DiskServer.options(name=name, scheduling_strategy=here).remote()  # type: ignore[attr-defined]
+    options = {"num_cpus": 0, "max_concurrency": 8, "max_restarts": -1, "max_task_retries": 3}
+    server: Any = (
+        ray.remote(DiskServer).options(name=name, scheduling_strategy=here, **options).remote()
+    )
     try:
         yield name
     finally:

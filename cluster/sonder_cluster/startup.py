@@ -22,7 +22,7 @@ import psutil
 import ray
 from ray._private import ray_constants
 from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from sonder_cluster.addresses import chosen_address, require_cluster
 from sonder_envs.errors import InputError
@@ -101,10 +101,8 @@ def _start_locally(session: ExitStack, cores: int | None) -> None:
     # Ray reads its variable for this on import, which may have happened already.
     session.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     session.callback(_end_locally, variables["RAY_AUTH_TOKEN_PATH"])
-    with (
-        patch.dict(os.environ, variables),
-        patch.multiple(Node, **dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)),
-    ):
+    left_out: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
+    with patch.dict(os.environ, variables), patch.multiple(Node, **left_out):
         AuthenticationTokenLoader.instance().reset_cache()
         ray.init(
             address="local",

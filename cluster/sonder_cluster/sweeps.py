@@ -159,14 +159,16 @@ class _Watcher(tune.Callback):
         """Tune pickles its callbacks, and a progress bar cannot be."""
         return tune.Callback, ()
 
-    def on_trial_result(self, trial: Trial, result: dict[str, Any], **info: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: list, trial: Trial, result: dict, **info: Any
+    ) -> None:
         self._fractions[trial.trial_id] = result["fraction"]
         self._on_progress(self._ended + sum(self._fractions.values()))
 
-    def on_trial_complete(self, trial: Trial, **info: Any) -> None:
+    def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
         self._end(trial, trial.last_result.get("failure", ""))
 
-    def on_trial_error(self, trial: Trial, **info: Any) -> None:
+    def on_trial_error(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
         cause = str(trial.get_error()).strip()
         self._end(trial, f"its process died {CRASHES_ALLOWED + 1} times; see {ERROR}")
         with suppress(OSError):

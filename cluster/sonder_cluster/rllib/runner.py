@@ -49,7 +49,7 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
     ) -> tuple[Rollout, Position]:
         """Depends on its arguments alone, so Ray may repeat it on a restarted runner."""
         if position is None:
-            vars(self).pop("collector", None)
+            self.__dict__.pop("collector", None)
         elif position.name != self._position_name:
             self.collector.set_state(position.state)
         self._position_name = uuid.uuid4().hex

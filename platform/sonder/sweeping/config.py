@@ -91,8 +91,10 @@ def read_sweep(path: Path) -> SweepConfig:
     command: Command = "train" if sweep.games else "cooperate"
     population = min(sweep.population or DEFAULT_POPULATION[command], sweep.seeds)
     axes = dict(_axes(sweep.parameters, source))
-    places, methods = sweep.games or sweep.scenarios or [], sweep.methods or [None]
-    count = math.prod(map(len, [places, methods, *axes.values()])) * -(-sweep.seeds // population)
+    places = sweep.games or sweep.scenarios or []
+    methods: list[str | None] = [*sweep.methods] if sweep.methods else [None]
+    combinations = len(places) * len(methods) * math.prod(map(len, axes.values()))
+    count = combinations * -(-sweep.seeds // population)
     if count > MAX_TRIALS:
         raise InputError(f"{source}: {count:,} trials are over the limit of {MAX_TRIALS:,}")
     # The last population is checked, since it has the largest seeds.
