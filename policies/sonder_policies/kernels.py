@@ -9,16 +9,11 @@ from typing import Any
 
 import numba
 import numpy as np
-from llvmlite import binding, ir
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from sonder_envs.task import Array
+from sonder_policies.sparse import list_nonzero, sum_rows
 
-# A tile of a product is summed in vector registers, and AVX-512 has room for the most.
-TILE_COLUMNS = 32
-TILE_ROWS = 8 if binding.get_host_cpu_features().get("avx512f") else 2
-# Rows go through the network in blocks that stay in the processor's cache.
+# Rows go through each layer in blocks, so that its weights stay in the processor's cache.
 BLOCK = 64
 
 # These flags let sums be vectorized and fused, and still carry a NaN through.
@@ -46,64 +41,6 @@ def _over_seeds(function: Callable[..., None]) -> Callable[..., None]:
             numba.set_num_threads(threads)
 
     return call
-
-
-@intrinsic
-def _multiply_tile(typing: Any, out: Any, left: Any, right: Any, top: Any, column: Any) -> Any:
-    """One tile of out = left @ right. Numba has no vector types, so this is written in LLVM's."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        types, (top, column) = signature.args, arguments[3:]
-        arrays = [context.make_array(types[i])(context, builder, arguments[i]) for i in range(3)]
-        vector = ir.VectorType(ir.FloatType(), TILE_COLUMNS)
-        zeros = ir.Constant(vector, None)
-        first_lane = ir.Constant(ir.VectorType(ir.IntType(32), TILE_COLUMNS), None)
-
-        def address(array: int, *index: Any) -> Any:
-            return cgutils.get_item_pointer(context, builder, types[array], arrays[array], index)
-
-        def lanes(array: int, row: Any) -> Any:
-            return builder.bitcast(address(array, row, column), vector.as_pointer())
-
-        height, depth = cgutils.unpack_tuple(builder, arrays[1].shape)
-        # A tile that hangs over the last row works that row out again.
-        last = builder.sub(height, top.type(1))
-        rows = [builder.add(top, top.type(offset)) for offset in range(TILE_ROWS)]
-        rows = [builder.select(builder.icmp_signed("<", row, last), row, last) for row in rows]
-        sums = [cgutils.alloca_once_value(builder, zeros) for _ in rows]
-        with cgutils.for_range(builder, depth) as loop:
-            factors = builder.load(lanes(2, loop.index), align=4)
-            for row, total in zip(rows, sums, strict=True):
-                scalar = builder.load(address(1, row, loop.index))
-                spread = builder.insert_element(zeros, scalar, ir.IntType(32)(0))
-                spread = builder.shuffle_vector(spread, zeros, first_lane)
-                term = builder.fmul(spread, factors, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for row, total in zip(rows, sums, strict=True):
-            builder.store(builder.load(total), lanes(0, row), align=4)
-
-    return numba.void(out, left, right, numba.intp, numba.intp), generate
-
-
-@_inner
-def _multiply(out: Array, left: Array, right: Array) -> None:
-    for column in range(0, right.shape[1], TILE_COLUMNS):
-        for top in range(0, len(left), TILE_ROWS):
-            _multiply_tile(out, left, right, top, column)  # type: ignore[call-arg]
-
-
-@_inner
-def _sum_rows(out: Array, table: Array, rows: Array) -> None:
-    for unit in range(len(out)):
-        out[unit] = 0
-    whole = len(rows) - len(rows) % 4
-    for index in range(0, whole, 4):
-        first, second = table[rows[index]], table[rows[index + 1]]
-        third, fourth = table[rows[index + 2]], table[rows[index + 3]]
-        for unit in range(len(out)):
-            out[unit] += first[unit] + second[unit] + third[unit] + fourth[unit]
-    for index in range(whole, len(rows)):
-        _add(out, table[rows[index]], np.float32(1))
 
 
 @_inner
@@ -139,14 +76,14 @@ def forward(
 ) -> None:
     """`hidden` [seeds, 2, rows, units] keeps the activations, or has just BLOCK rows of room."""
     first, second, second_bias, last, last_bias = weights
-    features = np.empty((len(observation), len(starts)), np.uint32)
+    places = np.empty((len(observation), max(len(starts), hidden.shape[3])), np.uint32)
     for seed in numba.prange(len(observation)):
         _forward_seed(
             observation[seed],
             starts,
             (first[seed], second[seed], second_bias[seed, 0], last[seed], last_bias[seed, 0]),
             np.float32(scale),
-            features[seed],
+            places[seed],
             hidden[seed],
             out[seed],
         )
@@ -158,7 +95,7 @@ def _forward_seed(
     starts: Array,
     weights: Any,
     scale: float,
-    features: Array,
+    places: Array,
     hidden: Array,
     out: Array,
 ) -> None:
@@ -168,10 +105,11 @@ def _forward_seed(
         lower, upper = hidden[0][kept : kept + count], hidden[1][kept : kept + count]
         for row in range(count):
             for entry in range(len(starts)):
-                features[entry] = starts[entry] + observation[top + row, entry]
-            _sum_rows(lower[row], first, features)
+                places[entry] = starts[entry] + observation[top + row, entry]
+            sum_rows(lower[row], first, places[: len(starts)], None)
             _relu(lower[row])
-        _multiply(upper, lower, second)
+        for row in range(count):
+            sum_rows(upper[row], second, places[: list_nonzero(lower[row], places)], lower[row])
         for row in range(count):
             _add(upper[row], second_bias, np.float32(1))
             _relu(upper[row])
@@ -195,20 +133,22 @@ def backward(
     first, second, _, last, _ = weights
     to_first, to_second, to_second_bias, to_last, to_last_bias = results
     seeds, rows, _ = observation.shape
-    members = np.empty((seeds, first.shape[1], rows), np.uint32)
-    counts = np.empty((seeds, first.shape[1]), np.uint32)
+    inputs = max(first.shape[1], second.shape[1])
+    # For each input of a layer, the rows in which it is not zero.
+    members = np.empty((seeds, inputs, rows), np.uint32)
+    counts, places = np.empty((seeds, inputs), np.uint32), np.empty((seeds, inputs), np.uint32)
     for seed in numba.prange(seeds):
         lower, upper = hidden[seed, 0], hidden[seed, 1]
         to_lower, to_upper = room[seed, 0], room[seed, 1]
         _through_last(
             gradient[seed], upper, last[seed], to_upper, to_last[seed], to_last_bias[seed, 0]
         )
-        _through_second(
-            to_upper, lower, second[seed], to_lower, to_second[seed], to_second_bias[seed, 0]
-        )
-        _through_first(
-            to_lower, observation[seed], starts, members[seed], counts[seed], to_first[seed]
-        )
+        # Until its gradient is written there, `to_second` holds the transposed weights.
+        _transpose(to_second[seed], second[seed])
+        _through_second(to_upper, lower, to_second[seed], places[seed], to_lower)
+        lists = members[seed], counts[seed]
+        _to_second(to_upper, lower, lists, places[seed], to_second[seed], to_second_bias[seed, 0])
+        _to_first(to_lower, observation[seed], starts, lists, to_first[seed])
 
 
 @_inner
@@ -228,25 +168,41 @@ def _through_last(
 
 
 @_inner
-def _through_second(
-    to_upper: Array, lower: Array, second: Array, to_lower: Array, to_second: Array, to_bias: Array
-) -> None:
-    # Until the gradient is written there, `to_second` holds the transposed weights.
-    for row in range(len(second)):
-        for column in range(len(second)):
-            to_second[row, column] = second[column, row]
-    _multiply(to_lower, to_upper, to_second)
-    _multiply(to_second, lower.T, to_upper)
-    to_bias[:] = 0
-    for row in range(len(lower)):
-        _gate(to_lower[row], lower[row])
-        _add(to_bias, to_upper[row], np.float32(1))
+def _transpose(out: Array, square: Array) -> None:
+    for top in range(0, len(square), 8):
+        for column in range(len(square)):
+            for row in range(8):
+                out[column, np.uint32(top + row)] = square[np.uint32(top + row), column]
 
 
 @_inner
-def _through_first(
-    to_lower: Array, observation: Array, starts: Array, members: Array, counts: Array, out: Array
+def _through_second(
+    to_upper: Array, lower: Array, transposed: Array, places: Array, to_lower: Array
 ) -> None:
+    for row in range(len(lower)):
+        active = places[: list_nonzero(to_upper[row], places)]
+        sum_rows(to_lower[row], transposed, active, to_upper[row])
+        _gate(to_lower[row], lower[row])
+
+
+@_inner
+def _to_second(
+    to_upper: Array, lower: Array, lists: Any, places: Array, out: Array, to_bias: Array
+) -> None:
+    members, counts = lists
+    counts[:], to_bias[:] = 0, 0
+    for row in range(len(lower)):
+        _add(to_bias, to_upper[row], np.float32(1))
+        for unit in places[: list_nonzero(lower[row], places)]:
+            members[unit, counts[unit]] = row
+            counts[unit] += 1
+    for unit in range(len(out)):
+        sum_rows(out[unit], to_upper, members[unit][: counts[unit]], lower[:, unit])
+
+
+@_inner
+def _to_first(to_lower: Array, observation: Array, starts: Array, lists: Any, out: Array) -> None:
+    members, counts = lists
     counts[:] = 0
     for row in range(len(observation)):
         for entry in range(len(starts)):
@@ -254,7 +210,7 @@ def _through_first(
             members[feature, counts[feature]] = row
             counts[feature] += 1
     for feature in range(len(out)):
-        _sum_rows(out[feature], to_lower, members[feature][: counts[feature]])
+        sum_rows(out[feature], to_lower, members[feature][: counts[feature]], None)
 
 
 @_over_seeds

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from sonder_envs.task import Array, Grid, Vector
 from sonder_policies import kernels
 from sonder_policies.chance import uniform
+from sonder_policies.sparse import NARROW
 
 
 def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> nn.Parameter:
@@ -99,8 +100,8 @@ class Perceptron(nn.Module):
         scale: float = 1.0,
     ) -> None:
         super().__init__()
-        if hidden % kernels.TILE_COLUMNS:
-            raise ValueError(f"hidden must be a multiple of {kernels.TILE_COLUMNS}, not {hidden}")
+        if hidden % NARROW:
+            raise ValueError(f"hidden must be a multiple of {NARROW}, not {hidden}")
         self.encode, self.scale = encode, float(scale)
         features = self.encode.features
         self.first = random_weight(seeds, f"{name}/first", features, features, hidden)

@@ -1,0 +1,101 @@
+"""A sparse vector times a matrix, in vector registers.
+
+A one-hot input is sparse, and so is a trained layer after ReLU: about a quarter of it is not zero.
+Numba has no vector types, so these two pieces are written in LLVM's. Its cache notices edits
+to kernels.py alone: touch that file after editing this one.
+"""
+
+from typing import Any
+
+import numba
+from llvmlite import binding, ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+# Widths are multiples of NARROW. Sums of WIDE numbers fill half of the registers.
+NARROW = 32
+WIDE = 128 if binding.get_host_cpu_features().get("avx512f") else 64
+LANES = 16
+
+_INT = ir.IntType(32)
+
+
+def _spread(builder: Any, scalar: Any, lanes: int) -> Any:
+    vector = ir.Constant(ir.VectorType(scalar.type, lanes), None)
+    first_lane = ir.Constant(ir.VectorType(_INT, lanes), None)
+    return builder.shuffle_vector(
+        builder.insert_element(vector, scalar, _INT(0)), vector, first_lane
+    )
+
+
+class _Array:
+    """An array argument of generated code."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self._where = context, builder, kind, context.make_array(kind)(context, builder, value)
+        self.length = builder.extract_value(self._where[3].shape, 0)
+
+    def at(self, *index: Any, vector: Any = None) -> Any:
+        address = cgutils.get_item_pointer(*self._where, index)
+        return address if vector is None else self._where[1].bitcast(address, vector.as_pointer())
+
+
+@intrinsic
+def sum_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
+    """out = the sum of factors[row] * table[row] over `rows`, in order. No `factors` means ones."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, table, rows, factors = (
+            None if kind == numba.none else _Array(context, builder, kind, value)
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        assert out and table and rows
+        size = out.length.type
+
+        def sum_columns(start: Any, stop: Any, lanes: int) -> None:
+            vector = ir.VectorType(ir.FloatType(), lanes)
+            with cgutils.for_range_slice(builder, start, stop, size(lanes)) as (column, _):
+                total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
+                with cgutils.for_range(builder, rows.length) as loop:
+                    row = builder.zext(builder.load(rows.at(loop.index)), size)
+                    term = builder.load(table.at(row, column, vector=vector), align=4)
+                    if factors:
+                        factor = _spread(builder, builder.load(factors.at(row)), lanes)
+                        term = builder.fmul(factor, term, flags=["contract"])
+                    builder.store(
+                        builder.fadd(builder.load(total), term, flags=["contract"]), total
+                    )
+                builder.store(builder.load(total), out.at(column, vector=vector), align=4)
+
+        rest = builder.and_(out.length, size(-WIDE))
+        sum_columns(size(0), rest, WIDE)
+        sum_columns(rest, out.length, NARROW)
+
+    return numba.void(out, table, rows, factors), generate
+
+
+@intrinsic
+def list_nonzero(typing: Any, values: Any, places: Any) -> Any:
+    """Writes the places of the values that are not 0, NaN included, and returns their count."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(signature.args, arguments, strict=True)
+        values, places = (_Array(context, builder, *pair) for pair in pairs)
+        size = values.length.type
+        floats, whole = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+        kind = ir.FunctionType(whole, [whole, ir.VectorType(ir.IntType(1), LANES), whole])
+        name = f"llvm.experimental.vector.compress.v{LANES}i32"
+        compress = cgutils.get_or_insert_function(builder.module, kind, name)
+        count = cgutils.alloca_once_value(builder, size(0))
+        with cgutils.for_range_slice(builder, size(0), values.length, size(LANES)) as (start, _):
+            part = builder.load(values.at(start, vector=floats), align=4)
+            kept = builder.fcmp_unordered("!=", part, ir.Constant(floats, None))
+            first = _spread(builder, builder.trunc(start, _INT), LANES)
+            here = builder.add(first, ir.Constant(whole, list(range(LANES))))
+            packed = builder.call(compress, [here, kept, ir.Constant(whole, ir.Undefined)])
+            builder.store(packed, places.at(builder.load(count), vector=whole), align=4)
+            found = builder.ctpop(builder.bitcast(kept, ir.IntType(LANES)))
+            builder.store(builder.add(builder.load(count), builder.zext(found, size)), count)
+        return builder.load(count)
+
+    return numba.intp(values, places), generate
