@@ -1,7 +1,7 @@
 """A population of double DQNs."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import torch
 from torch import Tensor, nn
@@ -58,6 +58,12 @@ class DQN(nn.Module):
             self.target(following),
             batch["next_legal"],
         )
+
+    def minibatches(self, rows: Batch, size: int) -> Iterator[Batch]:
+        """Targets are worked out for several minibatches at once, in fewer and larger calls."""
+        columns = (rows["observation"], rows["action"].long(), self.targets(rows))
+        for parts in zip(*(column.split(size, dim=1) for column in columns), strict=True):
+            yield dict(zip(("observation", "action", "target"), parts, strict=True))
 
     def losses(self, batch: Batch) -> Losses:
         """The squared TD error; `batch["target"]` comes from `targets`."""

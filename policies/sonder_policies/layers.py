@@ -24,11 +24,14 @@ class OneHot:
     def __init__(self, sizes: Sequence[int]) -> None:
         self.entries, self.features = len(sizes), sum(sizes)
         self.starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
+        self._starts_on: dict[torch.device, Tensor] = {}
 
     def __call__(self, observation: Tensor) -> Tensor:
         """[..., entries] -> [..., features]"""
-        places = observation + torch.from_numpy(self.starts.astype(np.int64))
-        return torch.zeros(*observation.shape[:-1], self.features).scatter_(-1, places, 1.0)
+        if (device := observation.device) not in self._starts_on:
+            self._starts_on[device] = torch.from_numpy(self.starts.astype(np.int64)).to(device)
+        features = torch.zeros(*observation.shape[:-1], self.features, device=device)
+        return features.scatter_(-1, observation + self._starts_on[device], 1.0)
 
     def nearest(self, features: Tensor) -> Tensor:
         """The observation whose features are nearest to these."""
@@ -90,6 +93,9 @@ class _Pass(torch.autograd.Function):
 class Perceptron(nn.Module):
     """Two hidden layers with ReLU. Its outputs are multiplied by `scale`."""
 
+    dense = False
+    """Whether it runs in plain torch, on its weights' device, and not in the CPU's kernels."""
+
     def __init__(
         self,
         encode: OneHot | Numbers,
@@ -115,8 +121,9 @@ class Perceptron(nn.Module):
 
         The kernels trust that every entry is in range.
         """
-        if isinstance(self.encode, Numbers):
-            return self.on_features(observation)
+        if self.dense or isinstance(self.encode, Numbers):
+            features = self.encode(observation.to(self.first.device))
+            return self.on_features(features).to(observation.device)
         own_first, *rest = self.weights()
         weights = (own_first if first is None else first.contiguous(), *rest)
         entries = np.ascontiguousarray(observation.numpy(), np.uint8)

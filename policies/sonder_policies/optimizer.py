@@ -36,14 +36,17 @@ class Adam(torch.optim.Optimizer):
     def minimize(self, loss: Tensor) -> None:
         self.follow(torch.autograd.grad(loss, self.weights, allow_unused=True))
 
+    def state_of(self, weight: Tensor) -> dict[str, Any]:
+        if not (state := self.state[weight]):
+            state.update(step=0, moments=weight.new_zeros(2, len(weight), weight[0].numel()))
+        return state
+
     def follow(self, gradients: Sequence[Tensor | None]) -> None:
         rates = (group["lr"] for group in self.param_groups for _ in group["params"])
         for weight, gradient, rate in zip(self.weights, gradients, rates, strict=True):
             if gradient is None:
                 continue
-            state = self.state[weight]
-            if not state:
-                state.update(step=0, moments=torch.zeros(2, len(weight), weight[0].numel()))
+            state = self.state_of(weight)
             state["step"] += 1
             moments = state["moments"].numpy()
             kernels.adam(

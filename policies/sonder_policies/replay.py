@@ -83,7 +83,7 @@ class Replay:
     def __init__(self, seeds: int, capacity: int, groups: int = 1, limit: int = 0) -> None:
         self.capacity, self.limit = capacity, limit or capacity
         self.added = np.zeros((seeds, groups), np.int64)
-        self.fields: dict[str, Array] = {}
+        self.fields: dict[str, Any] = {}
 
     def add(self, rows: Rows, groups: Array | None = None) -> None:
         """`groups` [seeds, rows] gives each row's group, or -1 to leave it out."""
@@ -92,10 +92,13 @@ class Replay:
         groups = np.require(groups, np.int8, ["C", "W"])
         sources, slots = _deal(groups, self.added, self.capacity, self.limit)
         for name, array in rows.items():
-            shape = array.shape[2:]
-            if name not in self.fields:
-                self.fields[name] = np.zeros((self.added.size * self.capacity, *shape), array.dtype)
-            self.fields[name][slots] = array.reshape(-1, *shape).take(sources, axis=0)
+            self._store(name, slots, array.reshape(-1, *array.shape[2:]).take(sources, axis=0))
+
+    def _store(self, name: str, slots: Array, rows: Array) -> None:
+        if name not in self.fields:
+            shape = (self.added.size * self.capacity, *rows.shape[1:])
+            self.fields[name] = np.zeros(shape, rows.dtype)
+        self.fields[name][slots] = rows
 
     @property
     def counts(self) -> Array:
@@ -104,32 +107,48 @@ class Replay:
 
     def sample(self, draws: Array) -> Batch:
         """A row for each draw in [0, 1), [seeds, rows]. Each group with rows is equally likely."""
+        return self.take(self.slots(draws))
+
+    def slots(self, draws: Array) -> Array:
         counts, seed = self.counts, np.arange(len(draws))[:, None]
         if counts.shape[1] == 1:
-            return self._take(seed * self.capacity + (draws * counts).astype(np.int64))
+            return seed * self.capacity + (draws * counts).astype(np.int64)
         filled_first = np.argsort(counts == 0, axis=1, kind="stable")
         within, rank = np.modf(draws * (counts > 0).sum(1, keepdims=True))
         group = filled_first[seed, rank.astype(np.int64)]
         row = (within * counts[seed, group]).astype(np.int64)
-        return self._take((seed * counts.shape[1] + group) * self.capacity + row)
+        return (seed * counts.shape[1] + group) * self.capacity + row
 
     def everything(self) -> Batch:
         """Every row. Seeds with fewer are padded, and `valid` is false there."""
         valid = (np.arange(self.capacity) < self.counts[..., None]).reshape(len(self.added), -1)
         order = np.argsort(~valid, axis=1, kind="stable")[:, : max(1, valid.sum(1).max())]
         slots = order + valid.shape[1] * np.arange(len(valid))[:, None]
-        return self._take(slots) | {"valid": torch.from_numpy(valid.take(slots))}
+        return self.take(slots) | {"valid": torch.from_numpy(valid.take(slots))}
 
-    def _take(self, slots: Array) -> Batch:
+    def take(self, slots: Array) -> Batch:
         return as_batch({name: array.take(slots, axis=0) for name, array in self.fields.items()})
 
     def get_state(self) -> dict[str, Any]:
-        fields = {name: array.copy() for name, array in self.fields.items()}
+        """Each ring is cut where the fullest one ends."""
+        fields = {
+            name: self._copy(field.reshape(-1, self.capacity, *field.shape[1:])[:, : self._used])
+            for name, field in self.fields.items()
+        }
         return {"added": self.added.copy(), "fields": fields}
 
     def set_state(self, state: Mapping[str, Any]) -> None:
-        self.added = state["added"].copy()
-        self.fields = {name: array.copy() for name, array in state["fields"].items()}
+        self.added, self.fields = state["added"].copy(), {}
+        slots = np.add.outer(self.capacity * np.arange(self.added.size), np.arange(self._used))
+        for name, rings in state["fields"].items():
+            self._store(name, slots.ravel(), rings.reshape(-1, *rings.shape[2:]))
+
+    @property
+    def _used(self) -> int:
+        return max(1, self.counts.max())
+
+    def _copy(self, rows: Any) -> Array:
+        return rows.copy()
 
 
 @numba.njit(cache=True)

@@ -1,7 +1,7 @@
 """The settings of a training run, and the methods as presets of three parts."""
 
 import math
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -74,6 +74,7 @@ class TrainingSettings(Settings):
     seeds: Count = 1
     rounds: Count = 1_000_000
     episodes: Count = 1000
+    device: Literal["auto", "cpu", "cuda", "cpu-torch"] = "auto"
 
     worlds: Count = 64
     rollout: Count = 16

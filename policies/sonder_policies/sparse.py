@@ -7,16 +7,16 @@ to kernels.py alone: touch that file after editing this one.
 
 from typing import Any
 
-import numba
+import numba.extending
 from llvmlite import binding, ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 # Widths are multiples of NARROW. Sums of WIDE numbers fill half of the registers.
 NARROW = 32
 WIDE = 128 if binding.get_host_cpu_features().get("avx512f") else 64
 LANES = 16
 
+intrinsic: Any = numba.extending.intrinsic
 _INT = ir.IntType(32)
 
 

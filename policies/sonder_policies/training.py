@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from sonder_envs.task import Array
 from sonder_policies.collecting import Collector
+from sonder_policies.device.choosing import choose_device
 from sonder_policies.model import Model, build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
@@ -16,8 +17,9 @@ def train(
     on_report: Callable[[int, dict[str, Array]], None] | None = None,
 ) -> Model:
     """Gives the same weights, bit for bit, as the RLlib Algorithm."""
+    device = choose_device(problem.task, settings)
     model = build_model(problem, settings)
-    collector, updater = Collector(problem, settings), Updater(model)
+    collector, updater = Collector(problem, settings), Updater(model, device)
     while not updater.finished:
         updater.update(collector.collect(model.learner.online, updater.rounds_done))
         if on_report and updater.report_is_due:

@@ -10,6 +10,7 @@ import torch
 from sonder_envs.errors import RunError
 from sonder_envs.task import Array, Rollout, Steps
 from sonder_policies.chance import uniform
+from sonder_policies.device.training import DeviceTrainer
 from sonder_policies.dqn import DQN, Batch, Losses
 from sonder_policies.empathy import Empathy
 from sonder_policies.model import Model
@@ -21,12 +22,16 @@ from sonder_policies.tally import Tally
 SHARES = {"emote": 1 / 8, "inference": 1 / 8, "foresight": 1 / 4}
 INFER_EVERY = 8192
 REPORTS = 100
+MINIBATCHES_AT_ONCE = 4
 
 
 class Updater:
-    """Trains `model`. `optimizers` has an entry for each of its children that trains."""
+    """Trains `model`. `optimizers` has an entry for each of its children that trains.
 
-    def __init__(self, model: Model) -> None:
+    Given a `device`, its DQNs move there.
+    """
+
+    def __init__(self, model: Model, device: torch.device | None = None) -> None:
         self.model, self.settings = model, model.settings
         self.rounds_done = 0
         self.tally = Tally()
@@ -36,6 +41,13 @@ class Updater:
         self.optimizers = {name: optimizer for name, optimizer in made.items() if optimizer}
         self.dqns = {name: child for name, child in children.items() if isinstance(child, DQN)}
         self.replays = {n: Replay(self.settings.seeds, self.settings.replay) for n in self.dqns}
+        self.trainers = {
+            name: DeviceTrainer(dqn, self.settings, device)
+            for name, dqn in self.dqns.items()
+            if device is not None
+        }
+        for name, trainer in self.trainers.items():
+            self.optimizers[name], self.replays[name] = trainer.optimizer, trainer.replay
         self._before = 0
 
     @property
@@ -48,8 +60,11 @@ class Updater:
 
     def update(self, rollout: Rollout) -> None:
         self.absorb(rollout)
-        for name, batches in self.lessons():
-            self.descend(name, batches)
+        for name, count in self.lessons():
+            if name in self.trainers:
+                self.record(name, self.trainers[name].learn(self._slots(name, count)))
+            else:
+                self.descend(name, self.batches(name, count))
         self.reflect()
 
     def absorb(self, rollout: Rollout) -> None:
@@ -75,16 +90,21 @@ class Updater:
         for optimizer in self.optimizers.values():
             optimizer.slow_to(left)
 
-    def lessons(self) -> Iterator[tuple[str, Iterable[Batch]]]:
-        """The minibatches that the last rollout earned, for each child that trains."""
+    def lessons(self) -> Iterator[tuple[str, int]]:
+        """How many minibatches the last rollout earned, for each child that trains."""
         shares = {"learner": 1.0, "selfish": self.settings.selfish_share, **SHARES}
         for name in self.optimizers:
             rate = shares[name] * self.settings.replays / self.settings.batch
             if count := int(self.rounds_done * rate) - int(self._before * rate):
-                if name in self.dqns:
-                    yield name, self._td_batches(name, count)
-                elif self.empathy:
-                    yield name, self.empathy.batches(name, count, self.rounds_done)
+                yield name, count
+
+    def batches(self, name: str, count: int) -> Iterator[Batch]:
+        if name in self.dqns:
+            for slots in self._slots(name, count):
+                rows = self.replays[name].take(slots)
+                yield from self.dqns[name].minibatches(rows, self.settings.batch)
+        elif self.empathy:
+            yield from self.empathy.batches(name, count, self.rounds_done)
 
     def descend(self, name: str, batches: Iterable[Batch]) -> None:
         child, optimizer = getattr(self.model, name), self.optimizers[name]
@@ -93,7 +113,7 @@ class Updater:
             losses = child.losses(batch)
             optimizer.minimize(losses["loss"].sum())
             history.append(losses)
-        self._record(name, history)
+        self.record(name, history)
 
     def reflect(self) -> None:
         """What happens now and then: new targets, a new Q copy, a search, new inferred rewards."""
@@ -112,7 +132,7 @@ class Updater:
         if model.emote and "emote" not in self.optimizers:
             with torch.no_grad():
                 batch = next(self.empathy.batches("emote", 1, self.rounds_done))
-                self._record("emote", [model.emote.losses(batch)])
+                self.record("emote", [model.emote.losses(batch)])
 
     def report(self) -> dict[str, Array]:
         """Each seed's figures since the last report, by their names in TensorBoard."""
@@ -141,19 +161,15 @@ class Updater:
     def _due(self, every: int) -> bool:
         return self.finished or self.rounds_done // every > self._before // every
 
-    def _td_batches(self, name: str, count: int) -> Iterator[Batch]:
-        """Targets are worked out for several minibatches at once, in fewer and larger calls."""
-        size = self.settings.batch
-        draws = uniform(self.settings.seed_list, name, self.rounds_done, count * size)
-        for start in range(0, count * size, 4 * size):
-            rows = self.replays[name].sample(draws[:, start : start + 4 * size])
-            columns = (rows["observation"], rows["action"].long(), self.dqns[name].targets(rows))
-            for parts in zip(*(column.split(size, dim=1) for column in columns), strict=True):
-                yield dict(zip(("observation", "action", "target"), parts, strict=True))
+    def _slots(self, name: str, count: int) -> list[Array]:
+        """The replay's slots for a DQN's minibatches, a few minibatches to an array."""
+        rows, chunk = count * self.settings.batch, MINIBATCHES_AT_ONCE * self.settings.batch
+        draws = uniform(self.settings.seed_list, name, self.rounds_done, rows)
+        return [self.replays[name].slots(draws[:, i : i + chunk]) for i in range(0, rows, chunk)]
 
-    def _record(self, name: str, history: list[Losses]) -> None:
+    def record(self, name: str, history: list[Losses]) -> None:
         for key in history[0]:
-            total = torch.stack([losses[key] for losses in history]).detach().sum(0).numpy()
+            total = torch.stack([each[key].detach() for each in history]).sum(0).cpu().numpy()
             if not np.isfinite(total).all():
                 seed = self.settings.seed_list[np.isfinite(total).argmin()]
                 raise RunError(

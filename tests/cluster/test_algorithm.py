@@ -95,6 +95,19 @@ def test_an_rllib_checkpoint_resumes_exactly_and_its_emote_module_loads_alone(tm
     np.testing.assert_equal(resumed.reports, algorithm.reports)
 
 
+def test_a_devices_checkpoint_resumes_exactly_there_and_closely_on_the_cpu():
+    algorithm = tiny("analogy", device="cpu-torch").build_algo()
+    for _ in range(9):
+        algorithm.train()
+    state = algorithm.get_state()
+    same, other = (tiny("analogy", device=name).build_algo() for name in ("cpu-torch", "cpu"))
+    same.set_state(state)
+    other.set_state(state)
+    assert finish(same) == finish(algorithm) != finish(other)
+    weights = [each.updater.model.learner.state_dict() for each in (other, algorithm)]
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
+
+
 def test_remote_runners_give_the_same_bits_though_one_is_killed_and_the_run_is_rewound():
     config = tiny().env_runners(num_env_runners=2)
     algorithm = config.build_algo()
@@ -114,7 +127,8 @@ def test_remote_runners_give_the_same_bits_though_one_is_killed_and_the_run_is_r
         (EmoteConfig(), "has no game"),
         (tiny(roundz=5), "did you mean 'rounds'"),
         (tiny().env_runners(num_env_runners=9), "more than 8 worlds"),
-        (tiny().learners(num_learners=2), "one local CPU learner"),
+        (tiny().learners(num_learners=2), "one local learner"),
+        (tiny(device="cuda", stock_updates=True), "leave device out"),
         (tiny().training(grad_clip=1.0), "stock_updates"),
         (tiny().evaluation(evaluation_interval=1), "custom_evaluation_function"),
     ],

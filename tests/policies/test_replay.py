@@ -29,3 +29,12 @@ def test_by_round_undoes_by_seed():
     array = np.arange(18).reshape(3, 6)
     assert by_seed(array, 2)[1].tolist() == [3, 4, 5, 9, 10, 11, 15, 16, 17]
     assert (by_round(by_seed(array, 2), 3) == array).all()
+
+
+def test_a_state_holds_no_empty_rows_and_restores_the_rest():
+    replay, restored = (Replay(seeds=2, capacity=1000, groups=2) for _ in range(2))
+    replay.add({"x": np.arange(1, 13).reshape(2, 3, 2)}, np.array([[0, 1, 0], [1, -1, -1]]))
+    state = replay.get_state()
+    assert state["fields"]["x"].shape == (4, 2, 2)
+    restored.set_state(state)
+    np.testing.assert_equal(vars(restored), vars(replay))

@@ -81,7 +81,9 @@ class EmoteConfig(AlgorithmConfig):
         if self.num_env_runners > (worlds := self.training_settings.worlds):
             raise InputError(f"{self.num_env_runners} env runners are more than {worlds} worlds")
         if self.num_learners or self.num_gpus_per_learner:
-            raise InputError("EMOTE trains on one local CPU learner; spend more cores on seeds")
+            raise InputError("EMOTE has one local learner; for a GPU, call .emote(device='cuda')")
+        if self.stock_updates and self.training_settings.device not in ("auto", "cpu"):
+            raise InputError("stock_updates trains with the CPU's kernels; leave device out")
         if self.evaluation_interval and not self.custom_evaluation_function:
             raise InputError("RLlib's evaluation needs episodes; set custom_evaluation_function")
         if not self.stock_updates and (self.grad_clip or self.learner_class is not EmoteLearner):

@@ -55,13 +55,16 @@ def train(
     moves: Annotated[
         str | None, Option(metavar="east,stay,...", help="Foreign grid: each action's move.")
     ] = None,
+    device: Annotated[
+        str | None, Option(help="cpu, cuda, or auto: a GPU for many seeds.  [default: auto]")
+    ] = None,
     cores: Cores = None,
     env_runners: Annotated[int, Option(help="Remote env runners, for slow environments.")] = 0,
     address: Address = None,
 ) -> None:
     """Train a learner beside independent agents, and evaluate it."""
     parts = {"imagination": imagination, "inference": inference, "weighting": weighting}
-    named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, **parts}
+    named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
     foreign = {
         "learner": learner,
         "others": dict(map(_policy, other or [])) or None,
@@ -69,7 +72,7 @@ def train(
         "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),
         "moves": moves and moves.replace(",", " ").split(),
     }
-    settings = {key: value for key, value in (named | foreign).items() if value is not None}
+    settings = {key: value for key, value in (named | parts | foreign).items() if value is not None}
     settings |= {"as_printed": as_printed} | parse_assignments(assignments)
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
     if taken := settings.keys() & {*running, "address", "game", "progress"}:

@@ -13,7 +13,8 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.plugins import is_reference
-from sonder_envs.task import Grid, Task
+from sonder_envs.task import Grid
+from sonder_policies.memory import memory_needed
 from sonder_policies.parts import check_own_part
 from sonder_policies.problem import Problem
 from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
@@ -92,25 +93,6 @@ def read_config(folder: RunFolder) -> TrainingConfig:
 
 def _frozen_file(folder: RunFolder, index: int) -> Path:
     return folder.path / f"frozen-{index}.safetensors"
-
-
-def memory_needed(task: Task, settings: TrainingSettings) -> int:
-    """About how many bytes the run's arrays take, with the copy that a checkpoint makes."""
-    grid, seats, hidden = task.observation, len(task.agents), settings.hidden
-    entries, area = 4 * grid.entries, 0
-    if isinstance(grid, Grid):
-        entries, area = grid.entries, grid.width * grid.height
-    networks = 1 if settings.imagination == "none" else 2
-    replay = settings.replay * (2 * entries + task.actions + 9)
-    weights = 5 * 4 * hidden * (sum(grid.sizes) + hidden)
-    batch = settings.batch * 4 * (4 * hidden + sum(grid.sizes))
-    views = 2 if settings.inference == "none" else 2 + seats * (seats + 1 + task.actions)
-    worlds = settings.worlds * (settings.rollout * views * entries + 5 * area)
-    evidence = 0 if settings.inference == "none" else 20_000 * seats * entries
-    outcomes = settings.episodes * 8 * (1 + len(task.outcomes))
-    return (
-        2 * settings.seeds * (networks * (replay + weights) + batch + worlds + evidence + outcomes)
-    )
 
 
 def check_memory(problem: Problem, settings: TrainingSettings) -> None:

@@ -41,6 +41,10 @@ def train(
         game, {"method": method, "baseline": baseline, "env_runners": env_runners, **settings}
     )
     check_place(address, cores)
+    if config.settings.device == "cuda":
+        from sonder_policies.device.choosing import choose_device
+
+        choose_device(config.problem.task, config.settings)
     with new_run(out, config.label) as folder:
         config.write(folder)
         return run(folder, cores=cores, address=address, progress=progress)

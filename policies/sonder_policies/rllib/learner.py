@@ -8,6 +8,7 @@ from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from torch import Tensor
 
 from sonder_envs.task import Rollout
+from sonder_policies.device.choosing import choose_device
 from sonder_policies.dqn import Batch, Losses
 from sonder_policies.updating import Updater
 
@@ -18,7 +19,9 @@ class EmoteLearner(TorchLearner):
     """Holds the replays and an optimizer for each module that trains; frozen ones have none."""
 
     def configure_optimizers(self) -> None:
-        self.updater = Updater(self.module.model)
+        model = self.module.model
+        device = None if self.config.stock_updates else choose_device(model.task, model.settings)
+        self.updater = Updater(model, device)
         for name, optimizer in self.updater.optimizers.items():
             weights = [weight for group in optimizer.param_groups for weight in group["params"]]
             self.register_optimizer(module_id=name, optimizer=optimizer, params=weights)
@@ -42,12 +45,12 @@ class EmoteLearner(TorchLearner):
 
     def _update_through_rllib(self, rollout: Rollout) -> None:
         self.updater.absorb(rollout)
-        for name, batches in self.updater.lessons():
+        for name, count in self.updater.lessons():
             history = []
-            for batch in batches:
+            for batch in self.updater.batches(name, count):
                 self.update(MultiAgentBatch({name: SampleBatch(batch)}, env_steps=1))
                 history.append(self._latest_losses[name])
-            self.updater._record(name, history)
+            self.updater.record(name, history)
         self.updater.reflect()
 
     def compute_losses(self, *, fwd_out: dict[str, Losses], batch: Any) -> dict[str, Tensor]:

@@ -47,7 +47,7 @@ class PartModule(TorchRLModule):
 
     # RLlib's own pair shares memory with the live weights, and rounds float64 to float32.
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Array]:
-        return {name: value.numpy().copy() for name, value in self.state_dict().items()}
+        return {name: value.numpy(force=True).copy() for name, value in self.state_dict().items()}
 
     def set_state(self, state: dict[str, Array]) -> None:
         self.load_state_dict({name: torch.tensor(value) for name, value in state.items()})

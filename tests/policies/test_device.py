@@ -1,0 +1,132 @@
+"""The GPU's path. Without a GPU it runs on the CPU, and its graphs on a stand-in."""
+
+from contextlib import contextmanager, nullcontext
+from unittest.mock import Mock
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from sonder_envs.errors import InputError
+from sonder_policies.collecting import Collector
+from sonder_policies.device.choosing import choose_device
+from sonder_policies.model import build_model
+from sonder_policies.settings import TrainingSettings
+from sonder_policies.training import train
+from sonder_policies.updating import Updater
+
+# Six minibatches a rollout make chunks of two sizes.
+SHORT = {"rounds": 3072, "hidden": 32, "seeds": 2, "replays": 1.5, "target_every": 1024}
+CPU = torch.device("cpu")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+class Graph(TorchDispatchMode):
+    """As a CUDA graph does, it repeats the recorded operations on the same memory."""
+
+    def __init__(self):
+        super().__init__()
+        self.calls = []
+
+    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
+        assert function is not torch.ops.aten._local_scalar_dense.default, "a read by the host"
+        result = function(*arguments, **keywords or {})
+        self.calls.append((function, arguments, keywords or {}, result))
+        return result
+
+    @torch.no_grad()
+    def replay(self):
+        for function, arguments, keywords, result in self.calls:
+            again = function(*arguments, **keywords)
+            for old, new in zip(tree_leaves(result), tree_leaves(again), strict=True):
+                if old is not None and old.data_ptr() != new.data_ptr():
+                    old.copy_(new)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    made = []
+
+    @contextmanager
+    def recording(graph, stream):
+        made.append(graph)
+        with graph:
+            yield
+
+    stand_ins = {"Stream": Mock, "current_stream": Mock, "stream": nullcontext}
+    for name, value in (stand_ins | {"CUDAGraph": Graph, "graph": recording}).items():
+        monkeypatch.setattr(torch.cuda, name, value)
+    return made
+
+
+@pytest.mark.parametrize("device", ["cpu-torch", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("method", ["selfish", "analogy"])
+def test_a_device_learns_what_the_kernels_learn(problem, device, method):
+    models = [
+        train(problem(), TrainingSettings(method=method, device=name, **SHORT))
+        for name in (device, "cpu")
+    ]
+    assert [model.learner.online.dense for model in models] == [True, False]
+    untrained = build_model(problem(), models[0].settings).learner.online.second
+    ours, kernels = (model.learner.online.second.cpu() for model in models)
+    assert (ours - kernels).norm() < 0.02 * (kernels - untrained).norm()
+
+
+def test_graphs_give_the_same_bits_also_after_a_checkpoint_is_loaded(problem, graphs):
+    settings = TrainingSettings(method="selfish", **SHORT)
+
+    def weights(captures):
+        model = build_model(problem(), settings)
+        collector, updater = Collector(problem(), settings), Updater(model, CPU)
+        updater.trainers["learner"].captures = captures
+        while not updater.finished:
+            if updater.rounds_done == 2048:
+                updater.set_state(updater.get_state())
+            updater.update(collector.collect(model.learner.online, updater.rounds_done))
+        return model.state_dict(), updater.report()["loss/learner"]
+
+    torch.testing.assert_close(weights(True), weights(False), rtol=0, atol=0)
+    assert len(graphs) == 4
+
+
+def test_a_step_uses_no_tensor_of_the_host(problem, monkeypatch):
+    monkeypatch.setattr(torch, "_fused_adam_", adam := Mock())  # The meta device lacks it.
+    settings = TrainingSettings(method="selfish", **SHORT)
+    model = build_model(problem(), settings)
+    rollout = Collector(problem(), settings).collect(model.learner.online, 0)
+    updater = Updater(model, torch.device("meta"))
+    updater.absorb(rollout)
+    trainer, slots = updater.trainers["learner"], torch.zeros(2, 512, dtype=int, device="meta")
+    trainer.optimizer.prepare()
+    trainer.descend(slots)
+    with Graph() as graph:
+        trainer.descend(slots)
+    used = tree_leaves([graph.calls, adam.call_args.args, adam.call_args.kwargs])
+    tensors = [each for each in used if isinstance(each, torch.Tensor)]
+    assert {tensor.device.type for tensor in tensors} == {"meta"}
+
+
+@pytest.mark.parametrize(
+    ("device", "seeds", "free", "chosen"),
+    [
+        ("auto", 256, 2**36, "cuda"),
+        ("auto", 3, 2**36, None),
+        ("auto", 256, 2**30, None),
+        ("auto", 256, 0, None),
+        ("cpu", 256, 2**36, None),
+        ("cuda", 1, 2**36, "cuda"),
+        ("cuda", 256, 2**30, "1.0 GB are free"),
+        ("cuda", 1, 0, "finds no CUDA GPU"),
+    ],
+)
+def test_a_gpu_is_chosen_where_it_pays_and_fits(problem, monkeypatch, device, seeds, free, chosen):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: free > 0)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, free))
+    monkeypatch.setattr("numba.get_num_threads", lambda: 8)
+    arguments = problem().task, TrainingSettings(device=device, seeds=seeds)
+    if chosen in ("cuda", None):
+        assert choose_device(*arguments) == (chosen and torch.device(chosen))
+    else:
+        with pytest.raises(InputError, match=chosen):
+            choose_device(*arguments)
