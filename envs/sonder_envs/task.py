@@ -221,7 +221,7 @@ class Worlds(Protocol):
         """Blank arrays for `observe` and `step` to fill."""
 
     def observe(self, rollout: Rollout, row: int) -> None:
-        """Writes the learner's observations and legal actions into a row."""
+        """Writes the learner's observations and legal actions into a row. Rows go in order."""
 
     def step(self, rollout: Rollout, row: int) -> None:
         """Plays that row's actions, and the others' moves up to the learner's next decision."""

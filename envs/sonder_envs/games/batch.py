@@ -35,6 +35,17 @@ def observe_worlds(
 
 
 @kernel
+def observe_restarted(compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int) -> None:
+    """The learner's side of the worlds whose episode ended in the row before."""
+    rules, ended = compiled[0], steps.ended[row - 1]
+    for index in range(len(worlds)):
+        if ended[index]:
+            world = worlds[index]
+            observe(rules, world, cells[index], rules.learner, steps.observation[row, index])
+            mark_legal(rules, world, rules.learner, steps.legal[row, index])
+
+
+@kernel
 def script_worlds(
     compiled: Array, worlds: Array, cells: Array, seat: int, search: Array, actions: Array
 ) -> None:

@@ -10,6 +10,7 @@ from sonder_envs.games.symbols import (
     FLOOR,
     HARMED,
     HARMS,
+    MAX_AGENTS,
     OTHERS_PELLET,
     OWN_PELLET,
     PELLET,
@@ -91,7 +92,7 @@ def is_legal(rules: Record, world: Record, seat: int, action: int) -> bool:
 def act(rules: Record, world: Record, cells: Array, action: int) -> int:
     """The seat whose turn it is moves. Sets `world.events`; returns the kind that it stepped on."""
     seat = world.turn
-    for viewer in range(rules.seats):
+    for viewer in range(MAX_AGENTS):
         world.events[viewer] = 0
     cell = destination(rules, world, world.cell[seat], action)
     kind = FLOOR if cell == world.cell[seat] else cells[cell]
@@ -161,24 +162,31 @@ def are_near(rules: Record, one: int, another: int) -> bool:
 @kernel
 def settle(rules: Record, world: Record) -> None:
     """Sends harmed hunters home, passes the turn on, and sets `world.reward` for the move."""
+    # A loop of fixed length becomes one instruction, and most moves have no events.
+    events = np.uint8(0)
+    for seat in range(MAX_AGENTS):
+        events |= world.events[seat]
+        world.reward[seat] = 0.0
+    if events:
+        settle_events(rules, world)
+    world.turn += 1
+    world.idle = 0
+    if world.turn == rules.seats or world.terminated:
+        end_round(rules, world)
+    elif events:
+        for seat in range(rules.seats):
+            world.returns[seat] += world.reward[seat]
+
+
+@kernel
+def settle_events(rules: Record, world: Record) -> None:
     for seat in range(rules.seats):
         if world.events[seat] & HARMED and seat != rules.learner:
             world.cell[seat] = rules.start[seat]
             world.status = world.power_left = 0
-    world.turn += 1
-    world.idle = 0
-    round_is_over = world.turn == rules.seats or world.terminated
-    for seat in range(rules.seats):
         world.round_events[seat] |= world.events[seat]
         world.episode_events[seat] |= world.events[seat]
         world.reward[seat] = pay_events(rules, seat, world.events[seat])
-        if round_is_over:
-            world.reward[seat] += pay_step(rules, seat, world.round_events[seat])
-            world.idle |= is_idle(rules, seat, world.round_events[seat]) << seat
-            world.round_events[seat] = 0
-        world.returns[seat] += world.reward[seat]
-    if round_is_over:
-        end_round(rules, world)
 
 
 @kernel
@@ -198,6 +206,11 @@ def pay_step(rules: Record, seat: int, events: int) -> float:
 
 @kernel
 def end_round(rules: Record, world: Record) -> None:
+    for seat in range(rules.seats):
+        world.reward[seat] += pay_step(rules, seat, world.round_events[seat])
+        world.returns[seat] += world.reward[seat]
+        world.idle |= is_idle(rules, seat, world.round_events[seat]) << seat
+        world.round_events[seat] = 0
     world.turn = 0
     world.round += 1
     world.truncated = world.round >= rules.max_rounds and not world.terminated

@@ -42,14 +42,13 @@ class GameWorlds:
 
     def observe(self, rollout: Rollout, row: int) -> None:
         engine, steps = self.engine, rollout.steps
-        batch.observe_worlds(
-            engine.rules,
-            engine.worlds,
-            engine.cells,
-            self.task.learner,
-            steps.observation[row],
-            steps.legal[row],
-        )
+        arrays = engine.rules, engine.worlds, engine.cells
+        if row == 0:
+            batch.observe_worlds(*arrays, self.task.learner, steps.observation[0], steps.legal[0])
+        else:
+            steps.observation[row] = steps.next_observation[row - 1]
+            steps.legal[row] = steps.next_legal[row - 1]
+            batch.observe_restarted(*arrays, steps, row)
 
     def step(self, rollout: Rollout, row: int) -> None:
         engine, (steps, moves, prospects) = self.engine, rollout
