@@ -71,8 +71,11 @@ def games():
     ):
         speed = peer()
         print(f"stock {name} DQN: {speed:,.0f}; selfish is {selfish / speed:.1f} times as fast")
-    analogy = train(GAME, "--cores", 1)[0]
+    analogy, clock, _ = train(GAME, "--cores", 1)
     print(f"analogy: {analogy:,.0f}; {selfish / analogy:.2f} times selfish's time for a round")
+    print(f"  its {max(clock):,.0f} rounds take {max(clock.values()):.1f} s")
+    plain = train(GAME, "--cores", 1, "--device", "cpu-torch", "--rounds", 200_000)[0]
+    print(f"analogy with its DQNs in plain torch: {plain:,.0f}; {analogy / plain:.2f} times slower")
     for cores in (1, 2):
         options = ("--seeds", 8, "--rounds", 200_000, "--cores", cores)
         speed = train(GAME, "--method", "selfish", *options)[0]
