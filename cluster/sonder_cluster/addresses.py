@@ -10,13 +10,15 @@ from urllib.parse import urlsplit
 from sonder_envs.errors import InputError
 
 CONNECT_SECONDS = 3
-ANSWER_SECONDS = 10
+ANSWER_SECONDS = 8
 REFUSED_TOKEN = 77
 
 # It runs apart, because Ray's client cannot be given a time limit or be kept from printing.
+# The limit starts after the import, which can be slow on a cluster's network disk.
 PROBE = f"""
-import sys, ray
+import faulthandler, sys, ray
 address = sys.argv[1]
+faulthandler.dump_traceback_later(float(sys.argv[2]), exit=True)
 try:
     if address == "auto":
         address = ray._private.services.canonicalize_bootstrap_address(address)
@@ -45,11 +47,8 @@ def require_cluster(address: str) -> None:
     """Returns only if a Ray cluster answers at `address` and accepts this machine's token."""
     if address != "auto":
         _require_listener(address)
-    command = [sys.executable, "-P", "-c", PROBE, address]
-    try:
-        status = subprocess.run(command, capture_output=True, timeout=ANSWER_SECONDS).returncode
-    except subprocess.TimeoutExpired:
-        status = 1
+    command = [sys.executable, "-P", "-c", PROBE, address, str(ANSWER_SECONDS)]
+    status = subprocess.run(command, capture_output=True).returncode
     if status == REFUSED_TOKEN:
         raise InputError(
             f"the Ray cluster at {address} refused this machine's token; run `ray get-auth-token` "

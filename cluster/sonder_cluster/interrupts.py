@@ -2,11 +2,15 @@
 
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from types import FrameType
 from typing import Any
+
+# `timeout` and other wrappers send one request twice: to the process, and to its group.
+ECHO_SECONDS = 0.5
 
 _outer_request: ContextVar[threading.Event | None] = ContextVar("stop request", default=None)
 
@@ -35,11 +39,15 @@ def deferred_interrupts() -> Iterator[threading.Event]:
     A second raises KeyboardInterrupt at once, and so does leaving the block with the event set.
     """
     requested = _outer_request.get() or threading.Event()
+    requested_at = 0.0
 
     def request_stop(number: int, frame: FrameType | None) -> None:
-        if requested.is_set():
+        nonlocal requested_at
+        if not requested_at:
+            requested_at = time.monotonic()
+            requested.set()
+        elif time.monotonic() - requested_at > ECHO_SECONDS:
             raise KeyboardInterrupt
-        requested.set()
 
     with _handling([signal.SIGINT, signal.SIGTERM], request_stop):
         yield requested

@@ -9,23 +9,25 @@ import logging
 import os
 import secrets
 import signal
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, services
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from sonder_cluster.addresses import chosen_address, require_cluster
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, RunError
 
 LOCAL_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -102,15 +104,25 @@ def _start_locally(session: ExitStack, cores: int | None) -> None:
     session.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
     session.callback(_end_locally, variables["RAY_AUTH_TOKEN_PATH"])
     left_out: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
-    with patch.dict(os.environ, variables), patch.multiple(Node, **left_out):
+    with patch.dict(os.environ, variables), patch.multiple(Node, **left_out), _in_own_groups():
         AuthenticationTokenLoader.instance().reset_cache()
-        ray.init(
-            address="local",
-            num_cpus=cores,
-            include_dashboard=False,
-            log_to_driver=False,
-            runtime_env={"env_vars": worker_variables},
-        )
+        try:
+            ray.init(
+                address="local",
+                num_cpus=cores,
+                include_dashboard=False,
+                log_to_driver=False,
+                runtime_env={"env_vars": worker_variables},
+            )
+        except Exception as error:  # On an overloaded machine, Ray gives up with a bare Exception.
+            raise RunError(f"Ray failed to start: {error}") from error
+
+
+def _in_own_groups() -> AbstractContextManager[Any]:
+    """A SIGTERM to the command's process group must leave Ray up until the run has checkpointed."""
+    if sys.platform != "linux":  # There, the shared group is how Ray ends with a killed driver.
+        return nullcontext()
+    return patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0))
 
 
 def _end_locally(token_path: str) -> None:
@@ -134,7 +146,8 @@ def _is_alive(process: psutil.Process) -> bool:
         process.wait(timeout=0)
     except psutil.TimeoutExpired:
         with suppress(psutil.Error):
-            return process.status() != psutil.STATUS_ZOMBIE
+            # A child shows as a zombie before its last thread has ended and it can be collected.
+            return process.status() != psutil.STATUS_ZOMBIE or process.ppid() == os.getpid()
     return False
 
 

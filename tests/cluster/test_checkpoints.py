@@ -5,6 +5,7 @@ import signal
 import pytest
 
 from sonder.runs.folder import new_run
+from sonder_cluster import interrupts
 from sonder_cluster.checkpoints import SECONDS_VARIABLE, Checkpoints, keeping_checkpoints
 from sonder_envs.errors import RunError
 
@@ -62,7 +63,8 @@ def test_a_full_disk_keeps_both_checkpoints_and_says_how_to_go_on(tmp_path, monk
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM], ids=lambda stop: stop.name)
-def test_a_signal_checkpoints_then_prints_the_resume_command(tmp_path, capsys, stop):
+def test_a_signal_checkpoints_then_prints_the_resume_command(tmp_path, capsys, monkeypatch, stop):
+    monkeypatch.setattr(interrupts, "ECHO_SECONDS", 60)
     with (
         pytest.raises(KeyboardInterrupt),
         new_run(tmp_path / "my run", "") as run,
@@ -72,6 +74,16 @@ def test_a_signal_checkpoints_then_prints_the_resume_command(tmp_path, capsys, s
         for step in range(10):
             if step == 3:
                 signal.raise_signal(stop)
+                signal.raise_signal(stop)  # As `timeout` does.
             checkpoints.offer(lambda step=step: step)
     assert Checkpoints(run.path / "checkpoints").load() == 3
     assert f"sonder resume '{run.path}'" in capsys.readouterr().err
+
+
+def test_a_later_second_signal_stops_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(interrupts, "ECHO_SECONDS", -1)
+    with pytest.raises(KeyboardInterrupt), keeping_checkpoints(tmp_path) as checkpoints:
+        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(signal.SIGINT)
+        checkpoints.offer(lambda: "never saved")
+    assert Checkpoints(tmp_path).load() is None

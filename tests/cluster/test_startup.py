@@ -13,7 +13,7 @@ import ray
 from ray._private import ray_constants, services
 
 from sonder_cluster.startup import ray_session
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, RunError
 
 
 @pytest.fixture
@@ -71,6 +71,12 @@ def test_the_callers_sigterm_handler_survives_the_start(starts):
         assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 
 
+def test_a_failed_start_is_explained(starts, monkeypatch):
+    monkeypatch.setattr(ray, "init", Mock(side_effect=Exception("timed out")))
+    with pytest.raises(RunError, match="Ray failed to start: timed out"), ray_session():
+        pass
+
+
 def test_an_address_where_nothing_listens_is_refused(starts):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -108,6 +114,7 @@ def test_ray_listens_on_loopback_quietly_and_ends_with_its_driver(tmp_path):
         try:
             assert driver.stdout.readline() == "ready\n"
             processes = driver.children(recursive=True)
+            groups = {os.getpgid(process.pid) for process in processes}
             listening = {
                 connection.laddr.ip.removeprefix("::ffff:")
                 for process in [driver, *processes]
@@ -118,6 +125,7 @@ def test_ray_listens_on_loopback_quietly_and_ends_with_its_driver(tmp_path):
             driver.send_signal(signal.SIGINT)
         output, errors = driver.communicate()
     assert listening == {"127.0.0.1"}
+    assert sys.platform != "linux" or os.getpgrp() not in groups
     assert "Started a local Ray" in (tmp_path / "ray.log").read_text()
     assert (json.loads(output), errors) == ([], "")
     assert not any(map(alive, processes))
