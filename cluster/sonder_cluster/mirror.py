@@ -9,10 +9,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from sonder_cluster.checkpoints import SUFFIX
+from sonder_cluster.checkpoints import SUFFIX, checkpoint_seconds
 from sonder_cluster.stores import DiskStore, Store
 
 PAUSE_SECONDS = 1.5
+LEAST_PAUSE_SECONDS = 0.1
 SUMMARY = "summary.json"
 
 logger = logging.getLogger(__name__)
@@ -59,9 +60,10 @@ class Mirror:
     def following(self, on_push: Callable[[], None] = lambda: None) -> Iterator[None]:
         """Pushes in the background. A last `push` after it is the caller's, who sees its errors."""
         ended = threading.Event()
+        usual = max(LEAST_PAUSE_SECONDS, min(PAUSE_SECONDS, checkpoint_seconds()))
 
         def follow() -> None:
-            pause, failing = PAUSE_SECONDS, False
+            pause, failing = usual, False
             while not ended.wait(pause):
                 began = time.thread_time()
                 try:
@@ -73,7 +75,7 @@ class Mirror:
                         logger.warning("Copying the run failed, and will be retried: %s", error)
                     failing = True
                 # Looking through a large sweep's folder must not take a core from its trials.
-                pause = max(PAUSE_SECONDS, 10 * (time.thread_time() - began))
+                pause = max(usual, 10 * (time.thread_time() - began))
 
         thread = threading.Thread(target=follow, daemon=True)
         thread.start()

@@ -11,6 +11,9 @@ from typing import Protocol
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 
+JOB_RUNS = "sonder-jobs"
+"""The folder, under home, that keeps the runs which Ray jobs write to relative paths."""
+
 
 class Store(Protocol):
     """Names are relative paths with forward slashes. A write is seen whole or not at all."""

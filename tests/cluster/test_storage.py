@@ -1,3 +1,4 @@
+import shutil
 import uuid
 from pathlib import Path
 
@@ -97,3 +98,24 @@ def test_a_file_uri_is_a_path_and_an_unknown_scheme_is_refused(uri, tmp_path):
     with pytest.raises(InputError, match="cannot open s4://bucket"), new_run("s4://bucket", "x"):
         pass
     assert not Path("runs").exists()
+
+
+def test_a_run_outlasts_the_working_directory_of_its_job(tmp_path, monkeypatch, caplog):
+    def start_job(name):
+        (tmp_path / "working_dir_files" / name).mkdir(parents=True)
+        monkeypatch.chdir(tmp_path / "working_dir_files" / name)
+
+    monkeypatch.setenv("HOME", str(tmp_path))
+    start_job("first")
+    with new_run("runs/mine", "") as named, new_run(None, "unnamed") as unnamed:
+        named.write_config("train", {"seed": 7})
+    assert named.path.parent == unnamed.path.parent == tmp_path / "sonder-jobs/runs"
+    assert Path("runs/mine/config.json").exists()
+
+    start_job("second")
+    shutil.rmtree(tmp_path / "working_dir_files/first")
+    with reopened_run("runs/mine") as again:
+        assert again.config()["seed"] == 7 and not caplog.text
+    shutil.copytree(again.path, "uploaded")
+    with reopened_run("uploaded"):
+        assert "which Ray may delete" in caplog.text

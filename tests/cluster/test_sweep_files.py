@@ -4,6 +4,7 @@ import sys
 import pytest
 
 import sonder
+from sonder.runs.folder import RunFolder
 from sonder.sweeping.config import read_sweep
 from sonder.sweeping.planning import plan
 from sonder.sweeping.results import as_csv
@@ -82,6 +83,7 @@ def test_seeds_are_packed_round_the_trials_that_exist(tmp_path, held, expected):
         ("e-feature", "e-featur", "did you mean 'e-feature'"),
         ("adversarial-1", "adversarial-9", "unknown game"),
         ("[0.2, 0.5]", "[]", "delta has no values"),
+        ("delta", '"rounds.x"', "rounds has a value"),
         ("rounds", "seed", "top of the file"),
         ("seeds = 5", "seeds = 0", "seeds: "),
         ("seeds = 5", "seeds = 900_000", "over the limit"),
@@ -111,6 +113,15 @@ def test_a_dry_run_lists_the_trials_without_torch_or_ray(tmp_path):
     assert "new         assistive-1 selfish delta=0.2, seeds 0-3\n" in done.stdout
     assert not {"torch", "ray"} & {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert [path.name for path in tmp_path.iterdir()] == ["sweep.toml"]
+
+
+def test_a_dry_run_refuses_a_folder_that_the_sweep_would(tmp_path):
+    (tmp_path / "sweep.toml").write_text(GRID)
+    with pytest.raises(InputError, match="not empty"):
+        sonder.sweep(tmp_path / "sweep.toml", out=tmp_path, dry_run=True)
+    RunFolder(tmp_path).write_config("train", {})
+    with pytest.raises(InputError, match="holds a `train` run"):
+        sonder.sweep(tmp_path / "sweep.toml", out=tmp_path, dry_run=True)
 
 
 def test_a_name_is_never_a_formula_in_the_csv():

@@ -38,9 +38,9 @@ def sweep(
 
 
 def show_sweep(result: "SweepResult") -> None:
-    from sonder.terminal import command_line
+    from sonder.runs.folder import RunFolder
 
     result.show()
     if count := len(result.failed):
-        again = command_line("sonder", "resume", result.path)
+        again = RunFolder(result.path, result.uri).resume_command
         raise RunError(f"{count} of the trials failed; to run them again: {again}")

@@ -11,10 +11,9 @@ from sonder.cooperation.claims import CLAIMS, VARIANTS, Case
 from sonder.cooperation.config import MAX_SEED, prepare, settings_in
 from sonder.cooperation.running import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
-from sonder.terminal import command_line, say
+from sonder.terminal import say
 from sonder_cluster.addresses import check_place
 from sonder_cluster.tabular.script import SHARED
-from sonder_envs.errors import RunError
 from sonder_envs.inputs import Settings, validate
 from sonder_policies.tabular.settings import RULES
 
@@ -87,20 +86,12 @@ def run(
         return StudyResult(folder.path, folder.summary())
     from sonder.cooperation.judging import excess_ratios, judge_claims
     from sonder.cooperation.study_report import METRICS, write_study_files
-    from sonder.sweeping.trials import Trial, run_trials
+    from sonder.sweeping.trials import Trial, run_study
 
     trials = {
         case.name: Trial(case.name, "cooperate", _prepare(case, config)) for case in all_cases()
     }
-    failures = run_trials(
-        folder, list(trials.values()), address=address, cores=cores, progress=progress
-    )
-    if failures:
-        causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
-        raise RunError(
-            f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
-            f"To try those again: {command_line('sonder', 'resume', folder.path)}"
-        )
+    run_study(folder, trials.values(), address=address, cores=cores, progress=progress)
     cases = {name: _measure(trial.path(folder)) for name, trial in trials.items()}
     summary = {
         **config.model_dump(),

@@ -9,9 +9,8 @@ from sonder.emote.stored import StoredRun
 from sonder.emote_study.plan import PlannedStudy, StudyConfig, all_cases, run_configs
 from sonder.reporting.saving import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
-from sonder.terminal import command_line, say, show_table
+from sonder.terminal import say, show_table
 from sonder_cluster.addresses import check_place
-from sonder_envs.errors import RunError
 from sonder_envs.inputs import validate
 
 
@@ -64,18 +63,10 @@ def run(
     config = settings_in(folder, "reproduce", PlannedStudy)
     if folder.finished:
         return StudyResult(folder.path, folder.summary())
-    from sonder.sweeping.trials import Trial, run_trials
+    from sonder.sweeping.trials import Trial, run_study
 
     trials = {name: Trial(name, "train", values) for name, values in config.runs.items()}
-    failures = run_trials(
-        folder, list(trials.values()), address=address, cores=cores, progress=progress
-    )
-    if failures:
-        causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
-        raise RunError(
-            f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
-            f"To try those again: {command_line('sonder', 'resume', folder.path)}"
-        )
+    run_study(folder, trials.values(), address=address, cores=cores, progress=progress)
     from sonder.emote_study.measuring import summarize
     from sonder.emote_study.page import write_study_files
 

@@ -19,7 +19,15 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
-from sonder.runs.storage import claim_storage, copied_to, file_names, local_path, storage_uri
+from sonder.runs.storage import (
+    claim_storage,
+    copied_to,
+    file_names,
+    is_temporary,
+    link_in_job,
+    local_path,
+    storage_uri,
+)
 from sonder.terminal import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
@@ -66,6 +74,10 @@ class RunFolder:
     def finished(self) -> bool:
         return (self.path / SUMMARY).exists()
 
+    @property
+    def resume_command(self) -> str:
+        return command_line("sonder", "resume", self.uri or self.path)
+
     @contextmanager
     def writing(self) -> Iterator["RunFolder"]:
         """Holds the folder as its only writer. The hold ends with the process, however it ends."""
@@ -85,7 +97,7 @@ class RunFolder:
     @contextmanager
     def _explaining_stops(self) -> Iterator[None]:
         """Tells how to go on after Ctrl-C, SIGTERM or a full disk."""
-        resume = command_line("sonder", "resume", self.uri or self.path)
+        resume = self.resume_command
         try:
             with sigterm_as_interrupt():
                 yield
@@ -125,19 +137,14 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
     """
     uri = storage_uri(out)
     if uri and file_names(uri):
-        raise _not_empty(uri)
+        raise not_empty(uri)
     claim_storage(uri)
     path = _make_folder(None if uri else out, label)
-    if not uri and "working_dir_files" in path.absolute().parts:
-        logger.warning(
-            "%s is in a Ray job's working directory, which Ray may delete. To keep a run, give "
-            "--out a storage URI or an absolute path.",
-            path.absolute(),
-        )
     if not (path / LOCK).exists():
         _require_empty(path)
     with RunFolder(path, uri).writing() as folder:
         _require_empty(path)
+        _warn_if_temporary(folder)
         yield folder
 
 
@@ -157,14 +164,26 @@ def reopened_run(place: PathLike) -> Iterator[RunFolder]:
     else:
         folder = RunFolder(local_path(place))
         folder.config()
+        link_in_job(place)
     with folder.writing():
+        _warn_if_temporary(folder)
         yield folder
+
+
+def _warn_if_temporary(folder: RunFolder) -> None:
+    if not folder.uri and is_temporary(folder.path.resolve()):
+        logger.warning(
+            "%s is in a Ray job's working directory, which Ray may delete. To keep a run, name it "
+            "by a storage URI or by an absolute path outside that directory.",
+            folder.path.absolute(),
+        )
 
 
 def _make_folder(out: PathLike | None, label: str) -> Path:
     try:
         path = _fresh_folder(label) if out is None else local_path(out)
         path.mkdir(parents=True, exist_ok=True)
+        link_in_job(out or path)
     except OSError as error:
         raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from None
     return path
@@ -172,21 +191,20 @@ def _make_folder(out: PathLike | None, label: str) -> Path:
 
 def _require_empty(path: Path) -> None:
     if any(entry.name != LOCK for entry in path.iterdir()):
-        raise _not_empty(path)
+        raise not_empty(path)
 
 
-def _not_empty(place: PathLike) -> InputError:
+def not_empty(place: PathLike) -> InputError:
     return InputError(f"{place} is not empty, and no run overwrites another; choose a new --out")
 
 
 def _fresh_folder(label: str) -> Path:
     name = re.sub(r"[^\w.-]+", "-", label).strip(".-")[:80]
     stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    Path("runs").mkdir(exist_ok=True)
     for attempt in itertools.count(1):
-        path = Path("runs", stem if attempt == 1 else f"{stem}-{attempt}")
+        path = local_path(Path("runs", stem if attempt == 1 else f"{stem}-{attempt}"))
         try:
-            path.mkdir()
+            path.mkdir(parents=True)
         except FileExistsError:
             continue
         break

@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from sonder_cluster.mirror import Mirror
-from sonder_cluster.stores import DiskStore, UriStore, is_uri
+from sonder_cluster.stores import JOB_RUNS, DiskStore, UriStore, is_uri
 from sonder_envs.errors import InputError, RunError
 
 # Object stores have no locks, so a writer leaves the time here whenever it copies.
@@ -24,7 +24,26 @@ def storage_uri(place: str | os.PathLike[str] | None) -> str | None:
 def local_path(place: str | os.PathLike[str]) -> Path:
     if is_uri(place):
         return Path(unquote(str(place).removeprefix("file://")))
-    return Path(place).expanduser()
+    path = Path(place).expanduser()
+    was_uploaded = path.exists() and not path.is_symlink()
+    if is_temporary(path) and not path.is_absolute() and not was_uploaded:
+        return (Path.home() / JOB_RUNS / path).resolve()
+    return path
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether it is in a Ray job's copy of its `--working-dir`, which Ray may delete."""
+    return "working_dir_files" in path.absolute().parts
+
+
+def link_in_job(place: str | os.PathLike[str]) -> None:
+    """Lets the rest of a job read a run by the relative path that it was written to."""
+    path = Path(place).expanduser()
+    if is_uri(place) or path.is_symlink():
+        return
+    if (kept := local_path(place)) != path:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.symlink_to(kept)
 
 
 def file_names(place: str | os.PathLike[str]) -> list[str]:

@@ -4,7 +4,6 @@ import itertools
 import json
 import math
 from collections.abc import Iterator, Mapping
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -29,7 +28,7 @@ NOT_PARAMETERS = {
 }
 
 Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]
-Names = Annotated[list[str], Field(min_length=1)]
+Names = Annotated[list[Annotated[str, Field(min_length=1)]], Field(min_length=1)]
 
 
 class SweepFile(Settings):
@@ -141,7 +140,11 @@ def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
     tables: dict[str, Any] = {}
     for key, value in settings.items():
         *parents, name = key.split(".")
-        reduce(lambda table, parent: table.setdefault(parent, {}), parents, tables)[name] = value
+        table = tables
+        for parent in parents:
+            if not isinstance(table := table.setdefault(parent, {}), dict):
+                raise InputError(f"cannot set {key}: {parent} has a value, and is not a table")
+        table[name] = value
     return tables
 
 

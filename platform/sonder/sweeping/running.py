@@ -11,9 +11,10 @@ from sonder.runs.folder import (
     RunFolder,
     holds_run,
     new_run,
+    not_empty,
     reopened_run,
 )
-from sonder.runs.storage import file_names
+from sonder.runs.storage import file_names, local_path, storage_uri
 from sonder.sweeping.config import SweepConfig, read_sweep
 from sonder.sweeping.planning import plan
 from sonder.sweeping.results import CellResult, as_csv, gather, headline_names, table, write_hparams
@@ -50,6 +51,7 @@ class SweepResult:
     path: Path
     cells: list[CellResult] = field(repr=False)
     failed: dict[str, str]
+    uri: str | None = None
 
     @property
     def report(self) -> Path:
@@ -75,6 +77,8 @@ class SweepResult:
         say(f"Report:      {self.report}")
         say(f"CSV:         {self.csv}")
         say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+        if self.uri:
+            say(f"Stored at:   {self.uri}")
 
 
 def sweep(
@@ -93,16 +97,32 @@ def sweep(
     """
     config = read_sweep(Path(file).expanduser())
     if dry_run:
-        planned = plan(config, [] if out is None else file_names(out))
-        return SweepPlan({describe(each.trial): each.state for each in planned})
+        names = [] if out is None else _files_of_sweep(out)
+        return SweepPlan({describe(each.trial): each.state for each in plan(config, names)})
     check_place(address, cores)
     again = out is not None and holds_run(out)
     with reopened_run(out) if out and again else new_run(out, f"sweep-{config.name}") as folder:
-        if again and (command := folder.config().get("command")) != "sweep":
-            raise InputError(f"{out} holds a `{command}` run, and no run overwrites another")
+        if again:
+            _require_sweep(folder)
         (folder.path / SUMMARY).unlink(missing_ok=True)
         folder.write_config("sweep", config.model_dump(mode="json"))
         return run(folder, address=address, cores=cores, progress=progress)
+
+
+def _files_of_sweep(out: PathLike) -> list[str]:
+    """Without writing, it refuses a folder that the sweep itself would."""
+    names = file_names(out)
+    if names and CONFIG not in names:
+        raise not_empty(out)
+    if names and not storage_uri(out):
+        _require_sweep(RunFolder(local_path(out)))
+    return names
+
+
+def _require_sweep(folder: RunFolder) -> None:
+    if (command := folder.config().get("command")) != "sweep":
+        place = folder.uri or folder.path
+        raise InputError(f"{place} holds a `{command}` run, and no run overwrites another")
 
 
 def run(
@@ -129,4 +149,4 @@ def run(
     write_atomically(folder.path / REPORT, render_report(config.name, cells, failed))
     write_hparams(folder.path / "hparams", cells)
     folder.write_summary({"cells": cells, "failed": failed})
-    return SweepResult(folder.path, cells, failed)
+    return SweepResult(folder.path, cells, failed, folder.uri)

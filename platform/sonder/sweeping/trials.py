@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
 from sonder.runs.storage import file_names
 from sonder.terminal import progress_bar, say
 from sonder_cluster.addresses import chosen_address
+from sonder_envs.errors import RunError
 
 TRIALS = "trials"
 ERROR = "error.txt"
@@ -128,6 +129,24 @@ def run_trials(
                 on_progress=lambda done: show(int(done * PROGRESS_UNITS)),
             )
     return {describe(waiting[path]): reason for path, reason in failures.items()}
+
+
+def run_study(
+    folder: RunFolder,
+    trials: Collection[Trial],
+    *,
+    address: str | None,
+    cores: int | None,
+    progress: bool,
+) -> None:
+    """As `run_trials`, for a study, which has no results unless every run finishes."""
+    failures = run_trials(folder, list(trials), address=address, cores=cores, progress=progress)
+    if failures:
+        causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
+        raise RunError(
+            f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
+            f"To try those again: {folder.resume_command}"
+        )
 
 
 def describe(trial: Trial) -> str:
