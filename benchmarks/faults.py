@@ -8,98 +8,68 @@ import argparse
 import json
 import os
 import random
+import re
+import shutil
 import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import psutil
+from watching import (
+    Failed,
+    check,
+    checkpoints,
+    finish,
+    finish_killed,
+    is_named,
+    outcome,
+    speeds,
+    start,
+    thread_seconds,
+    trials,
+    wait_for,
+)
 
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
-from sonder_cluster.events import read_scalars
 from sonder_cluster.loopback import LoopbackCluster, loopback_cluster
 from sonder_cluster.startup import kill_with_descendants
+from sonder_cluster.stores import JOB_RUNS
+from sonder_envs.errors import RunError
 
-JOB = Path(__file__).parents[1] / "cluster/deploy/job.sh"
-PATIENCE_SECONDS = 600
+ROOT = Path(__file__).parents[1]
+JOB = ROOT / "cluster/deploy/job.sh"
 SMALL_DISK_MB = 256
+# Ray's own processes, and the thread that writes checkpoints, work a little beside the training.
+MOST_CORES = 1.25
 # Gives a command mounts of its own, and runs the shell line that follows before it.
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
-
-
-class Failed(Exception):
-    pass
-
-
-def check(condition: Any, complaint: str) -> None:
-    if not condition:
-        raise Failed(complaint)
-
-
-def start(*command: Any, environment: dict[str, str] | None = None) -> psutil.Popen:
-    output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    return psutil.Popen([*map(str, command)], env=environment, **output)
-
-
-def finish(process: psutil.Popen, status: int = 0) -> str:
-    output, _ = process.communicate(timeout=PATIENCE_SECONDS)
-    check(process.returncode == status, f"exit status {process.returncode}:\n{output}")
-    return output
-
-
-def wait_for(condition: Callable[[], Any], process: psutil.Popen, pause: float = 0.02) -> Any:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        with suppress(FileNotFoundError, psutil.Error):
-            if found := condition():
-                return found
-        if process.poll() is not None:
-            raise Failed(f"the run ended before the fault:\n{process.stdout.read()}")
-        check(time.monotonic() < deadline, "the moment for the fault never came")
-        time.sleep(pause)
-
-
-def checkpoints(run: Path) -> list[Path]:
-    return sorted(run.glob("**/checkpoints/*.checkpoint"))
-
-
-def speeds(run: Path) -> list[tuple[int, float]]:
-    return read_scalars(run / "tensorboard").get("speed/rounds_per_second", [])
-
-
-def outcome(run: Path) -> tuple[Any, Any]:
-    """The summary, which has each seed's checksum, and every curve but the speed."""
-    curves = {}
-    for folder in {file.parent for file in run.glob("**/events.out.*")}:
-        for tag, points in read_scalars(folder).items():
-            steps = [step for step, _ in points]
-            check(steps == sorted(set(steps)), f"the curve {tag} doubles back in {folder}")
-            curves[folder.relative_to(run), tag] = steps if tag.startswith("speed/") else points
-    check(curves, f"{run} has no curves")
-    return json.loads((run / "summary.json").read_text()), curves
 
 
 class Faults:
     def __init__(self, folder: Path, rounds: int, kills: int, shared_disk: bool) -> None:
         self.folder, self.rounds, self.kills, self.shared_disk = folder, rounds, kills, shared_disk
         options = ("--rounds", rounds, "--seeds", 2, "--set", "episodes=50", "--cores", 1)
-        self.train = ("train", "adversarial-1", *options)
-        self.cooperate = ("cooperate", "unequal", "--seeds", 1500)
-        self.unbroken = cache(self._run_unbroken)
+        self.train = ("sonder", "train", "adversarial-1", *options)
+        self.cooperate = ("sonder", "cooperate", "unequal", "--seeds", 1500)
+        self.unbroken, self._one_reference = cache(self._run_unbroken), threading.Lock()
 
     def _run_unbroken(self, command: tuple[Any, ...]) -> tuple[Any, Any]:
         run = Path(tempfile.mkdtemp(dir=self.folder))
-        finish(start("sonder", *command, "--out", run))
+        finish(start(*command, "--out", run))
         return outcome(run)
 
     def compare(self, run: Path, command: tuple[Any, ...]) -> None:
-        (summary, curves), (expected, expected_curves) = outcome(run), self.unbroken(command)
+        with self._one_reference:
+            (summary, curves), (expected, expected_curves) = outcome(run), self.unbroken(command)
         check(summary == expected, "the results differ from an unbroken run's")
         check(curves == expected_curves, "the curves differ from an unbroken run's")
 
@@ -107,9 +77,12 @@ class Faults:
         """SIGKILL at random rounds. Every other one waits for a checkpoint to be half written."""
         chance, during_writes = random.Random(0), 0
         moments = sorted(chance.uniform(0.05, 0.7) * self.rounds for _ in range(self.kills))
+        eager = os.environ | {SECONDS_VARIABLE: "0"}
         for number, moment in enumerate(moments):
             before = checkpoints(run)
-            process = start("sonder", *(("resume", run) if number else (*self.train, "--out", run)))
+            command = ("sonder", "resume", run) if number else (*self.train, "--out", run)
+            # With a checkpoint at every step, each kill uses up little of the run on any machine.
+            process = start(*command, environment=eager if number else None)
 
             def reached(moment: float = moment, before: list[Path] = before) -> bool:
                 return checkpoints(run) != before and any(at >= moment for at, _ in speeds(run))
@@ -134,8 +107,8 @@ class Faults:
         """SIGKILL, and then SIGTERM, of a cooperative run."""
         for number, ending in enumerate([signal.SIGKILL, signal.SIGTERM]):
             before = checkpoints(run)
-            command = ("resume", run) if number else (*self.cooperate, "--out", run)
-            process = start("sonder", *command)
+            command = ("sonder", "resume", run) if number else (*self.cooperate, "--out", run)
+            process = start(*command)
             wait_for(lambda before=before: checkpoints(run) != before, process)  # type: ignore[misc]
             descendants = process.children(recursive=True)
             process.send_signal(ending)
@@ -147,7 +120,7 @@ class Faults:
         return "SIGKILL, then SIGTERM"
 
     def runner(self, run: Path) -> str:
-        process = start("sonder", *self.train, "--env-runners", 2, "--out", run)
+        process = start(*self.train, "--env-runners", 2, "--out", run)
         wait_for(lambda: checkpoints(run), process)
         runners = [p for p in process.children(recursive=True) if "ArrayEnv" in p.cmdline()[0]]
         check(len(runners) == 2, f"found {len(runners)} env runners")
@@ -157,7 +130,7 @@ class Faults:
         return "1 of 2 env runners killed"
 
     def truncated(self, run: Path) -> str:
-        process = start("sonder", *self.train, "--out", run)
+        process = start(*self.train, "--out", run)
         wait_for(lambda: len(checkpoints(run)) > 1, process)
         process.send_signal(signal.SIGINT)
         check(f"sonder resume {run}" in finish(process, 130), "no resume command was printed")
@@ -176,7 +149,7 @@ class Faults:
         try:
             check(holder.stdout.readline() == "\n", "cannot mount a small file system")
             inside = Path(f"/proc/{holder.pid}/root{run}")
-            process = start("sonder", *self.train, "--out", inside / "run")
+            process = start(*self.train, "--out", inside / "run")
             wait_for(lambda: checkpoints(inside), process)
             with suppress(OSError), (inside / "filler").open("wb", buffering=0) as filler:
                 for _ in range(SMALL_DISK_MB * 64):
@@ -190,32 +163,96 @@ class Faults:
             finish_killed(holder, [holder])
         return "stopped with a message, and resumed"
 
-    def node(self, run: Path) -> str:
-        """A sweep through `ray job submit`, whose worker nodes cannot see its folder."""
-        run.mkdir()
-        (job := self.folder / "job").mkdir()
-        (job / "sweep.toml").write_text(
-            f'games = ["adversarial-1"]\nseeds = 2\n[parameters]\nrounds = {self.rounds}\n'
-            "episodes = 50"
-        )
-        blind = [*PRIVATE_MOUNTS, 'mount -t tmpfs none "$0" && exec "$@"', str(run)]
-        blind = [] if self.shared_disk else blind
+    @contextmanager
+    def _apart(self, hidden: Path) -> Iterator[tuple[LoopbackCluster, Callable[[], None]]]:
+        """A head that runs no trials, and a way to add a node that cannot see the head's `hidden`.
+
+        The temporary files of both are in there too.
+        """
+        blind = [*PRIVATE_MOUNTS, 'mount -t tmpfs none "$0" && exec "$@"', str(hidden)]
         with loopback_cluster() as cluster:
+            cluster.variables |= {"TMPDIR": str(hidden), "RAY_health_check_period_ms": "500"}
             cluster.add_node(0, jobs=True)
-            cluster.add_node(1, prefix=blind)
+            yield cluster, lambda: cluster.add_node(1, prefix=[] if self.shared_disk else blind)
+
+    def _write_sweep(self, file: Path, *parameters: str) -> None:
+        """The same run as `self.train`."""
+        file.parent.mkdir(parents=True, exist_ok=True)
+        lines = ['games = ["adversarial-1"]', "seeds = 2", "[parameters]", "episodes = 50"]
+        file.write_text("\n".join([*lines, f"rounds = {self.rounds}", *parameters]))
+
+    def node(self, folder: Path) -> str:
+        """A sweep through `ray job submit`, whose worker nodes cannot see its folder."""
+        self._write_sweep(file := folder / "job/sweep.toml")
+        run = folder / "run"
+        with self._apart(folder) as (cluster, add_worker):
+            add_worker()
             environment = cluster.variables | {"RAY_API_SERVER_ADDRESS": cluster.jobs_url}
-            process = start(JOB, job / "sweep.toml", run, environment=environment)
-            wait_for(lambda: checkpoints(run), process)
+            process = start(JOB, file, run, environment=environment)
+            (trial,) = wait_for(lambda: trials(run), process)
+
+            def under_way() -> bool:
+                """The first checkpoints may be from before the first point of the curve."""
+                later = any(int(path.stem) > 1 for path in checkpoints(trial))
+                return later and any(at >= self.rounds / 10 for at, _ in speeds(trial))
+
+            wait_for(under_way, process)
             cluster.kill_node(1)
-            (trial,) = run.glob("trials/*")
             check(not (trial / "summary.json").exists(), "the trial ended before the fault")
             first_speed = speeds(trial)[0]
-            cluster.add_node(1, prefix=blind)
-            finish(process)
+            add_worker()
             seconds = refuse_wrong_token(cluster, self.folder)
+            finish(process)
         check(speeds(trial)[0] == first_speed, "the trial began again")
         self.compare(trial, self.train)
         return f"the trial went on on another node; a wrong token was refused in {seconds:.1f} s"
+
+    def own(self, folder: Path) -> str:
+        """The manual's own methods, which reach the second node through `--working-dir` alone."""
+        parts = {"imagination": "my_method:PelletShuffle", "weighting": "my_method:DoNoHarm"}
+        measure, rule = "my_sharing:smooth_moves", "my_sharing:softmax"
+        job, seeds = folder / "job", 500
+        self._write_sweep(job / "games.toml", *(f'{key} = "{name}"' for key, name in parts.items()))
+        (job / "mazes.toml").write_text(
+            f'scenarios = ["doors"]\nmethods = ["{rule}"]\nseeds = {seeds}\n'
+            f"population = {seeds}\n"
+            f'[parameters]\nsharing.expertness = "{measure}"'
+        )
+        for page in ("tutorials/own-method.md", "cooperation-service.md"):
+            text = (ROOT / "docs" / page).read_text()
+            for name, code in re.findall(r"```python\n# (my_\w+\.py)\n(.*?)```", text, re.DOTALL):
+                (job / name).write_text(code)
+        sharing = ("--sharing", rule, "--expertness", measure)
+        alone = {
+            "games": (*self.train, *(f"--{key}={name}" for key, name in parts.items())),
+            "mazes": ("sonder", "cooperate", "doors", "--seeds", seeds, "--actors", 0, *sharing),
+        }
+        with self._apart(folder) as (cluster, add_worker):
+            add_worker()
+
+            def submit(*command: Any) -> psutil.Popen:
+                submission = cluster.submission("sonder", *command, working_dir=job)
+                return start(*submission, environment=cluster.variables)
+
+            for name in alone:
+                kept = Path(cluster.variables["HOME"], JOB_RUNS, "runs", name)
+                process = submit("sweep", f"{name}.toml", "--out", f"runs/{name}")
+                wait_for(partial(checkpoints, kept), process)
+                everything = cluster.nodes[0].children(recursive=True)
+                for driver in [each for each in everything if is_named(each, "sonder")]:
+                    driver.kill()
+                finish(process, 1)
+                finish(submit("resume", f"runs/{name}"))
+                shutil.copytree(kept, folder / name)
+        paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(job)]))
+        with_code = ("env", f"PYTHONPATH={paths}")
+        trusted = [f"--trust={name}" for name in parts.values()]
+        for name, command in alone.items():
+            finish(start(*with_code, "sonder", "report", folder / name, *trusted))
+            page = (folder / name / "runs.html").read_text()
+            check("my_" in page, f"the report on {name} does not name the method")
+            self.compare(trials(folder / name)[0], (*with_code, *command))
+        return "two sweeps on a second node were killed, resumed and reported on"
 
     def jobs(self, run: Path) -> str:
         """No fault: training and cooperation as jobs on two nodes."""
@@ -225,7 +262,7 @@ class Faults:
             runs = {run / "train": self.train, run / "cooperate": self.cooperate}
             for out, command in runs.items():
                 remote = ("--env-runners", 2) if command is self.train else ()
-                submission = cluster.submission("sonder", *command, *remote, "--out", out)
+                submission = cluster.submission(*command, *remote, "--out", out)
                 finish(start(*submission, environment=cluster.variables))
             listing = ("ray", "list", "actors", "--format", "json", "--address", cluster.jobs_url)
             actors = json.loads(finish(start(*listing, environment=cluster.variables)))
@@ -238,17 +275,27 @@ class Faults:
 
     def together(self, run: Path) -> str:
         """No fault: two local runs at once, each given one core."""
-        processes = [start("sonder", *self.train, "--out", run / name) for name in "ab"]
-        for name, process in zip("ab", processes, strict=True):
+        usual = {name: value for name, value in os.environ.items() if name != SECONDS_VARIABLE}
+
+        def cores_used(out: Path) -> float:
+            """While it trains: all threads' CPU time, over that of the busiest.
+
+            That bounds the cores that it would use, however busy the machine is.
+            """
+            process, times = start(*self.train, "--out", out, environment=usual), []
+            for share in (0.2, 0.9):
+                rounds = share * self.rounds
+                wait_for(lambda: any(at >= rounds for at, _ in speeds(out)), process, 0.1)  # noqa: B023
+                times.append(thread_seconds(process))
             finish(process)
-            self.compare(run / name, self.train)
-        return "two private Rays side by side"
+            self.compare(out, self.train)
+            spent = [seconds - times[0].get(thread, 0) for thread, seconds in times[1].items()]
+            return sum(spent) / max(spent)
 
-
-def finish_killed(process: psutil.Popen, descendants: list[psutil.Process]) -> None:
-    """After a SIGKILL, two idle agents of Ray's would stay for a minute."""
-    kill_with_descendants(descendants)
-    process.communicate()
+        with ThreadPoolExecutor(2) as pool:
+            most = max(pool.map(cores_used, [run / "a", run / "b"]))
+        check(most <= MOST_CORES, f"a run that was given one core used {most:.2f}")
+        return f"two private Rays side by side, on at most {most:.2f} cores each"
 
 
 def refuse_wrong_token(cluster: LoopbackCluster, folder: Path) -> float:
@@ -260,31 +307,51 @@ def refuse_wrong_token(cluster: LoopbackCluster, folder: Path) -> float:
 
 
 def main() -> None:
-    names = ["driver", "cooperation", "runner", "truncated", "disk", "node", "jobs", "together"]
+    names = [
+        "driver",
+        "cooperation",
+        "runner",
+        "truncated",
+        "disk",
+        "node",
+        "own",
+        "jobs",
+        "together",
+    ]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("faults", nargs="*", metavar="FAULT", help=", ".join(names))
     parser.add_argument("--rounds", type=int, default=200_000)
     parser.add_argument("--kills", type=int, default=20)
     parser.add_argument(
-        "--shared-disk", action="store_true", help="for `node`, where unshare is not allowed"
+        "--shared-disk",
+        action="store_true",
+        help="for `node` and `own`, where unshare is not allowed",
     )
+    parser.add_argument("--at-once", type=int, default=1, help="how many cases run side by side")
     arguments = parser.parse_args()
     if unknown := set(arguments.faults) - set(names):
         parser.error(f"unknown fault {min(unknown)!r}")
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     os.environ[SECONDS_VARIABLE] = "0.25"
-    failures = 0
+
+    def passes(name: str) -> bool:
+        try:
+            remark = getattr(faults, name)(faults.folder / name)
+        except (Failed, RunError, subprocess.TimeoutExpired) as failure:
+            print(f"{name}: FAILED; {failure}", flush=True)
+            return False
+        print(f"{name}: bit-equal; {remark}", flush=True)
+        return True
+
     with tempfile.TemporaryDirectory(prefix="sonder-faults-") as folder:
         faults = Faults(Path(folder), arguments.rounds, arguments.kills, arguments.shared_disk)
-        for name in arguments.faults or names:
-            try:
-                print(f"{name}: bit-equal; {getattr(faults, name)(Path(folder, name))}", flush=True)
-            except Failed as failure:
-                failures += 1
-                print(f"{name}: FAILED; {failure}", flush=True)
-            finally:
-                kill_with_descendants(psutil.Process().children())
-    sys.exit(bool(failures))
+        pool = ThreadPoolExecutor(arguments.at_once)
+        try:
+            passed = list(pool.map(passes, arguments.faults or names))
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            kill_with_descendants(psutil.Process().children())
+    sys.exit(not all(passed))
 
 
 if __name__ == "__main__":
