@@ -46,6 +46,26 @@ def test_a_bad_contribution_is_refused_and_changes_nobodys_table(agent, contribu
     assert np.array_equal([service.table(0), service.table(1)], [TABLE, TABLE])
 
 
+def test_a_bare_table_or_a_bare_rule_is_explained():
+    with pytest.raises(InputError, match="must submit a Contribution"):
+        Exchange(2, (3, 2)).submit(0, TABLE)
+    with pytest.raises(InputError, match=r"Sharing\(rule="):
+        Exchange(2, (3, 2), "pooled")
+
+
+@pytest.mark.parametrize("kind", [np.int8, np.uint64])
+def test_states_of_any_whole_type_count_where_they_belong(kind):
+    service, recorder = Exchange(2, (100, 2), Sharing(rule="visits")), Recorder(100, 2, Sharing())
+    service.submit(0, Contribution(np.zeros((100, 2)), recorder.experience(0)))
+    recorder.record(0, 99, 1, 1.0, 0, True)
+    seen = recorder.experience(0)
+    service.submit(1, Contribution(np.ones((100, 2)), seen._replace(state=seen.state.astype(kind))))
+    service.share()
+    assert np.argwhere(service.take(0)).tolist() == [[99, 1]]
+    with pytest.raises(InputError, match="it was taken"):
+        service.table(0)
+
+
 def test_a_share_waits_for_everyone():
     service = Exchange(3, (3, 2))
     submit_both(service)

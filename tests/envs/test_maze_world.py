@@ -41,6 +41,19 @@ def test_rewards_and_endings(tmp_path):
         env.step(4)
 
 
+def test_a_refused_step_moves_nobody_and_is_not_counted(tmp_path):
+    (tmp_path / "maze.txt").write_text("S..G")
+    env = MazeParallelEnv(tmp_path / "maze.txt", agents=2, slip=0, max_steps=3)
+    with pytest.raises(InputError, match="call reset"):
+        env.step({})
+    env.reset(seed=0)
+    for second, message in (({}, "none for 'agent_1'"), ({"agent_1": 4}, "an action is 0 to 3")):
+        with pytest.raises(InputError, match=message):
+            env.step({"agent_0": RIGHT, **second})
+    seen, _, _, cut_short, _ = env.step(dict.fromkeys(env.agents, RIGHT))
+    assert (list(seen.values()), any(cut_short.values())) == ([1, 1], False)
+
+
 def test_a_slip_goes_to_either_side_equally(tmp_path):
     env = env_of(tmp_path, "...\n.S.\n..G", slip=0.2)
     env.reset(seed=0)

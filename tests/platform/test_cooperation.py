@@ -165,6 +165,7 @@ def test_built_in_scenarios_are_described_and_default_to_discounted_experts():
             },
             "GB",
         ),
+        ({"settings": {"zones": [{"rows": [3, 5]}]}}, "zones.0 is outside the maze"),
         ({"seeds": 0}, "seeds"),
         ({"actors": -1}, "actors must be at least 0"),
     ],
@@ -173,6 +174,13 @@ def test_a_mistake_starts_nothing(scenario, tmp_path, options, message):
     with pytest.raises(InputError, match=message):
         sonder.cooperate(scenario, out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_one_of_a_number_of_agents_can_be_changed():
+    scenario = resolve_config("equal", {"agents.1.trials": 5}).scenario
+    assert [len(trainee.trials) for trainee in scenario.trainees()] == [100, 5, 100]
+    with pytest.raises(InputError, match="lists no agents; give --agents N"):
+        resolve_config("segmented", {"agents.1.trials": 5})
 
 
 def test_a_scenario_as_people_save_it_loads_the_same(scenario):

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from sonder_envs.errors import InputError
 from sonder_policies.tabular import weightings
 from sonder_policies.tabular.experience import Recorder
 from sonder_policies.tabular.expertness import measure_named
@@ -72,6 +73,29 @@ def test_expert_rules_never_change_a_states_most_expert_agent(rule, impressibili
 def test_impressibility_is_the_part_taken_from_others():
     brought = [Contribution(np.full((1, 1), q), expertness=np.array([q])) for q in (10.0, 20.0)]
     assert np.ravel(merge(Sharing(impressibility=0.3), brought, None, 0.9)).tolist() == [13, 20]
+    assert sources(Sharing(impressibility=0.3), brought, None, 2).tolist() == [
+        pytest.approx([0.35, 0.65])
+    ]
+
+
+@pytest.mark.parametrize("rule", ["average", "learn-from-all", *EXPERT_RULES])
+def test_stretches_that_nobody_visited_merge_like_any_other(rule):
+    random = np.random.default_rng(0)
+    tables, expertness = np.zeros((16, 5000, 4)), np.zeros((16, 5000))
+    tables[3, 1500], tables[5, 3500], expertness[2, 3400:3600] = 1, 2, random.random(200)
+    brought = [Contribution(t, expertness=e) for t, e in zip(tables, expertness, strict=True)]
+    at_once = weightings.weighting_named(rule)(expertness, tables)
+    assert (np.array(merge(Sharing(rule=rule), brought, None, 0.9)) == at_once).all()
+    leads = sources(Sharing(rule=rule), brought, None, 16)[:, 2] > 0.07
+    assert np.array_equal(leads, (expertness[2] > 0) & (rule != "average"))
+
+
+def test_a_recorder_takes_trials_in_any_order_but_none_from_the_future():
+    steps = [(trial, 0, 0, 1.0, 1, False) for trial in (1, 3, 0, 3)]
+    experience = seen(steps, now=4, decay=0.5)
+    assert (experience.count.tolist(), experience.trials) == ([1 / 8 + 1 / 16 + 1], 11 / 16)
+    with pytest.raises(InputError, match="it holds trial 3"):
+        seen(steps, now=2)
 
 
 @pytest.mark.parametrize(
@@ -96,7 +120,7 @@ def test_visits_weigh_each_action_apart():
 
 def test_every_measure_on_two_short_trials():
     steps = [(0, 0, 0, -5, 0, False), (0, 0, 1, -1, 1, False), (0, 1, 1, 100, 2, True)]
-    experience = seen([*steps, (1, 0, 0, 2, 2, True)])
+    experience = seen([*steps, (1, 0, 0, 2, 2, True)], now=2)
     assert {name: measure_named(name)(experience).tolist() for name in MEASURES} == {
         "absolute": [8, 100, 0],
         "normal": [-4, 100, 0],

@@ -1,6 +1,8 @@
 """The sharing service's work, as a plain class. `service.SharingService` is this as an actor."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -41,17 +43,22 @@ class Exchange:
     ) -> None:
         """Starts over, as a new service with these arguments would."""
         sharing = sharing or Sharing()
+        if not isinstance(sharing, Sharing):
+            raise InputError(f"give the rule as Sharing(rule=...), not as {sharing!r:.60}")
         if agents < 1 or len(shape) not in (2, 3) or min(shape) < 1:
             raise InputError(f"cannot share among {agents} agents with tables of shape {shape}")
         self._discount = validate(Learning, {"discount": discount}, "").discount
         self._zone_of = _zone_numbers(sharing, zones, shape[-2])
         self._agents, self._shape, self._sharing = agents, tuple(shape), sharing
         self._submitted: dict[int, Contribution] = {}
-        self._merged: list[np.ndarray] = []
+        self._merged: dict[int, np.ndarray] = {}
 
     def submit(self, agent: int, contribution: Contribution) -> None:
         """Takes an agent's part in the next share, in place of any that it sent before."""
         self._require_agent(agent)
+        if not isinstance(contribution, Contribution):
+            kind = type(contribution).__name__
+            raise InputError(f"agent {agent} must submit a Contribution(table, ...), not a {kind}")
         table, experience, expertness = contribution
         table = _numbers(table, self._shape, f"agent {agent}'s table")
         needs, rule = self._sharing.needs, self._sharing.rule
@@ -71,15 +78,21 @@ class Exchange:
 
     def share(self) -> None:
         """Merges what was submitted, and opens the next round."""
-        self._merged = merge(self._sharing, self._everyone(), self._zone_of, self._discount)
-        self._submitted = {}
+        merged = merge(self._sharing, self._everyone(), self._zone_of, self._discount)
+        self._merged, self._submitted = dict(enumerate(merged)), {}
 
     def table(self, agent: int) -> np.ndarray:
         """The agent's table after the latest share. Ray delivers arrays read-only: copy it."""
         self._require_agent(agent)
-        if not self._merged:
-            raise InputError("nothing has been shared yet")
+        if agent not in self._merged:
+            raise InputError(f"nothing has been shared with agent {agent} yet, or it was taken")
         return self._merged[agent].copy()
+
+    def take(self, agent: int) -> np.ndarray:
+        """As `table`, and the service then frees its own copy."""
+        table = self.table(agent)
+        del self._merged[agent]
+        return table
 
     def sources(self, groups: int | None = None) -> np.ndarray:
         """Before `share`: each agent's part in each state's new values, (states, agents)."""
@@ -122,16 +135,20 @@ def _numbers(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray
 def _checked_experience(experience: Experience, shape: tuple[int, ...], name: str) -> Experience:
     if tuple(experience.shape) != shape:
         raise InputError(f"{name} is for the shape {experience.shape}, not {shape}")
-    size, states = (len(experience.count),), int(np.prod(shape[:-1]))
+    size, states = (len(experience.count),), math.prod(shape[:-1])
+    indices: dict[str, Any] = {}
     for column, limit in (("state", states), ("action", shape[-1]), ("next_state", states)):
-        values = getattr(experience, column)
-        whole = values.dtype.kind == "i" and values.shape == size
+        values = np.asarray(getattr(experience, column))
+        whole = values.dtype.kind in "iu" and values.shape == size
         if not whole or ((values < 0) | (values >= limit)).any():
             raise InputError(f"{name} needs a {column} from 0 to {limit - 1} in every transition")
+        # In a narrow type, a state times the number of actions would wrap round.
+        indices[column] = values.astype(np.int32 if math.prod(shape) < 2**31 else np.int64)
     count = _numbers(experience.count, size, f"{name}'s count")
     if (count < 0).any():
         raise InputError(f"{name} has a negative count")
     return experience._replace(
+        **indices,
         count=count,
         reward=_numbers(experience.reward, size, f"{name}'s reward"),
         terminated=_numbers(experience.terminated, size, f"{name}'s terminated") != 0,

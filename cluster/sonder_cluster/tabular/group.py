@@ -57,6 +57,8 @@ class AgentGroup:
     def contribution(self, number: int, now: int) -> Contribution:
         agent = self.agents[number]
         agent.release_scratch()  # A share is when a run needs the most memory.
+        if now <= 0:
+            agent.release_kept()
         return condense(self.scenario.sharing, agent.table, agent.experience(now))
 
     def adopt(self, number: int, table: np.ndarray) -> None:

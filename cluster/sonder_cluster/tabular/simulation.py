@@ -52,6 +52,7 @@ class Simulation:
         self.restarts = 0
         self._saved = saved or Progress(Tally.empty(scenario, len(seeds)))
         self._deaths_in_a_row = 0
+        self._optimum: np.ndarray | None = None
         self._go_back()
 
     @property
@@ -165,7 +166,11 @@ class Simulation:
             self.tally.first_seed[name] = np.stack(list(tables.values()))
 
     def _close_batch(self) -> None:
-        optimum = self.world.optimal_steps(self._obstacles, self.scenario.trials.scored_trials)
+        # Without obstacles every batch has the same optimum.
+        if self._optimum is None or self.scenario.maze.obstacles_per_trial:
+            scored = self.scenario.trials.scored_trials
+            self._optimum = self.world.optimal_steps(self._obstacles, scored)
+        optimum = self._optimum
         self.tally.optimal_steps[self._slice] = [run.mean() for run in optimum]
         self.tally.first_optimum[self._slice] = optimum[:, :, 0]
         if self._now.seeds_done == 0:

@@ -43,7 +43,7 @@ class Team:
     def adopt_tables(self) -> None:
         self.wait(
             [
-                self._call_agent(n, "adopt", self.call(self.service, "table", n))
+                self._call_agent(n, "adopt", self.call(self.service, "take", n))
                 for n in range(self.size)
             ]
         )

@@ -50,19 +50,31 @@ class _Trials:
             self.obstacles = self.world.obstacles([self.seed], range(self.horizon))
         self.blocked_from = self.world.blocked_from(self.obstacles, self.trial)[0]
 
+    def require_begun(self) -> None:
+        if self.seed is None:
+            raise InputError("no trial is running: call reset() first")
+
+    def tick(self, *actions: Any) -> None:
+        """Counts a step, unless it is refused."""
+        self.require_begun()
+        for action in actions:
+            if getattr(action, "ndim", 0) or action not in range(DIRECTIONS):
+                raise InputError(f"an action is 0 to 3 (up, right, down, left), not {action!r}")
+        self.steps += 1
+
     def act(self, state: int, action: int, luck: float) -> tuple[int, float, bool, bool]:
         rules = self.world.rules
-        if action not in range(DIRECTIONS):
-            raise InputError(f"an action is 0 to 3 (up, right, down, left), not {action!r}")
         if rules.is_goal[state]:
             return state, 0.0, True, False
-        outcome = move(rules, self.blocked_from, self.trial, state, int(action), luck)
-        state, reward, done = arrive(rules, state, outcome)
-        return state, reward, done, not done and self.steps >= rules.max_steps
+        # As plain Python: for one move, passing the rules to Numba takes longer than the move.
+        outcome = move.py_func(rules, self.blocked_from, self.trial, state, int(action), luck)
+        state, reward, done = arrive.py_func(rules, state, outcome)
+        return int(state), reward, done, not done and self.steps >= rules.max_steps
 
     def render(self, states: list[int]) -> str | np.ndarray | None:
         if self.mode is None:
             return None
+        self.require_begun()
         maze = self.world.maze
         symbols = maze.symbols()
         symbols[tuple(maze.cells[self.blocked_from <= self.trial].T)] = "X"
@@ -92,6 +104,7 @@ class MazeEnv(gymnasium.Env):
         self.render_mode = render_mode
         self.observation_space = Discrete(self.maze.states)
         self.action_space = Discrete(DIRECTIONS)
+        self._state = 0
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
@@ -106,7 +119,7 @@ class MazeEnv(gymnasium.Env):
         return self._state, {"trial": self._trials.trial}
 
     def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
-        self._trials.steps += 1
+        self._trials.tick(action)
         result = self._trials.act(self._state, action, self.np_random.random())
         self._state = result[0]
         return *result, {}
@@ -144,6 +157,8 @@ class MazeParallelEnv(ParallelEnv):
             agent: Discrete(DIRECTIONS) for agent in self.possible_agents
         }
         self._random, _ = seeding.np_random()
+        self.agents: list[str] = []
+        self._states: dict[str, int] = {}
 
     def observation_space(self, agent: str) -> Discrete:
         return self.observation_spaces[agent]
@@ -163,7 +178,9 @@ class MazeParallelEnv(ParallelEnv):
         return self._observe(), {agent: {"trial": self._trials.trial} for agent in self.agents}
 
     def step(self, actions: dict[str, int]) -> tuple[dict[str, Any], ...]:
-        self._trials.steps += 1
+        if missing := [agent for agent in self.agents if agent not in actions]:
+            raise InputError(f"the actions have none for {missing[0]!r}")
+        self._trials.tick(*(actions[agent] for agent in self.agents))
         rewards, done, cut_short = {}, {}, {}
         for agent in self.agents:
             result = self._trials.act(self._states[agent], actions[agent], self._random.random())

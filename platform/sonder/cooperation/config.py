@@ -11,7 +11,7 @@ from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS, scenario_file
 from sonder.runs.folder import CONFIG, PathLike, RunFolder
-from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.scenario import MAX_AGENTS, Scenario
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import Model, Settings, parse_toml, read_text, validate
 from sonder_envs.mazes.settings import resolve_maze
@@ -103,6 +103,8 @@ def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
     else:
         values = parse_toml(read_text(path), source)
     for key, value in settings.items():
+        if key.startswith("agents."):
+            values["agents"] = _listed_agents(values.get("agents"), key)
         _assign(values, key, copy.deepcopy(value))
     scenario = validate(Scenario, values, source)
     # A path in a file is relative to that file, and one on the command line to where it was typed.
@@ -115,12 +117,25 @@ def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
                 f"{source}: agents.{index}.start is {group.start}, and the maze's starts are "
                 f"numbered 0 to {starts - 1}"
             )
+    rows = (maze.map or "").split()
     for index, zone in enumerate(scenario.zones):
         if zone.rows[0] > zone.rows[1] or zone.columns[0] > zone.columns[1]:
             raise InputError(
                 f"{source}: zones.{index}: give the first row or column, then the last"
             )
+        if zone.rows[0] >= len(rows) or zone.columns[0] >= len(rows[0]):
+            raise InputError(
+                f"{source}: zones.{index} is outside the maze, which has {len(rows)} rows and "
+                f"{len(rows[0])} columns"
+            )
     return scenario.model_copy(update={"maze": maze})
+
+
+def _listed_agents(agents: Any, key: str) -> Any:
+    """A number of agents becomes a list, so that one of them can be changed."""
+    if agents is None:
+        raise InputError(f"cannot set {key}: the scenario lists no agents; give --agents N too")
+    return [{} for _ in range(int(agents))] if agents in range(1, MAX_AGENTS + 1) else agents
 
 
 def _assign(values: Any, key: str, value: Any) -> None:

@@ -140,6 +140,10 @@ class Agent:
         """Marks the state that `rewind` returns to. It is copied only when about to change."""
         self.kept, self._scratch = (self.table, self.memory), None
 
+    def release_kept(self) -> None:
+        """Frees the kept state, once no `rewind` will come before the next `keep`."""
+        self.kept = None
+
     def rewind(self) -> None:
         assert self.kept is not None
         self.table, self.memory = self.kept

@@ -1,10 +1,10 @@
 """What an agent has observed, as sparse counts. Every measure and rule is worked out from it."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
 
+from sonder_envs.errors import InputError
 from sonder_policies.tabular.settings import Sharing
 
 
@@ -43,20 +43,28 @@ class Recorder:
 
     def __init__(self, states: int, actions: int, sharing: Sharing) -> None:
         self._shape = (states, actions)
-        self._sharing = sharing
-        self._seen: dict[tuple, list[int]] = defaultdict(list)
+        self._sharing, self._decay = sharing, sharing.kept_per_trial
+        # Each transition's faded count, as of the latest trial in which it was seen.
+        self._seen: dict[tuple, tuple[float, int]] = {}
+        self._trials: set[int] = set()
 
     def record(
         self, trial: int, state: int, action: int, reward: float, next_state: int, terminated: bool
     ) -> None:
         """`trial` is on the clock that all agents share, so that an idle agent's knowledge ages."""
-        self._seen[state, action, reward, next_state, terminated].append(trial)
+        transition, decay = (state, action, reward, next_state, terminated), self._decay
+        count, then = self._seen.get(transition, (0.0, trial))
+        latest = max(then, trial)
+        count = count * decay ** (latest - then) + decay ** (latest - trial)
+        self._seen[transition] = (count, latest)
+        self._trials.add(trial)
 
     def experience(self, now: int) -> Experience:
         """Everything recorded, aged to trial `now`."""
-        decay = self._sharing.kept_per_trial
-        counts = [sum(decay ** (now - trial) for trial in when) for when in self._seen.values()]
-        trials = sum(decay ** (now - trial) for trial in sorted(set().union(*self._seen.values())))
+        if (latest := max(self._trials, default=now)) > now:
+            raise InputError(f"cannot age an experience to trial {now}: it holds trial {latest}")
+        counts = [count * self._decay ** (now - then) for count, then in self._seen.values()]
+        trials = sum(self._decay ** (now - trial) for trial in sorted(self._trials))
         columns: list[np.ndarray] = [
             np.array([seen[column] for seen in self._seen], kind)
             for column, kind in enumerate((int, int, float, int, bool))
@@ -67,3 +75,4 @@ class Recorder:
         """Call after each share: the `gradient` measure counts only what came since."""
         if self._sharing.forgets_at_share:
             self._seen.clear()
+            self._trials.clear()

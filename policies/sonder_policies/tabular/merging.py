@@ -80,9 +80,11 @@ def sources(
     # A weighting is linear in the tables, so tables that name their owner come out as weights.
     owners = [np.broadcast_to(owner, (rows, groups)) for owner in member]
     weighting = weighting_named(sharing.rule)
-    given = np.concatenate(
-        [block.mean(axis=0) for _, block in _weigh_blocks(weighting, expertness, owners)]
-    )
+    given = np.empty((rows, groups))
+    for part, block in _weigh_blocks(weighting, expertness, owners, varying=expertness):
+        given[part] = block.mean(axis=0)
+    given *= sharing.impressibility
+    given += (1 - sharing.impressibility) * member.mean(axis=0)
     return given.reshape(states, -1, groups).mean(axis=1)
 
 
@@ -115,25 +117,40 @@ def _weigh(
     weighting: Weighting, expertness: list[np.ndarray], tables: list[np.ndarray]
 ) -> list[np.ndarray]:
     merged = [np.empty(table.shape) for table in tables]
-    for rows, block in _weigh_blocks(weighting, expertness, tables):
+    for rows, block in _weigh_blocks(weighting, expertness, tables, varying=expertness + tables):
         for table, new_rows in zip(merged, block, strict=True):
             table[rows] = new_rows
     return merged
 
 
 def _weigh_blocks(
-    weighting: Weighting, expertness: list[np.ndarray], tables: list[np.ndarray]
+    weighting: Weighting,
+    expertness: list[np.ndarray],
+    tables: list[np.ndarray],
+    varying: list[np.ndarray],
 ) -> Iterator[tuple[slice, np.ndarray]]:
+    """Blocks in which all that is `varying` is zero, as in most of a large maze, are alike."""
     size = max(1024, BLOCK_VALUES // (len(tables) * tables[0].shape[1]))
+    blank = None
     for first in range(0, len(tables[0]), size):
         rows = slice(first, first + size)
-        block = np.stack([table[rows] for table in tables])
-        new = np.asarray(weighting(np.stack([each[rows] for each in expertness]), block), float)
-        if new.shape not in (block.shape, block.shape[1:]):
-            raise InputError(
-                f"the weighting returned the shape {new.shape}, where (agents, rows, columns) "
-                f"is {block.shape}"
-            )
-        if not np.isfinite(new).all():
-            raise InputError("the weighting returned a NaN or an infinity")
-        yield rows, np.broadcast_to(new, block.shape)
+        if rows.stop > len(tables[0]) or any(each[rows].any() for each in varying):
+            yield rows, _weigh_rows(weighting, expertness, tables, rows)
+        else:
+            blank = _weigh_rows(weighting, expertness, tables, rows) if blank is None else blank
+            yield rows, blank
+
+
+def _weigh_rows(
+    weighting: Weighting, expertness: list[np.ndarray], tables: list[np.ndarray], rows: slice
+) -> np.ndarray:
+    block = np.stack([table[rows] for table in tables])
+    new = np.asarray(weighting(np.stack([each[rows] for each in expertness]), block), float)
+    if new.shape not in (block.shape, block.shape[1:]):
+        raise InputError(
+            f"the weighting returned the shape {new.shape}, where (agents, rows, columns) "
+            f"is {block.shape}"
+        )
+    if not np.isfinite(new).all():
+        raise InputError("the weighting returned a NaN or an infinity")
+    return np.broadcast_to(new, block.shape)
