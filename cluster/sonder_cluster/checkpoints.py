@@ -21,6 +21,8 @@ from sonder_envs.errors import InputError
 
 # Under 10, so that the step of work in progress still ends within 10 seconds of the last one.
 DEFAULT_SECONDS = 8.0
+# A large population's state takes seconds to save, so its checkpoints come less often.
+MOST_SHARE = 0.045
 SECONDS_VARIABLE = "SONDER_CHECKPOINT_SECONDS"
 SUFFIX = ".checkpoint"
 CHECKSUM = struct.Struct("<I")
@@ -55,9 +57,9 @@ class Checkpoints:
         self.folder = folder
         self._stop_requested = stop_requested or threading.Event()
         self._interval = checkpoint_seconds()
-        self._saved_at = time.monotonic()
+        self._saved_at, self._cost = time.monotonic(), 0.0
         self._writer = ThreadPoolExecutor(1)
-        self._writing: Future[None] | None = None
+        self._writing: Future[float] | None = None
 
     def load(self) -> Any | None:
         """The newest state that is whole, or None. Damaged ones are reported and removed."""
@@ -75,7 +77,7 @@ class Checkpoints:
 
     def save(self, state: Any) -> None:
         """Returns once it is on disk."""
-        self._begin_saving(state)
+        self._begin_saving(lambda: state)
         self.wait()
 
     def save_last(self, get_state: Callable[[], Any]) -> None:
@@ -93,23 +95,30 @@ class Checkpoints:
             raise KeyboardInterrupt
         if self._writing and self._writing.done():
             self.wait()
-        if time.monotonic() - self._saved_at >= self._interval:
-            self._begin_saving(get_state())
+        # Whoever asks for a shorter interval gets it, whatever that costs.
+        affordable = self._cost / MOST_SHARE if self._interval >= DEFAULT_SECONDS else 0
+        if time.monotonic() - self._saved_at >= max(self._interval, affordable):
+            self._begin_saving(get_state)
 
     def wait(self) -> None:
         writing, self._writing = self._writing, None
         if writing:
-            writing.result()
+            self._cost += writing.result()
 
-    def _begin_saving(self, state: Any) -> None:
+    def _begin_saving(self, get_state: Callable[[], Any]) -> None:
         self.wait()
-        self._saved_at = time.monotonic()
+        self._saved_at, began = time.monotonic(), time.thread_time()
         content = io.BytesIO()
-        pickle.dump(state, content, protocol=pickle.HIGHEST_PROTOCOL)
+        pickle.dump(get_state(), content, protocol=pickle.HIGHEST_PROTOCOL)
+        self._cost = time.thread_time() - began
         self._writing = self._writer.submit(self._write, content)
 
-    def _write(self, content: io.BytesIO) -> None:
-        """Older checkpoints go only once this one is whole, so a full disk loses nothing."""
+    def _write(self, content: io.BytesIO) -> float:
+        """Returns the processor time that it took.
+
+        Older checkpoints go only once this one is whole, so a full disk loses nothing.
+        """
+        began = time.thread_time()
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = self._paths()
         number = int(earlier[-1].stem) + 1 if earlier else 1
@@ -117,6 +126,7 @@ class Checkpoints:
         write_atomically(self.folder / f"{number:08d}{SUFFIX}", content.getvalue())
         for path in earlier[:-1]:
             path.unlink()
+        return time.thread_time() - began
 
     def _paths(self) -> list[Path]:
         return sorted(self.folder.glob(f"[0-9]*{SUFFIX}"))

@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+from unittest.mock import Mock
 
 import pytest
 
@@ -44,6 +45,19 @@ def test_an_offer_is_taken_only_when_due(tmp_path, monkeypatch):
         checkpoints.offer(lambda: state)
         state.append("later")
     assert Checkpoints(tmp_path).load() == ["due"]
+
+
+@pytest.mark.parametrize(("cost", "saves"), [(0.1, [8, 16, 24, 32]), (1, [8, 31])])
+def test_costly_checkpoints_come_less_often(tmp_path, monkeypatch, cost, saves):
+    monkeypatch.delenv(SECONDS_VARIABLE, raising=False)
+    now, taken = 0, []
+    clock = Mock(monotonic=lambda: now, thread_time=lambda: cost * len(taken))
+    monkeypatch.setattr("sonder_cluster.checkpoints.time", clock)
+    checkpoints = Checkpoints(tmp_path)
+    while (now := now + 1) < 35:
+        checkpoints.offer(lambda: taken.append(clock.monotonic()))
+        checkpoints.wait()
+    assert taken == saves
 
 
 def test_a_full_disk_keeps_both_checkpoints_and_says_how_to_go_on(tmp_path, monkeypatch):
