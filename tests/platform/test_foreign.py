@@ -88,6 +88,18 @@ def test_worlds_are_restored_exactly(function):
     np.testing.assert_equal(tuple(found.moves), tuple(expected.moves))
 
 
+def test_every_environment_that_is_built_is_closed(own_code, monkeypatch):
+    built, closed, build = [], [], own_code.Corridor.__init__
+    monkeypatch.setattr(own_code.Corridor, "__init__", lambda env: built.append(env) or build(env))
+    monkeypatch.setattr(own_code.Corridor, "close", lambda env: closed.append(env))
+    with pytest.raises(InputError, match="has no policy"):
+        resolve("own_code:corridor", {"learner": "me"})
+    model, problem = trained(rounds=64, method="selfish")
+    evaluate(model.learner.online, problem, model.settings, 4)
+    assert len(built) > 8 + 4
+    assert sorted(map(id, closed)) == sorted(map(id, built))
+
+
 def test_a_last_step_without_observations_keeps_its_reward():
     config = resolve("own_code:Abrupt", SEATS | SMALL | {"rollout": 12})
     network = build_model(config.problem, config.settings).learner.online

@@ -43,6 +43,10 @@ class Field(Settings):
             return math.prod(min(side, IMAGE_SIDE) for side in self.shape[:2]) * 3
         return math.prod(self.shape) * (self.symbols if self.kind == "symbols" else 1)
 
+    @property
+    def is_scaled(self) -> bool:
+        return self.kind in ("numbers", "image")
+
     def pick(self, observations: Sequence[Any]) -> Array:
         """[observations, *shape]"""
         try:
@@ -59,7 +63,7 @@ class Field(Settings):
             images = (Image.fromarray(pixels) for pixels in values.astype(np.uint8, copy=False))
             values = np.array([image.resize(size, Image.Resampling.BOX) for image in images])
         values = values.reshape(len(values), -1) - np.array(self.centre or 0, np.float32)
-        if self.kind in ("numbers", "image"):
+        if self.is_scaled:
             return (values / np.array(self.spread or 1, np.float32)).astype(np.float32)
         if not 0 <= values.min() <= values.max() < self.symbols:
             raise InputError(f"an observation does not fit its space of {self.symbols} symbols")
@@ -68,11 +72,8 @@ class Field(Settings):
         one_hot = values[..., None] == np.arange(self.symbols)
         return one_hot.reshape(len(values), -1).astype(np.float32)
 
-    def standardized(self, observations: Sequence[Any]) -> "Field":
-        """The field that brings numbers like these to a mean of 0 and a spread near 1."""
-        if self.kind not in ("numbers", "image"):
-            return self
-        values = self.encode(observations)
+    def standardized(self, values: Array) -> "Field":
+        """The field that brings what this one encoded to a mean of 0 and a spread near 1."""
         if not np.isfinite(values).all():
             raise InputError("an observation holds a NaN or an infinity")
         # An entry that is nearly always the same must not grow huge when it is not.

@@ -1,8 +1,7 @@
 """Checking that a foreign environment fits, and measuring it under random play."""
 
-import copy
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from sonder_envs.foreign.matches import Arrival, open_match
 from sonder_envs.foreign.recipe import Recipe, build_env
 from sonder_envs.games.symbols import ACTIONS, MAX_AGENTS, STEPS
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.task import PER_TRANSITION, Grid, Task, Vector
+from sonder_envs.task import PER_TRANSITION, Array, Grid, Task, Vector
 
 PROBE_STEPS = 1000
 MOST_ACTIONS = 127
@@ -34,20 +33,23 @@ class Request(Settings):
 def probe(function: str, request: Request) -> Recipe:
     _require_plain(request.env_arguments)
     env = build_env(function, request.env_arguments)
+    if not hasattr(env, "possible_agents"):
+        kind = type(env).__name__
+        raise InputError(f"{function}: it returned a {kind}, not a PettingZoo environment")
     try:
         names = _agents(env, request)
         learner = names.index(str(request.learner))
         actions, fields = _spaces(env, names, learner)
-        arrivals = _play_at_random(env, names, learner, actions, request.max_rounds)
-        fields = [field.standardized([each.observation for each in arrivals]) for field in fields]
+        play = _play_at_random(env, names, learner, actions, request.max_rounds)
+        fields, paid = _measure(play, fields, learner)
         observation: Grid | Vector = Vector(size=sum(field.size for field in fields))
         if request.fixed_symbols is not None or request.moves is not None:
             observation = _declared_grid(fields, request, actions)
             fields = [fields[0].model_copy(update={"kind": "grid"})]
     except InputError as error:
         raise InputError(f"{function}: {error}") from None
-    env.close()
-    paid = np.abs([each.reward for each in arrivals if each.seat == learner] or [0])
+    finally:
+        env.close()
     if not np.isfinite(paid).all():
         raise InputError(f"{function}: a reward is a NaN or an infinity")
     task = Task(
@@ -82,8 +84,6 @@ def _require_plain(arguments: dict[str, Any]) -> None:
 
 
 def _agents(env: Any, request: Request) -> list[str]:
-    if not hasattr(env, "possible_agents"):
-        raise InputError(f"it returned a {type(env).__name__}, not a PettingZoo environment")
     names = list(env.possible_agents)
     if not all(isinstance(name, str) for name in names):
         raise InputError("its agents' names must be strings")
@@ -123,9 +123,8 @@ def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Fie
 
 def _play_at_random(
     env: Any, names: Sequence[str], learner: int, actions: int, longest: int
-) -> list[Arrival]:
+) -> Iterator[list[Arrival]]:
     match, random = open_match(env, names), np.random.default_rng(0)
-    seen: list[Arrival] = []
     waiting: Mapping[int, Any] = {}
     moved: set[int] = set()
     for step in range(PROBE_STEPS):
@@ -142,11 +141,30 @@ def _play_at_random(
             )
         over = any(each.ended and each.seat == learner for each in arrivals)
         waiting = {each.seat: each.mask for each in arrivals if not (each.ended or over)}
-        # An environment may write each observation into the same array.
-        seen += copy.deepcopy(arrivals)
-    if not seen:
+        if arrivals:
+            yield arrivals
+
+
+def _measure(
+    play: Iterator[list[Arrival]], fields: list[Field], learner: int
+) -> tuple[list[Field], Array]:
+    """The fields, standardized, and the sizes of the learner's rewards.
+
+    Observations are encoded as they come: a picture is large, and its array may be used again.
+    """
+    samples: list[list[Array]] = [[] for _ in fields]
+    rewards, steps = [], 0
+    for arrivals in play:
+        steps += 1
+        rewards += [each.reward for each in arrivals if each.seat == learner]
+        for field, sample in zip(fields, samples, strict=True):
+            if field.is_scaled:
+                sample.append(field.encode([each.observation for each in arrivals]))
+    if not steps:
         raise InputError("it gives no observations")
-    return seen
+    pairs = zip(fields, samples, strict=True)
+    fields = [field.standardized(np.vstack(sample)) if sample else field for field, sample in pairs]
+    return fields, np.abs(rewards or [0])
 
 
 def _any(random: np.random.Generator, mask: Any, actions: int) -> int:

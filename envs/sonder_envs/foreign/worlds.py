@@ -1,6 +1,8 @@
 """Many copies of a foreign environment behind the batch interface of training."""
 
+import weakref
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
@@ -35,11 +37,17 @@ class Episode:
 
 
 class ForeignWorlds:
-    """One world for each key, which seeds its first episode. `players` has each other seat's."""
+    """One world for each key, which seeds its first episode. `players` has each other seat's.
+
+    The environments are closed when the worlds are dropped, or else when the process ends.
+    """
 
     def __init__(self, recipe: Recipe, keys: Array, players: Mapping[int, Player]) -> None:
         self.recipe, self.task, self.players = recipe, recipe.task, players
-        self.matches = [open_match(recipe.build(), self.task.agents) for _ in keys]
+        opened = ExitStack()
+        weakref.finalize(self, opened.close)
+        envs = [opened.enter_context(closing(recipe.build())) for _ in keys]
+        self.matches = [open_match(env, self.task.agents) for env in envs]
         self.episodes = [Episode(int(key), 0) for key in keys]
         # Row 0 holds each seat's open decision, and row 1 the transition that it last completed.
         self._table = blank_transitions(self.task, 2, len(keys))
