@@ -1,6 +1,7 @@
 """A game's map as cells, checked against its agents. A cell is numbered y * width + x."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from sonder_envs.errors import InputError
@@ -17,9 +18,9 @@ TERRAIN = {".": FLOOR, "#": WALL, "B": BUTTON, "D": DOOR}
 class Layout:
     width: int
     height: int
-    terrain: list[int]
+    terrain: tuple[int, ...]
     """Each cell's kind before the scatter, fixed pellets included."""
-    starts: list[int]
+    starts: tuple[int, ...]
 
     def position(self, cell: int) -> tuple[int, int]:
         return cell % self.width, cell // self.width
@@ -45,10 +46,12 @@ class Layout:
                     frontier.append(cell)
         return found
 
-    def free_floor(self, learner: int) -> list[int]:
+    # A sweep or a report loads the same map once for each of its runs.
+    @lru_cache(maxsize=16)  # noqa: B019
+    def free_floor(self, learner: int) -> tuple[int, ...]:
         """Where pellets are scattered."""
         cells = self.reachable(learner) - set(self.starts)
-        return sorted(cell for cell in cells if self.terrain[cell] == FLOOR)
+        return tuple(sorted(cell for cell in cells if self.terrain[cell] == FLOOR))
 
 
 def draw_layout(game: "Game") -> Layout:
@@ -62,9 +65,9 @@ def draw_layout(game: "Game") -> Layout:
     for y, row in enumerate(rows, start=1):
         if len(row) != width:
             raise InputError(f"map: row {y} has {len(row)} cells, but row 1 has {width}")
-        for x, letter in enumerate(row, start=1):
-            if letter not in kinds:
-                raise InputError(f"map: row {y}, column {x}: no agent names the letter {letter!r}")
+        if rest := row.lstrip("".join(kinds)):
+            x = width - len(rest) + 1
+            raise InputError(f"map: row {y}, column {x}: no agent names the letter {rest[0]!r}")
     letters = "".join(rows)
     for name, agent in game.file.agents.items():
         if (count := letters.count(agent.start)) != 1:
@@ -74,8 +77,8 @@ def draw_layout(game: "Game") -> Layout:
         for letter in agent.fixed_pellets:
             if letter not in letters:
                 raise InputError(f"agents.{name}.fixed_pellets: {letter!r} is not on the map")
-    starts = [letters.index(agent.start) for agent in game.agents]
-    layout = Layout(width, height, [kinds[letter] for letter in letters], starts)
+    starts = tuple(letters.index(agent.start) for agent in game.agents)
+    layout = Layout(width, height, tuple(map(kinds.__getitem__, letters)), starts)
     _check_button(game, layout)
     _check_pellets(game, layout)
     return layout
