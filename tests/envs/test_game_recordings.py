@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from sonder_envs.errors import InputError
-from sonder_envs.games import recording_files
+from sonder_envs.games import recording_files, recordings
 from sonder_envs.games.game import Game, load_game
-from sonder_envs.games.recordings import Episode, read_recording, write_recording
+from sonder_envs.games.recordings import Episode, read_in_pieces, read_recording, write_recording
 from sonder_envs.games.symbols import EAST, OWN_PELLET, PELLET, STAY, WEST
 from sonder_envs.games.worlds import GameWorlds
 
@@ -55,6 +55,32 @@ def test_a_seats_moves_hold_what_it_saw_and_did(read):
     assert (moves.stepped_on.tolist(), moves.events.tolist()) == ([PELLET + 1, 0], [OWN_PELLET, 0])
     assert recording.rollout.steps.ended[:, 0].tolist() == [False, True, True]
     assert recording.rollout.steps.terminated[:, 0].tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "npz"])
+def test_pieces_make_up_the_whole_and_name_the_same_places(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(recordings, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(recording_files, "BLOCK", 4)
+    path, episodes = tmp_path / f"play.{suffix}", [Episode(n, [STAY] * n) for n in range(1, 7)]
+    write_recording(path, "assistive-2", episodes)
+    whole = read_recording(path, "assistive-2").moves_of("other")
+    pieces = [piece.moves_of("other") for piece in read_in_pieces(path, "assistive-2")]
+    assert 1 < len(pieces) < len(episodes)
+    np.testing.assert_equal(
+        [np.concatenate(field) for field in zip(*pieces, strict=True)], [*whole]
+    )
+    write_recording(path, "assistive-2", [*episodes, Episode(0, [WEST, STAY] * 20)])
+    with pytest.raises(InputError) as refused:
+        read_recording(path, "assistive-2")
+    with pytest.raises(InputError, match=re.escape(str(refused.value))):
+        list(read_in_pieces(path, "assistive-2"))
+
+
+@pytest.mark.parametrize("episode", [Episode(0, [-1]), Episode(0, [5]), Episode(-1, [STAY])])
+def test_what_could_not_be_read_is_not_written(tmp_path, episode):
+    with pytest.raises(InputError, match=r"action is 0 to 4|seed must be"):
+        write_recording(tmp_path / "play.csv", "assistive-2", [episode])
+    assert not (tmp_path / "play.csv").exists()
 
 
 @pytest.mark.parametrize("suffix", ["csv", "npz"])

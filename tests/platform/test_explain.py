@@ -1,5 +1,6 @@
 """The inference follows the other's behaviour, and does not merely copy the learner's rewards."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -8,7 +9,7 @@ import sonder_envs
 from sonder.emote.sentences import sentences
 from sonder_envs import InputError
 from sonder_envs.games.recordings import Episode, write_recording
-from sonder_policies.explaining import prediction
+from sonder_policies.explaining import prediction, recorded, samples
 from sonder_policies.explaining.analogy import Analogy
 from sonder_policies.explaining.findings import Findings
 from sonder_policies.problem import Problem
@@ -56,6 +57,27 @@ def test_a_recorded_forager_is_explained(door_run, tmp_path, selfish):
     about = sonder.explain(run.path, trajectories=record(tmp_path / "play.csv", 20)).agents["other"]
     assert PELLETS in about.sentences
     assert about.rewards["own_pellet"].mean == pytest.approx(10, abs=3 if selfish else 1)
+
+
+def test_a_long_recording_is_sampled_evenly_with_all_its_rare_moves(monkeypatch):
+    monkeypatch.setattr(recorded, "MOST_MOVES", 1000)
+    thinning = recorded.Thinning(np.random.default_rng(0))
+    for moves in np.arange(100_000).reshape(50, -1, 1):
+        thinning.add({"move": moves}, moves % 2 == 0, (moves % 1000 == 0).astype(int), len(moves))
+    kept = thinning.batch()
+    moves, rare = kept["move"].numpy(), kept["move"].numpy() % 1000 == 0
+    assert rare.sum() == 100
+    assert not (moves % 2).any()
+    assert np.bincount(moves[~rare] // 25_000) == pytest.approx([250] * 4, abs=50)
+    assert torch.equal(kept["source"], kept["move"] // recorded.STRETCH)
+
+
+def test_blocks_give_every_row_in_order(monkeypatch):
+    task = Problem(name="", text=sonder_envs.load_game("assistive-1").text).task
+    monkeypatch.setattr(samples, "BLOCK_FEATURES", 3 * sum(task.observation.sizes))
+    rows = {"row": torch.arange(7)[None]}
+    sizes = samples.in_blocks(lambda block: block["row"] + 10 * block["row"].numel(), rows, task)
+    assert sizes.tolist() == [[30, 31, 32, 33, 34, 35, 16]]
 
 
 def test_no_analogy_fits_a_random_player(door_run, tmp_path):

@@ -24,6 +24,7 @@ COLUMNS = ("episode", "seed", "agent", "action")
 MAX_BYTES = 2 * 2**30
 # A spreadsheet may put a title, or the name of its separator, above the header.
 HEADER_LINES = 20
+BLOCK = 2**15
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -46,23 +47,44 @@ class Table(NamedTuple):
     def place(self, move: int) -> str:
         return f"index {move}" if self.lines is None else f"line {self.lines[move]}"
 
+    def moves_in(self, episodes: range) -> slice:
+        stop = self.firsts[episodes.stop] if episodes.stop < len(self.firsts) else len(self.seats)
+        return slice(self.firsts[episodes.start], stop)
+
 
 def recording_bytes(game: Game, episodes: Iterable[Episode], path: Path) -> bytes:
     """What a file of that name holds: NPZ if the name ends so, and otherwise CSV."""
-    rows = [
-        (number, seed, index % len(game.names), action)
-        for number, (seed, actions) in enumerate(episodes, start=1)
-        for index, action in enumerate(actions)
-    ]
+    episodes, content = list(map(_checked, episodes)), io.BytesIO()
     if _is_npz(path):
-        columns, archive = np.array(rows, np.uint64).reshape(-1, len(COLUMNS)).T, io.BytesIO()
-        episode, seed, agent, action = columns
-        np.savez_compressed(archive, episode=episode, seed=seed, agent=agent, action=action)
-        return archive.getvalue()
-    names, text = [_as_cell(name) for name in game.names], io.StringIO()
-    lines = ((number, seed, names[seat], ACTIONS[action]) for number, seed, seat, action in rows)
-    csv.writer(text).writerows(itertools.chain([COLUMNS], lines))
-    return text.getvalue().encode()
+        np.savez_compressed(content, **_columns(episodes, len(game.names)))  # type: ignore[arg-type]
+        return content.getvalue()
+    names = [_as_cell(name) for name in game.names]
+    text = io.TextIOWrapper(content, "utf-8", newline="")
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    for number, (seed, actions) in enumerate(episodes, start=1):
+        moves = zip(itertools.cycle(names), actions)
+        writer.writerows((number, seed, name, ACTIONS[action]) for name, action in moves)
+    text.flush()
+    return content.getvalue()
+
+
+def _checked(episode: Episode) -> Episode:
+    seed, actions = episode
+    if strays := set(actions) - set(range(len(ACTIONS))):
+        raise InputError(f"an action is 0 to {len(ACTIONS) - 1}, not {strays.pop()!r}")
+    return Episode(_number("seed", str(seed)), actions)
+
+
+def _columns(episodes: list[Episode], seats: int) -> dict[str, Array]:
+    lengths = np.array([len(episode.actions) for episode in episodes], int)
+    turns = (itertools.islice(itertools.cycle(range(seats)), length) for length in lengths)
+    return {
+        "episode": np.arange(1, len(episodes) + 1, dtype=np.uint32).repeat(lengths),
+        "seed": np.array([episode.seed for episode in episodes], np.uint64).repeat(lengths),
+        "agent": np.fromiter(itertools.chain.from_iterable(turns), np.uint8),
+        "action": np.fromiter(itertools.chain(*(each.actions for each in episodes)), np.uint8),
+    }
 
 
 def read_table(path: Path, game: Game) -> Table:
@@ -169,53 +191,62 @@ def _read_csv(file: TextIO, game: Game) -> Table:
 
 
 def _read_npz(path: Path, game: Game) -> Table:
-    episode, seed, agent, action = _load_arrays(path)
-    episode = _converted(episode, partial(_number, "episode"), np.uint64)
-    starts = np.ones(len(episode), bool)
-    starts[1:] = episode[1:] != episode[:-1]
-    firsts = np.flatnonzero(starts)
-    seeds = _converted(seed, partial(_number, "seed"), np.uint64)
-    if (changes := np.flatnonzero((seeds[1:] != seeds[:-1]) & ~starts[1:])).size:
-        raise InputError(f"index {changes[0] + 1}: the seed changes within an episode")
-    seats = _converted(agent, partial(_choice, "agent", game.names), np.int8)
-    actions = _converted(action, partial(_choice, "action", ACTIONS), np.int8)
-    return Table(firsts, seeds[firsts], seats, actions, None)
+    """One array at a time, since each may be far larger than all that is kept of it."""
+    columns = _load_arrays(path)
+    starts = _changes(_converted(next(columns), partial(_number, "episode"), np.uint64))
+    seeds = _converted(next(columns), partial(_number, "seed"), np.uint64)
+    if (changes := np.flatnonzero(_changes(seeds) & ~starts)).size:
+        raise InputError(f"index {changes[0]}: the seed changes within an episode")
+    seeds = seeds[starts]
+    seats = _converted(next(columns), partial(_choice, "agent", game.names), np.int8)
+    actions = _converted(next(columns), partial(_choice, "action", ACTIONS), np.int8)
+    return Table(np.flatnonzero(starts), seeds, seats, actions, None)
 
 
-def _load_arrays(path: Path) -> list[Array]:
+def _changes(values: Array) -> Array:
+    changes = np.ones(len(values), bool)
+    changes[1:] = values[1:] != values[:-1]
+    return changes
+
+
+def _load_arrays(path: Path) -> Iterator[Array]:
+    length = None
+    for column in COLUMNS:
+        values = _load_array(path, column)
+        if values.ndim != 1 or values.dtype.kind not in "iufU" or not values.itemsize:
+            found = f"{values.dtype} of shape {values.shape}"
+            raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
+        if len(values) != (length := len(values) if length is None else length):
+            raise InputError(f"{column} has {len(values)} entries, but episode {length}")
+        yield values
+
+
+def _load_array(path: Path, column: str) -> Array:
     damage = (ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError)
     try:
         with zipfile.ZipFile(path) as archive:
             _check_size(sum(member.file_size for member in archive.infolist()))
-            arrays = list(_members(archive))
+            if f"{column}.npy" not in archive.namelist():
+                raise InputError(f"the array {column!r} is missing")
+            with archive.open(f"{column}.npy") as member:
+                return np.lib.format.read_array(member, allow_pickle=False)
     except InputError:
         raise
     except (*damage, TypeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
         raise InputError(f"not a readable NPZ file: {error}") from None
-    for column, values in zip(COLUMNS, arrays, strict=True):
-        if values.ndim != 1 or values.dtype.kind not in "iufU" or not values.itemsize:
-            found = f"{values.dtype} of shape {values.shape}"
-            raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
-        if len(values) != len(arrays[0]):
-            raise InputError(f"{column} has {len(values)} entries, but episode {len(arrays[0])}")
-    return arrays
-
-
-def _members(archive: zipfile.ZipFile) -> Iterator[Array]:
-    for column in COLUMNS:
-        if f"{column}.npy" not in archive.namelist():
-            raise InputError(f"the array {column!r} is missing")
-        with archive.open(f"{column}.npy") as member:
-            yield np.lib.format.read_array(member, allow_pickle=False)
 
 
 def _converted(values: Array, convert: Callable[[str], int], dtype: type) -> Array:
     """Each distinct value is read as a CSV cell would be, in the order of first appearance."""
-    distinct, firsts, inverse = np.unique(values, return_index=True, return_inverse=True)
-    numbers: Array = np.zeros(len(distinct), dtype)
-    for index in np.argsort(firsts):
-        try:
-            numbers[index] = convert(str(distinct[index]))
-        except InputError as error:
-            raise InputError(f"index {firsts[index]}: {error}") from None
-    return numbers[inverse]
+    converted: Array = np.empty(len(values), dtype)
+    for first in range(0, len(values), BLOCK):
+        block = values[first : first + BLOCK]
+        distinct, firsts, inverse = np.unique(block, return_index=True, return_inverse=True)
+        numbers: Array = np.zeros(len(distinct), dtype)
+        for index in np.argsort(firsts):
+            try:
+                numbers[index] = convert(str(distinct[index]))
+            except InputError as error:
+                raise InputError(f"index {first + firsts[index]}: {error}") from None
+        converted[first : first + BLOCK] = numbers[inverse]
+    return converted

@@ -1,10 +1,12 @@
 """Recorded play. A file holds seeds and actions; playing them again gives all that was seen."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import psutil
@@ -14,6 +16,11 @@ from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
 from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps
+
+if TYPE_CHECKING:
+    from sonder_envs.games.engine import Engine
+
+PIECE_BYTES = 2**24
 
 
 class SeatMoves(NamedTuple):
@@ -66,46 +73,83 @@ def write_recording(
 
 
 def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
-    path, game = Path(path).expanduser(), load_game(game)
-    try:
-        return _play_again(read_table(path, game), game)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    table, engine = _open(path, game)
+    with _naming(path):
+        return _play_again(table, engine, range(len(table.firsts)))
 
 
-def _play_again(table: Table, game: Game) -> Recording:
+def read_in_pieces(
+    path: str | PathLike[str], game: Game | str | PathLike[str]
+) -> Iterator[Recording]:
+    """A few whole episodes at a time, for a file whose observations would fill the memory.
+
+    The file is parsed at once. A move that cannot be played is refused when its piece is reached.
+    """
+    table, engine = _open(path, game)
+    moves = max(1, PIECE_BYTES * len(engine.game.names) // _round_bytes(engine.task))
+    _, cuts = np.unique(table.firsts // moves, return_index=True)
+
+    def piece(episodes: tuple[int, int]) -> Recording:
+        with _naming(path):
+            return _play_again(table, engine, range(*episodes))
+
+    return map(piece, pairwise([*cuts, len(table.firsts)]))
+
+
+def _open(path: str | PathLike[str], game: Game | str | PathLike[str]) -> tuple[Table, "Engine"]:
+    game = load_game(game)
+    with _naming(path):
+        table = read_table(Path(path).expanduser(), game)
     # A file that does not parse is refused without waiting for Numba.
-    from sonder_envs.games import replay
     from sonder_envs.games.engine import Engine
 
-    engine, starts = Engine(game), np.zeros(len(table.actions), bool)
-    starts[table.firsts] = True
-    opens_row = starts | (table.seats == game.learner)
+    return table, Engine(game)
+
+
+@contextmanager
+def _naming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{Path(path).expanduser()}: {error}") from None
+
+
+def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
+    from sonder_envs.games import replay
+
+    game, span = engine.game, table.moves_in(chosen)
+    seats, actions = table.seats[span], table.actions[span]
+    starts = np.zeros(len(actions), bool)
+    starts[table.firsts[chosen.start : chosen.stop] - span.start] = True
+    opens_row = starts | (seats == game.learner)
     rounds = int(opens_row.sum())
     _check_memory(engine.task, rounds)
-    episodes, rows = starts.cumsum() - 1, opens_row.cumsum() - 1
+    episodes, rows = starts.cumsum() + (chosen.start - 1), opens_row.cumsum() - 1
     steps, moves = blank_steps(engine.task, rounds, 1), blank_moves(engine.task, rounds, 1)
-    recorded = (table.seeds, episodes, rows, table.seats, table.actions)
+    recorded = (table.seeds, episodes, rows, seats, actions)
     fault, move = replay.replay(engine.rules, engine.worlds, engine.cells, *recorded, steps, moves)
     if fault != replay.SOUND:
-        world, seat = engine.worlds[0], table.seats[move]
+        world, seat = engine.worlds[0], seats[move]
         x, y = game.layout.position(int(world["cell"][seat]))
         problem = {
             replay.OUT_OF_TURN: f"it is the turn of {game.names[world['turn']]!r}, "
             f"not of {game.names[seat]!r}",
-            replay.BLOCKED: f"{game.names[seat]!r} cannot go {ACTIONS[table.actions[move]]} "
+            replay.BLOCKED: f"{game.names[seat]!r} cannot go {ACTIONS[actions[move]]} "
             f"from row {y + 1}, column {x + 1} of {game.name}",
             replay.PAST_THE_END: f"in {game.name}, this episode ended with the move before",
         }
-        raise InputError(f"{table.place(move)}: {problem[fault]}")
+        raise InputError(f"{table.place(span.start + move)}: {problem[fault]}")
     for field in ("observation", "legal", "action"):
         getattr(steps, field)[:] = getattr(moves, field)[:, :, game.learner]
     return Recording(game, Rollout(steps, moves, None), episodes[opens_row])
 
 
+def _round_bytes(task: Task) -> int:
+    return sum(array.nbytes for array in (*blank_steps(task, 1, 1), *blank_moves(task, 1, 1)))
+
+
 def _check_memory(task: Task, rounds: int) -> None:
-    row = (*blank_steps(task, 1, 1), *blank_moves(task, 1, 1))
-    needed = rounds * sum(array.nbytes for array in row)
+    needed = rounds * _round_bytes(task)
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "

@@ -47,7 +47,9 @@ def evaluate(
     run.require_trust(*run.problem.code)
     network = run.network(settings)
     from sonder_policies import collecting
+    from sonder_policies.threads import use_threads
 
+    use_threads(settings.seeds)
     outcomes = call_at(address, collecting.evaluate, network, run.problem, settings, episodes)
     return Evaluation(
         path=run.path,

@@ -92,17 +92,18 @@ def _examine_play(
 def _examine_file(
     run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
 ) -> dict[str, "Findings"]:
-    from sonder_envs.games.recordings import read_recording
+    from sonder_envs.games.recordings import read_in_pieces
 
     if run.problem.recipe:
         raise InputError(f"{run.path} trained in a foreign environment; recordings are of games")
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
-    recording = read_recording(file, run.problem.game)
+    pieces = read_in_pieces(file, run.problem.game)
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
-    from sonder_policies.explaining.recorded import examine_recording
+    from sonder_policies.explaining.recorded import examine_recording, sample_recording
 
-    return {agent: call_at(address, examine_recording, model, recording, seat)}
+    moves = sample_recording(model, pieces, seat)
+    return {agent: call_at(address, examine_recording, model, moves, seat)}
 
 
 def _in_words(found: "Findings", task: Task, imagines: bool) -> AgentExplanation:

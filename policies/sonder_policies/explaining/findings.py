@@ -1,5 +1,6 @@
 """All that can be said of one other agent."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.explaining import prediction
 from sonder_policies.explaining.analogy import Analogy, tested_analogy
 from sonder_policies.explaining.rewards import Estimate, event_estimates, transition_estimates
-from sonder_policies.explaining.samples import decisions_of, evidence_of, fresh_play
+from sonder_policies.explaining.samples import decisions_of, evidence_of, fresh_play, in_blocks
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
 from sonder_policies.model import Model
 from sonder_policies.problem import Problem
+from sonder_policies.threads import use_threads
 
 FEWEST_MOVES = 16
 
@@ -47,7 +49,8 @@ def examine(
     if 2 * min(counts) < FEWEST_MOVES:
         return Findings(None, False, 0, {}, {})
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
-    logits, rewards = imagination.logits(q, held_out), inference.estimate(imagination, q, evidence)
+    logits = in_blocks(partial(imagination.logits, q), held_out, task)
+    rewards = in_blocks(partial(inference.estimate, imagination, q), evidence, task)
     gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
     drawn = imagination.imagines and isinstance(task.observation, Grid)
     analogy = tested_analogy(imagination, q, held_out) if drawn else None
@@ -70,8 +73,11 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
     """The findings on each other agent, for a model of one seed."""
     emote, inference = model.emote, model.inference
     assert emote is not None and inference is not None
-    practice, held_out = (fresh_play(model, problem, use) for use in ("practice", "held out"))
-    findings = {}
+    use_threads(1)
+    played, task = fresh_play(model, problem, "practice"), model.task
+    practice = {seat: decisions_of(played, seat, task) for seat in task.others}
+    del played
+    held_out, findings = fresh_play(model, problem, "held out"), {}
     for name, imagination in zip(emote.names, emote, strict=True):
         seat, q = imagination.seat, emote.q_copy
         evidence = evidence_of(held_out, seat, inference)
@@ -79,13 +85,13 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
             imagination,
             inference,
             q,
-            practice=decisions_of(practice, seat, model.task),
-            held_out=decisions_of(held_out, seat, model.task),
+            practice=practice.pop(seat),
+            held_out=decisions_of(held_out, seat, task),
             evidence=evidence,
         )
-        if found.moves and not model.task.has_events:
-            inferred = inference.estimate(imagination, q, evidence)[0].numpy()
-            found = found._replace(correlation=_correlation(inferred, held_out, seat))
+        if found.moves and not task.has_events:
+            inferred = in_blocks(partial(inference.estimate, imagination, q), evidence, task)
+            found = found._replace(correlation=_correlation(inferred[0].numpy(), held_out, seat))
         findings[name] = found
     return findings
 

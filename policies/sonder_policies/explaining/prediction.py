@@ -14,6 +14,8 @@ from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
 
 CLASSIFIER_STEPS, CHECK_EVERY = 1500, 50
+# This far above its best cross-entropy, this long after it, the classifier is only memorizing.
+OVERFIT, PATIENCE = 0.05, 200
 # A gain must be this many standard errors: an explanation tries a dozen claims.
 SURE = 3.0
 
@@ -76,11 +78,16 @@ def free_classifier(
         batch = {key: practice[key][:, rows] for key in ("observation", "legal", "action")}
         return surprise(network(batch["observation"]), batch).mean()
 
-    best, weights = torch.inf, network.state_dict()
+    best, best_step, weights = torch.inf, 0, network.state_dict()
     for step in range(CLASSIFIER_STEPS):
         with torch.enable_grad():
             optimizer.minimize(loss(fitted[draws.integers(len(fitted), size=256)]))
-        if step % CHECK_EVERY == 0 and (found := float(loss(checked).detach())) < best:
-            best, weights = found, {k: v.clone() for k, v in network.state_dict().items()}
+        if step % CHECK_EVERY:
+            continue
+        if (found := float(loss(checked).detach())) < best:
+            best, best_step = found, step
+            weights = {name: tensor.clone() for name, tensor in network.state_dict().items()}
+        elif found > best + OVERFIT and step >= best_step + PATIENCE:
+            break
     network.load_state_dict(weights)
     return network(held_out["observation"]).detach()

@@ -1,5 +1,7 @@
 """What a recorded player valued, judged with a finished run's own Q."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import torch
 
@@ -11,9 +13,11 @@ from sonder_policies.empathy import decisions_in
 from sonder_policies.explaining.findings import Findings, examine
 from sonder_policies.explaining.samples import sample
 from sonder_policies.imagination.search import SearchedAnalogy
+from sonder_policies.inference.base import Inference
 from sonder_policies.inference.bellman import BellmanInversion
-from sonder_policies.inference.events import event_group
+from sonder_policies.inference.events import GROUPS, event_group
 from sonder_policies.model import Model
+from sonder_policies.threads import use_threads
 
 # Stretches of this many rounds go in turn to the search and to the held-out test.
 STRETCH = 8
@@ -21,33 +25,61 @@ STRETCH = 8
 MOST_MOVES = 20_000
 
 
-@torch.no_grad()
-def examine_recording(model: Model, recording: Recording, seat: int) -> Findings:
-    """A selfish run has no inference of its own, and inverts Bellman's equation."""
-    task, settings, rollout = model.task, model.settings, recording.rollout
-    q = model.emote.q_copy if model.emote else model.learner.online
-    inference = model.inference or BellmanInversion(task, settings)
-    rounds, random = len(rollout.steps.action), stream(settings.seed, "recording")
+class Thinning:
+    """An even sample of about MOST_MOVES rows of each group, from rows that come in pieces."""
 
-    def thinned(rows: dict[str, Array], kept: Array, groups: Array) -> Batch:
-        chance = MOST_MOVES / np.bincount(groups[kept], minlength=256).clip(1)
+    def __init__(self, random: np.random.Generator) -> None:
+        self._random, self._counts = random, np.zeros(GROUPS, int)
+        self._rows: dict[str, Array] = {}
+        self._rounds = 0
+
+    def add(self, rows: dict[str, Array], kept: Array, groups: Array, rounds: int) -> None:
+        self._counts += np.bincount(groups[kept], minlength=GROUPS)
+        chance, luck = MOST_MOVES / self._counts.clip(1), self._random.random(kept.shape)
         per_round = max(1, len(kept) // rounds)
-        source = np.arange(len(kept))[:, None] // (per_round * STRETCH)
-        return sample(
-            rows | {"source": source}, kept & (random.random(kept.shape) < chance[groups])
-        )
+        source = (self._rounds + np.arange(len(kept))[:, None] // per_round) // STRETCH
+        self._rounds += rounds
+        chosen = np.nonzero(kept & (luck < chance[groups]))
+        marks: dict[str, Array] = {"source": source, "luck": luck, "group": groups}
+        new = {name: array[chosen] for name, array in (rows | marks).items()}
+        if old := self._rows:
+            stay = np.flatnonzero(old["luck"] < chance[old["group"]])
+            new = {name: np.concatenate([old[name][stay], new[name]]) for name in new}
+        self._rows = new
 
-    rows, kept = decisions_in(rollout, seat, task, moves_only=True)
-    turn = np.cumsum(kept, axis=0) - 1
-    stretch = min(STRETCH, max(1, int(kept.sum()) // 2))
-    practice, held_out = (
-        thinned(rows, kept & (turn // stretch % 2 == half), np.zeros(kept.shape, int))
-        for half in (0, 1)
-    )
-    imagination = SearchedAnalogy(task, settings, seat)
-    imagination.refit(q, practice)
-    rows, kept = inference.evidence(rollout, seat)
-    evidence = thinned(rows, kept, event_group(rows["events"]))
-    return examine(
-        imagination, inference, q, practice=practice, held_out=held_out, evidence=evidence
-    )
+    def batch(self) -> Batch:
+        rows = {name: array for name, array in self._rows.items() if name not in ("luck", "group")}
+        return sample(rows, np.ones(len(rows["source"]), bool))
+
+
+def sample_recording(model: Model, pieces: Iterable[Recording], seat: int) -> dict[str, Batch]:
+    """The moves to examine: `practice`, `held_out` and `evidence`."""
+    random, inference = stream(model.settings.seed, "recording"), _inference(model)
+    practice, held_out, evidence = (Thinning(random) for _ in range(3))
+    for piece in pieces:
+        rows, kept = decisions_in(piece.rollout, seat, model.task, moves_only=True)
+        rounds, turn = len(kept), np.cumsum(kept, axis=0) - 1
+        stretch = min(STRETCH, max(1, int(kept.sum()) // 2))
+        for half, thinning in enumerate((practice, held_out)):
+            thinning.add(rows, kept & (turn // stretch % 2 == half), np.zeros_like(turn), rounds)
+        rows, kept = inference.evidence(piece.rollout, seat)
+        evidence.add(rows, kept, event_group(rows["events"]), rounds)
+    return {
+        "practice": practice.batch(),
+        "held_out": held_out.batch(),
+        "evidence": evidence.batch(),
+    }
+
+
+@torch.no_grad()
+def examine_recording(model: Model, moves: dict[str, Batch], seat: int) -> Findings:
+    use_threads(1)
+    q = model.emote.q_copy if model.emote else model.learner.online
+    imagination = SearchedAnalogy(model.task, model.settings, seat)
+    imagination.refit(q, moves["practice"])
+    return examine(imagination, _inference(model), q, **moves)
+
+
+def _inference(model: Model) -> Inference:
+    """A selfish run has no inference of its own, and inverts Bellman's equation."""
+    return model.inference or BellmanInversion(model.task, model.settings)

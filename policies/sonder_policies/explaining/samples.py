@@ -1,8 +1,12 @@
 """Fresh moves of the other agents, for one seed. Each row's `source` is its world."""
 
-import numpy as np
+from collections.abc import Callable
 
-from sonder_envs.task import Array, Rollout, Task
+import numpy as np
+import torch
+from torch import Tensor
+
+from sonder_envs.task import Array, Rollout, Task, blank_rollout
 from sonder_policies.acting import Chooser
 from sonder_policies.chance import episode_keys, stream
 from sonder_policies.collecting import play
@@ -14,16 +18,32 @@ from sonder_policies.problem import Problem
 from sonder_policies.replay import as_batch
 
 WORLDS, ROUNDS = 128, 160
+# Where observations are very large, fewer worlds play.
+MOST_BYTES, FEWEST_WORLDS = 2**29, 8
+BLOCK_FEATURES = 2**20
 # A considerate learner that never slipped would show no harm to explain.
 EPSILON = 0.25
 
 
 def fresh_play(model: Model, problem: Problem, purpose: str) -> Rollout:
-    settings = model.settings
-    worlds = problem.worlds(episode_keys(settings.seed, purpose, WORLDS))
-    draws = stream(settings.seed, purpose, 1).random((ROUNDS, WORLDS))
-    chooser, rollout = Chooser(model.task, settings, WORLDS), worlds.new_rollout(ROUNDS, moves=True)
+    settings, count = model.settings, _worlds_that_fit(model.task)
+    worlds = problem.worlds(episode_keys(settings.seed, purpose, count))
+    draws = stream(settings.seed, purpose, 1).random((ROUNDS, count))
+    chooser, rollout = Chooser(model.task, settings, count), worlds.new_rollout(ROUNDS, moves=True)
     return play(model.learner.online, worlds, chooser, rollout, draws, EPSILON)
+
+
+def _worlds_that_fit(task: Task) -> int:
+    steps, moves, _ = blank_rollout(task, 1, 1, moves=True, prospects=False)
+    each = ROUNDS * sum(array.nbytes for array in (*steps, *(moves or ())))
+    return min(WORLDS, max(FEWEST_WORLDS, MOST_BYTES // each))
+
+
+def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, task: Task) -> Tensor:
+    """A function of each row by itself. The features of all rows at once can take gigabytes."""
+    rows = max(1, BLOCK_FEATURES // sum(task.observation.sizes))
+    blocks = zip(*(values.split(rows, dim=1) for values in batch.values()), strict=True)
+    return torch.cat([function(dict(zip(batch, block, strict=True))) for block in blocks], dim=1)
 
 
 def sample(rows: dict[str, Array], kept: Array) -> Batch:
