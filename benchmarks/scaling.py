@@ -38,11 +38,13 @@ with sonder_cluster.startup.ray_session():
 
 def timed(*command: object, environment: dict[str, str] | None = None) -> float:
     began = time.perf_counter()
-    subprocess.run([*map(str, command)], env=environment, check=True, capture_output=True)
+    done = subprocess.run([*map(str, command)], env=environment, capture_output=True, text=True)
+    if done.returncode:
+        sys.exit(done.stdout + done.stderr)
     return time.perf_counter() - began
 
 
-def start(folder: Path, rounds: int) -> None:
+def start(repeats: int) -> None:
     with private_variables() as guards:
         # The bare start keeps the guards against outside contact, and nothing that speeds it up.
         bare = os.environ | {
@@ -53,14 +55,14 @@ def start(folder: Path, rounds: int) -> None:
                 timed(sys.executable, "-c", IMPORTS + BARE_START, environment=bare),
                 timed(sys.executable, "-c", IMPORTS + OUR_START),
             )
-            for _ in range(3)
+            for _ in range(repeats)
         ]
     theirs, ours = map(median, zip(*pairs, strict=True))
     print(f"imports, ray.init and ray.shutdown: {theirs:.1f} s")
     print(f"imports, Sonder's Ray, the Algorithm's first iteration and the end: {ours:.1f} s")
 
 
-def overhead(folder: Path, rounds: int) -> None:
+def overhead(folder: Path, rounds: int, repeats: int) -> None:
     """In the training thread's CPU time, which other work on the machine hardly changes."""
     config = EmoteConfig().emote(GAME, rounds=rounds)
     problem, settings = config.problem, config.training_settings
@@ -69,7 +71,7 @@ def overhead(folder: Path, rounds: int) -> None:
     plain, whole, saves = [], [], []
     with ray_session(log_file=folder / "ray.log"):
         run_training(problem, settings.model_copy(update={"rounds": 20_000}), folder, threads=1)
-        for _ in range(3):
+        for _ in range(repeats):
             began = time.thread_time()
             train(problem, settings, on_report=lambda rounds, figures: None)
             plain.append(time.thread_time() - began)
@@ -105,7 +107,7 @@ def write_sweep(folder: Path, trials: int, parameters: str) -> Path:
     return folder / "sweep.toml"
 
 
-def trials(folder: Path, rounds: int) -> None:
+def trials(folder: Path) -> None:
     """Trials with next to no work in them, through one actor."""
     file = write_sweep(folder, 60, "rounds = 1\nepisodes = 1")
     ends = []
@@ -129,14 +131,22 @@ def sweep(folder: Path, rounds: int) -> None:
 
 
 def main() -> None:
-    measures = {measure.__name__: measure for measure in (start, overhead, memory, trials, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=measures)
+    parser.add_argument("measure", choices=["start", "overhead", "memory", "trials", "sweep"])
     default = EmoteConfig().training_settings.rounds
     parser.add_argument("--rounds", type=int, default=default, help="the length of one run")
+    parser.add_argument("--repeats", type=int, default=3, help="for start and overhead")
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="sonder-scaling-") as folder:
-        measures[arguments.measure](Path(folder), arguments.rounds)
+    with tempfile.TemporaryDirectory(prefix="sonder-scaling-") as name:
+        folder, rounds = Path(name), arguments.rounds
+        measures = {
+            "start": lambda: start(arguments.repeats),
+            "overhead": lambda: overhead(folder, rounds, arguments.repeats),
+            "memory": lambda: memory(folder, rounds),
+            "trials": lambda: trials(folder),
+            "sweep": lambda: sweep(folder, rounds),
+        }
+        measures[arguments.measure]()
 
 
 if __name__ == "__main__":
