@@ -75,7 +75,7 @@ def test_a_long_recording_is_sampled_evenly_with_all_its_rare_moves(monkeypatch)
 def test_blocks_give_every_row_in_order(monkeypatch):
     task = Problem(name="", text=sonder_envs.load_game("assistive-1").text).task
     monkeypatch.setattr(samples, "BLOCK_FEATURES", 3 * sum(task.observation.sizes))
-    rows = {"row": torch.arange(7)[None]}
+    rows = {"row": torch.arange(7)[None], "valid": torch.ones(1, 7)}
     sizes = samples.in_blocks(lambda block: block["row"] + 10 * block["row"].numel(), rows, task)
     assert sizes.tolist() == [[30, 31, 32, 33, 34, 35, 16]]
 

@@ -91,15 +91,19 @@ def png(picture: Array) -> bytes:
 
 def _gif(frames: Sequence[Array]) -> bytes:
     """A bar beneath the frames shows how far the episode has come."""
-    barred = [np.pad(f, [(0, BAR_PIXELS), (0, 0), (0, 0)], constant_values=225) for f in frames]
-    for done, frame in enumerate(barred):
-        frame[-BAR_PIXELS:, : frame.shape[1] * done // max(1, len(frames) - 1)] = (0, 114, 178)
+
+    def barred(done: int) -> Array:
+        frame = np.pad(frames[done], [(0, BAR_PIXELS), (0, 0), (0, 0)], constant_values=225)
+        frame[-BAR_PIXELS:, : frame.shape[1] * done // max(1, last)] = (0, 114, 178)
+        return frame
+
     # With one palette for all, a frame stores only what changed.
-    sample = Image.fromarray(np.vstack([barred[0], barred[len(barred) // 2], barred[-1]]))
+    last = len(frames) - 1
+    sample = Image.fromarray(np.vstack([barred(0), barred(len(frames) // 2), barred(last)]))
     palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
     first, *rest = (
-        Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE)
-        for frame in barred
+        Image.fromarray(barred(done)).quantize(palette=palette, dither=Image.Dither.NONE)
+        for done in range(len(frames))
     )
     durations = [FRAME_MILLISECONDS] * len(rest) + [PAUSE_MILLISECONDS]
     buffer = io.BytesIO()

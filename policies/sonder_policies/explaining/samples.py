@@ -41,9 +41,15 @@ def _worlds_that_fit(task: Task) -> int:
 
 def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, task: Task) -> Tensor:
     """A function of each row by itself. The features of all rows at once can take gigabytes."""
-    rows = max(1, BLOCK_FEATURES // sum(task.observation.sizes))
-    blocks = zip(*(values.split(rows, dim=1) for values in batch.values()), strict=True)
-    return torch.cat([function(dict(zip(batch, block, strict=True))) for block in blocks], dim=1)
+    size, rows = max(1, BLOCK_FEATURES // sum(task.observation.sizes)), batch["valid"].shape[1]
+    # Written in place: small results kept between large temporaries would fragment the heap.
+    results = torch.empty(0)
+    for first in range(0, rows, size):
+        block = function({name: values[:, first : first + size] for name, values in batch.items()})
+        if not first:
+            results = block.new_empty(len(block), rows, *block.shape[2:])
+        results[:, first : first + size] = block
+    return results
 
 
 def sample(rows: dict[str, Array], kept: Array) -> Batch:
