@@ -64,6 +64,16 @@ def test_an_imagination_agrees_with_itself_and_keeps_the_fixed_kinds(problem, me
     assert set(imagined[..., 175:177].unique().tolist()) == {0, 1}
 
 
+def test_a_runaway_temperature_leaves_a_slope_for_the_flip(problem):
+    settings = TrainingSettings(method="e-feature", delta=0.0, **SHORT)
+    model = train(problem("adversarial-2"), settings)
+    updater, imagination = Updater(model), model.emote[0]
+    updater.absorb(Collector(problem("adversarial-2"), settings).collect(model.learner.online, 0))
+    imagination.log_temperature.data.fill_(200)
+    model.emote.losses(next(updater.empathy.batches("emote", 1, 0)))["loss"].sum().backward()
+    assert imagination.flip.grad.abs().item() > 1e-8
+
+
 @pytest.mark.parametrize("method", ["selfish", "analogy"])
 def test_a_seed_learns_the_same_in_any_population(problem, method):
     alone = weights(problem(), method=method, seed=6)["learner.online.first"]

@@ -1,14 +1,20 @@
 """Imaginations that map each cell by itself, and the status."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from sonder_envs.games.symbols import BUTTON, FLOOR
 from sonder_envs.task import Grid, Task
-from sonder_policies.dqn import QNetwork
+from sonder_policies.dqn import Batch, Losses, QNetwork
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
+
+# In reward scales. Before its status flips, a hunter does the opposite of what the learner would.
+# An endless temperature would then fit best, and leave no slope toward the flip.
+HOTTEST = 8
 
 
 def fold(grid: Grid, kinds: Tensor, status: Tensor, table: Tensor) -> Tensor:
@@ -78,6 +84,11 @@ class LearnedCellMap(CellMap):
         kinds = torch.where(self.fixed, torch.eye(len(self.fixed)), self.kinds.softmax(-1))
         # Values are read through a discrete status: half a flip makes harm look harmless.
         return kinds, status_map(self.flip, self.settings.discrete_status and not self.training)
+
+    def losses(self, q: QNetwork, decisions: Batch) -> Losses:
+        if self.settings.temperature:
+            self.log_temperature.data.clamp_(max=math.log(HOTTEST * self.task.reward_scale))
+        return super().losses(q, decisions)
 
 
 class HardCellMap(CellMap):
