@@ -29,7 +29,8 @@ from sonder_policies.updating import Updater
 
 # An iteration ends after this long at the latest, which leaves room for checkpoints and Ctrl-C.
 ITERATION_SECONDS = 1.0
-SAMPLE_RETRIES = 10
+# Requests fail, and use up a retry, all the while that a runner restarts.
+SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
 
 logger = logging.getLogger(__name__)
