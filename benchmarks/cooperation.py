@@ -1,20 +1,14 @@
-"""Speed and memory of cooperative Q-learning.
+"""Updates a second of cooperative Q-learning, beside a plain NumPy loop.
 
-python benchmarks/cooperation.py speed   # updates a second, beside a plain NumPy loop
-python benchmarks/cooperation.py size    # time and peak memory on large mazes and teams
+python benchmarks/cooperation.py
 """
 
 import argparse
-import itertools
-import json
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import psutil
@@ -27,10 +21,8 @@ from sonder_cluster.tabular.actors import actor_team
 from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.simulation import Simulation
 from sonder_cluster.tabular.team import Team
-from sonder_envs.mazes.maze import drawing_of
 
 RULES = ("learn-from-experts", "pooled")
-SIZES = ((512, 16), (1024, 16), (64, 26), (64, 256))
 
 
 def numpy_loop(runs: int) -> int:
@@ -106,61 +98,9 @@ def speed(seeds: int, repeats: int) -> None:
     say(f"One whole run on a running Ray, {whole.summary['updates']:,} updates: {parts}")
 
 
-def write_rooms(folder: Path, side: int, agents: int) -> Path:
-    """Rooms of 7 by 7 cells, 16 starts spread over them, and a goal two rooms from each."""
-    symbols = np.full((side, side), ".")
-    symbols[::8], symbols[:, ::8] = "#", "#"
-    symbols[8::8, 4::8], symbols[4::8, 8::8] = ".", "."
-    symbols[1 :: side // 4, 1 :: side // 4] = "S"
-    symbols[14 :: side // 4, 14 :: side // 4] = "G"
-    (folder / "rooms.txt").write_text(drawing_of(symbols))
-    (folder / "rooms.toml").write_text(f'agents = {agents}\n[maze]\nfile = "rooms.txt"\n')
-    return folder / "rooms.toml"
-
-
-def watch(process: psutil.Popen) -> tuple[float, int]:
-    """CPU seconds and peak memory of a process and all below it, shared pages counted once."""
-    cpu, peak = {}, 0
-    while process.poll() is None:
-        memory = 0
-        for member in [process, *process.children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                memory += member.memory_full_info().pss
-                cpu[member.pid] = sum(member.cpu_times()[:2])
-        peak = max(peak, memory)
-        time.sleep(0.1)
-    return sum(cpu.values()), peak
-
-
-def size(sizes: list[tuple[int, int]]) -> None:
-    rows = []
-    for (side, agents), rule in itertools.product(sizes, RULES):
-        with tempfile.TemporaryDirectory() as name:
-            scenario, out = write_rooms(Path(name), side, agents), Path(name, "run")
-            options = ["--sharing", rule, "--seeds", "1", "--out", out]
-            command = [sys.executable, "-m", "sonder", "cooperate", scenario, *options]
-            began = time.perf_counter()
-            with psutil.Popen(command, stdout=subprocess.DEVNULL) as process:
-                cpu, peak = watch(process)
-            seconds = time.perf_counter() - began
-            updates = json.loads((out / "summary.json").read_text())["updates"]
-        cost = [f"{updates:,}", f"{seconds:.1f}", f"{cpu:.1f}", f"{peak / 1e9:.2f}"]
-        rows.append([f"{side}x{side}", str(agents), rule, *cost])
-    show_table(
-        ["Maze", "Agents", "Rule", "Updates", "Seconds", "CPU seconds", "Peak GB"],
-        rows,
-        "Whole commands",
-    )
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("what", choices=["speed", "size"])
     parser.add_argument("--seeds", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--size", type=int, nargs=2, action="append", metavar=("SIDE", "AGENTS"))
     arguments = parser.parse_args()
-    if arguments.what == "speed":
-        speed(arguments.seeds, arguments.repeats)
-    else:
-        size(arguments.size or SIZES)
+    speed(arguments.seeds, arguments.repeats)

@@ -21,7 +21,7 @@ def main():
         ("training.py", "games"),
         ("training.py", "foreign"),
         ("environments.py", *(("--peers", python) if python else ())),
-        ("cooperation.py", "speed"),
+        ("cooperation.py",),
         ("scaling.py", "start"),
     ):
         print("\n#", script, *words[:1], flush=True)
