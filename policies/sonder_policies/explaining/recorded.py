@@ -35,7 +35,8 @@ class Thinning:
 
     def add(self, rows: dict[str, Array], kept: Array, groups: Array, rounds: int) -> None:
         self._counts += np.bincount(groups[kept], minlength=GROUPS)
-        chance, luck = MOST_MOVES / self._counts.clip(1), self._random.random(kept.shape)
+        chance = MOST_MOVES / self._counts.clip(1)
+        luck = np.asarray(self._random.random(kept.shape))
         per_round = max(1, len(kept) // rounds)
         source = (self._rounds + np.arange(len(kept))[:, None] // per_round) // STRETCH
         self._rounds += rounds
