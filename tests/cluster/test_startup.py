@@ -93,11 +93,12 @@ def test_a_running_ray_is_used_and_left_running(local_ray):
 
 
 SESSION = """
-import json, sys, time
+import json, signal, sys, time
 from pathlib import Path
 import psutil, ray
 from sonder_cluster.startup import ray_session
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 try:
     with ray_session(cores=1, log_file=Path(sys.argv[1])):
         ray.get(ray.remote(lambda: print("from a worker")).remote())
