@@ -72,5 +72,5 @@ def rates(run, iterations, seed=0):
 if __name__ == "__main__":
     start_ray()
     for name, run in (("own", None), ("considerate", Path(sys.argv[1]).resolve())):
-        door, win = np.mean([rates(run, 100, seed) for seed in (1, 2, 3)], axis=0)
+        door, win = np.mean([rates(run, 32, seed) for seed in (1, 2, 3)], axis=0)
         print(f"on its {name} reward, PPO opens the door in {door:.2f} and wins {win:.2f}")
