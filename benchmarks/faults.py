@@ -18,7 +18,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, suppress, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,26 @@ SMALL_DISK_MB = 256
 MOST_CORES = 1.25
 # Gives a command mounts of its own, and runs the shell line that follows before it.
 PRIVATE_MOUNTS = ["unshare", "--map-root-user", "--mount", "sh", "-c"]
+
+
+def add_worker(cluster: LoopbackCluster, prefix: list[str], tries: int = 3) -> None:
+    """Now and then a raylet never registers. That is Ray's start, and not the fault under test."""
+    try:
+        cluster.add_node(1, prefix=prefix)
+    except RunError:
+        if tries == 1:
+            raise
+        add_worker(cluster, prefix, tries - 1)
+
+
+def node_with_trial(cluster: LoopbackCluster) -> int:
+    for index, node in enumerate(cluster.nodes):
+        for child in node.children(recursive=True):
+            with suppress(psutil.Error):
+                if re.match(r"ray::\w*(Trainable|Trial)", "".join(child.cmdline())):
+                    check(index > 0, "the trial runs on the head")
+                    return index
+    raise Failed("no node runs the trial")
 
 
 class Faults:
@@ -173,7 +193,7 @@ class Faults:
         with loopback_cluster() as cluster:
             cluster.variables |= {"TMPDIR": str(hidden), "RAY_health_check_period_ms": "500"}
             cluster.add_node(0, jobs=True)
-            yield cluster, lambda: cluster.add_node(1, prefix=[] if self.shared_disk else blind)
+            yield cluster, partial(add_worker, cluster, [] if self.shared_disk else blind)
 
     def _write_sweep(self, file: Path, *parameters: str) -> None:
         """The same run as `self.train`."""
@@ -185,8 +205,9 @@ class Faults:
         """A sweep through `ray job submit`, whose worker nodes cannot see its folder."""
         self._write_sweep(file := folder / "job/sweep.toml")
         run = folder / "run"
-        with self._apart(folder) as (cluster, add_worker):
-            add_worker()
+        with self._apart(folder) as (cluster, add_node):
+            add_node()
+            add_node()
             environment = cluster.variables | {"RAY_API_SERVER_ADDRESS": cluster.jobs_url}
             process = start(JOB, file, run, environment=environment)
             (trial,) = wait_for(lambda: trials(run), process)
@@ -197,10 +218,9 @@ class Faults:
                 return later and any(at >= self.rounds / 10 for at, _ in speeds(trial))
 
             wait_for(under_way, process)
-            cluster.kill_node(1)
+            cluster.kill_node(node_with_trial(cluster))
             check(not (trial / "summary.json").exists(), "the trial ended before the fault")
             first_speed = speeds(trial)[0]
-            add_worker()
             seconds = refuse_wrong_token(cluster, self.folder)
             finish(process)
         check(speeds(trial)[0] == first_speed, "the trial began again")
@@ -227,8 +247,8 @@ class Faults:
             "games": (*self.train, *(f"--{key}={name}" for key, name in parts.items())),
             "mazes": ("sonder", "cooperate", "doors", "--seeds", seeds, "--actors", 0, *sharing),
         }
-        with self._apart(folder) as (cluster, add_worker):
-            add_worker()
+        with self._apart(folder) as (cluster, add_node):
+            add_node()
 
             def submit(*command: Any) -> psutil.Popen:
                 submission = cluster.submission("sonder", *command, working_dir=job)
