@@ -76,15 +76,15 @@ def overhead(folder: Path, rounds: int, repeats: int) -> None:
             train(problem, settings, on_report=lambda rounds, figures: None)
             plain.append(time.thread_time() - began)
             began = time.thread_time()
-            run_training(problem, settings, Path(tempfile.mkdtemp(dir=folder)), threads=1)
+            run_training(problem, settings, run := Path(tempfile.mkdtemp(dir=folder)), threads=1)
             whole.append(time.thread_time() - began)
-        algorithm, checkpoints = config.build_algo(), Checkpoints(folder / "checkpoints")
+        algorithm, checkpoints = config.build_algo(), Checkpoints(run / "checkpoints")
         algorithm.set_state(checkpoints.load())
         for _ in range(9):
             began = time.process_time()
             checkpoints.save(algorithm.get_state())
             saves.append(time.process_time() - began)
-    size = max((folder / "checkpoints").iterdir()).stat().st_size
+    size = max((run / "checkpoints").iterdir()).stat().st_size
     print(f"plain loop: {min(plain):.2f} s")
     print(f"RLlib, events and checkpoints: {min(whole):.2f} s ({min(whole) / min(plain) - 1:+.1%})")
     print(f"a checkpoint: {size / 2**20:.0f} MB in {median(saves) * 1000:.0f} ms of CPU time")
