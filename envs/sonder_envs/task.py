@@ -297,3 +297,9 @@ def blank_rollout(task: Task, rounds: int, worlds: int, moves: bool, prospects: 
         watched(*shape) if moves else None,
         blank_prospects(*shape) if prospects and task.has_events else None,
     )
+
+
+def round_bytes(task: Task) -> int:
+    """What one round of one world takes in a rollout, with every seat's moves."""
+    steps, moves, _ = blank_rollout(task, 1, 1, moves=True, prospects=False)
+    return sum(array.nbytes for array in (*steps, *(moves or ())))

@@ -15,7 +15,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
-from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps
+from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps, round_bytes
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
@@ -86,7 +86,7 @@ def read_in_pieces(
     The file is parsed at once. A move that cannot be played is refused when its piece is reached.
     """
     table, engine = _open(path, game)
-    moves = max(1, PIECE_BYTES * len(engine.game.names) // _round_bytes(engine.task))
+    moves = max(1, PIECE_BYTES * len(engine.game.names) // round_bytes(engine.task))
     _, cuts = np.unique(table.firsts // moves, return_index=True)
 
     def piece(episodes: tuple[int, int]) -> Recording:
@@ -144,12 +144,8 @@ def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
     return Recording(game, Rollout(steps, moves, None), episodes[opens_row])
 
 
-def _round_bytes(task: Task) -> int:
-    return sum(array.nbytes for array in (*blank_steps(task, 1, 1), *blank_moves(task, 1, 1)))
-
-
 def _check_memory(task: Task, rounds: int) -> None:
-    needed = rounds * _round_bytes(task)
+    needed = rounds * round_bytes(task)
     if needed > (free := psutil.virtual_memory().available):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "

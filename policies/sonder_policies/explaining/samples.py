@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Array, Rollout, Task, blank_rollout
+from sonder_envs.task import Array, Rollout, Task, round_bytes
 from sonder_policies.acting import Chooser
 from sonder_policies.chance import episode_keys, stream
 from sonder_policies.collecting import play
@@ -34,9 +34,7 @@ def fresh_play(model: Model, problem: Problem, purpose: str) -> Rollout:
 
 
 def _worlds_that_fit(task: Task) -> int:
-    steps, moves, _ = blank_rollout(task, 1, 1, moves=True, prospects=False)
-    each = ROUNDS * sum(array.nbytes for array in (*steps, *(moves or ())))
-    return min(WORLDS, max(FEWEST_WORLDS, MOST_BYTES // each))
+    return min(WORLDS, max(FEWEST_WORLDS, MOST_BYTES // (ROUNDS * round_bytes(task))))
 
 
 def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, task: Task) -> Tensor:
