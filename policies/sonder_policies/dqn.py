@@ -1,14 +1,14 @@
 """A population of double DQNs."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from sonder_envs.errors import InputError
 from sonder_envs.task import Task
-from sonder_policies.equations import td_target, value_of
+from sonder_policies.equations import td_target
 from sonder_policies.layers import Perceptron, encoder_for
 from sonder_policies.settings import TrainingSettings
 
@@ -17,6 +17,11 @@ Batch = dict[str, Tensor]
 
 Losses = dict[str, Tensor]
 """One figure a seed for each name. The sum of `loss` over the seeds is what descends."""
+
+
+def stacked(history: Sequence[Losses]) -> Losses:
+    """Each name's figures as one tensor, [len(history), seeds]."""
+    return {key: torch.stack([each[key].detach() for each in history]) for key in history[0]}
 
 
 class QNetwork(Perceptron):
@@ -67,8 +72,8 @@ class DQN(nn.Module):
 
     def losses(self, batch: Batch) -> Losses:
         """The squared TD error; `batch["target"]` comes from `targets`."""
-        error = value_of(self.online(batch["observation"]), batch["action"]) - batch["target"]
-        return {"loss": (error / self.online.scale).square().mean(-1)}
+        columns = (batch[key] for key in ("observation", "action", "target"))
+        return {"loss": self.online.squared_error(*columns)}
 
     def refresh_target(self) -> None:
         self.target.load_state_dict(self.online.state_dict())

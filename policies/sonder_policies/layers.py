@@ -8,9 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from sonder_envs.task import Array, Grid, Vector
-from sonder_policies import kernels
 from sonder_policies.chance import uniform
-from sonder_policies.sparse import NARROW
+from sonder_policies.equations import value_of
+from sonder_policies.kernels.backward import backward
+from sonder_policies.kernels.forward import forward
+from sonder_policies.kernels.sparse import NARROW
 
 
 def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> nn.Parameter:
@@ -59,10 +61,11 @@ def _forward(
     network: Any, observation: Array, weights: tuple[Array, ...], kept_rows: int
 ) -> tuple[Array, Array]:
     (seeds, rows, _), (_, outputs, units) = observation.shape, weights[3].shape
+    shape = (seeds, 2, kept_rows, units)
     # torch aligns its memory to cache lines, and NumPy does not.
-    hidden = torch.empty(seeds, 2, kept_rows, units).numpy()
+    hidden = torch.empty(shape).numpy() if kept_rows else np.empty(shape, np.float32)
     out = np.empty((seeds, rows, outputs), np.float32)
-    kernels.forward(observation, network.encode.starts, weights, network.scale, hidden, out)
+    forward(observation, network.encode.starts, weights, network.scale, hidden, out)
     return out, hidden
 
 
@@ -78,13 +81,12 @@ class _Pass(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         network, observation, weights, hidden = context.saved
         results = [torch.empty(weight.shape) for weight in weights]
-        kernels.backward(
+        backward(
             observation,
             network.encode.starts,
             weights,
             hidden,
             np.multiply(gradient.numpy(), network.scale, order="C"),
-            torch.empty(hidden.shape).numpy(),
             tuple(result.numpy() for result in results),
         )
         return None, None, *results
@@ -116,12 +118,16 @@ class Perceptron(nn.Module):
         self.last = random_weight(seeds, f"{name}/last", hidden, outputs, hidden)
         self.last_bias = nn.Parameter(torch.zeros(len(seeds), 1, outputs))
 
+    @property
+    def in_kernels(self) -> bool:
+        return not self.dense and isinstance(self.encode, OneHot)
+
     def forward(self, observation: Tensor, first: Tensor | None = None) -> Tensor:
         """[seeds, rows, entries] -> [seeds, rows, outputs]; `first` replaces the first layer.
 
         The kernels trust that every entry is in range.
         """
-        if self.dense or isinstance(self.encode, Numbers):
+        if not self.in_kernels:
             features = self.encode(observation.to(self.first.device))
             return self.on_features(features).to(observation.device)
         own_first, *rest = self.weights()
@@ -130,12 +136,16 @@ class Perceptron(nn.Module):
         if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
             return _Pass.apply(self, entries, *weights)
         arrays = tuple(weight.numpy(force=True) for weight in weights)
-        return torch.from_numpy(_forward(self, entries, arrays, kernels.BLOCK)[0])
+        return torch.from_numpy(_forward(self, entries, arrays, 0)[0])
 
     def on_features(self, features: Tensor) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
         hidden = torch.baddbmm(self.second_bias, (features @ self.first).relu(), self.second)
         return torch.baddbmm(self.last_bias, hidden.relu(), self.last.mT) * self.scale
+
+    def squared_error(self, observation: Tensor, chosen: Tensor, target: Tensor) -> Tensor:
+        """Each seed's mean over the rows, at each row's chosen output, in units of `scale`."""
+        return ((value_of(self(observation), chosen) - target) / self.scale).square().mean(-1)
 
     def weights(self) -> tuple[Tensor, ...]:
         return self.first, self.second, self.second_bias, self.last, self.last_bias

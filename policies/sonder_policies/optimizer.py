@@ -1,14 +1,17 @@
 """Adam for a population."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_policies import kernels
-from sonder_policies.layers import Perceptron
+from sonder_policies.dqn import Batch, Losses, stacked
+from sonder_policies.kernels.adam import adam
+from sonder_policies.kernels.fitting import fit
+from sonder_policies.layers import OneHot, Perceptron
 
 # Tables of logits have to travel much farther than a network's weights do.
 TABLE_RATE = 30
@@ -33,8 +36,13 @@ class Adam(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         self.follow([weight.grad for weight in self.weights])
 
-    def minimize(self, loss: Tensor) -> None:
-        self.follow(torch.autograd.grad(loss, self.weights, allow_unused=True))
+    def descend(self, losses_of: Callable[[Batch], Losses], batches: Iterable[Batch]) -> Losses:
+        """Takes a step on each batch. Returns their losses, each shaped [batches, seeds]."""
+        history = []
+        for batch in batches:
+            history.append(losses := losses_of(batch))
+            self.follow(torch.autograd.grad(losses["loss"].sum(), self.weights, allow_unused=True))
+        return stacked(history)
 
     def state_of(self, weight: Tensor) -> dict[str, Any]:
         if not (state := self.state[weight]):
@@ -49,14 +57,40 @@ class Adam(torch.optim.Optimizer):
             state = self.state_of(weight)
             state["step"] += 1
             moments = state["moments"].numpy()
-            kernels.adam(
+            adam(
                 weight.numpy(force=True).reshape(moments.shape[1:]),
                 gradient.contiguous().numpy().reshape(moments.shape[1:]),
-                moments[0],
-                moments[1],
+                moments,
                 int(state["step"]),
                 rate,
             )
+
+    def fit(
+        self, network: Perceptron, observation: Tensor, chosen: Tensor, target: Tensor, *, size: int
+    ) -> Tensor:
+        """As `descend` on `network.squared_error`, for each minibatch of `size` rows in turn.
+
+        The network must be all that this trains. Returns the losses, [minibatches, seeds].
+        """
+        assert isinstance(network.encode, OneHot)
+        (seeds, rows, entries), (group,) = observation.shape, self.param_groups
+        shape, states = (seeds, rows // size, size), list(map(self.state_of, self.weights))
+        losses = np.empty(shape[:2], np.float32)
+        fit(
+            np.ascontiguousarray(observation.numpy(), np.uint8).reshape(*shape, entries),
+            np.ascontiguousarray(chosen.numpy(), np.uint8).reshape(shape),
+            np.ascontiguousarray(target.numpy(), np.float32).reshape(shape),
+            network.encode.starts,
+            tuple(weight.numpy(force=True) for weight in self.weights),
+            network.scale,
+            tuple(state["moments"].numpy() for state in states),
+            int(states[0]["step"]),
+            group["lr"],
+            losses,
+        )
+        for state in states:
+            state["step"] += rows // size
+        return torch.from_numpy(losses.T)
 
 
 def make_optimizer(module: nn.Module, rate: float) -> Adam | None:

@@ -11,18 +11,28 @@ from sonder_envs.errors import RunError
 from sonder_envs.task import Array, Rollout, Steps
 from sonder_policies.chance import uniform
 from sonder_policies.device.training import DeviceTrainer
-from sonder_policies.dqn import DQN, Batch, Losses
+from sonder_policies.dqn import DQN, Batch, Losses, stacked
 from sonder_policies.empathy import Empathy
 from sonder_policies.model import Model
-from sonder_policies.optimizer import make_optimizer
+from sonder_policies.optimizer import Adam, make_optimizer
 from sonder_policies.replay import Replay, by_round, by_seed, transitions
+from sonder_policies.settings import TrainingSettings
 from sonder_policies.tally import Tally
+from sonder_policies.trainer import Trainer
 
 # Minibatches of the smaller models, for each one of the acting DQN.
 SHARES = {"emote": 1 / 8, "inference": 1 / 8, "foresight": 1 / 4}
 INFER_EVERY = 8192
 REPORTS = 100
 MINIBATCHES_AT_ONCE = 4
+
+
+def make_trainer(dqn: DQN, settings: TrainingSettings, device: torch.device | None) -> Trainer:
+    if device is not None:
+        return DeviceTrainer(dqn, settings, device)
+    optimizer = make_optimizer(dqn, settings.learning_rate)
+    assert optimizer is not None
+    return Trainer(dqn, Replay(settings.seeds, settings.replay), optimizer, settings.batch)
 
 
 class Updater:
@@ -36,18 +46,15 @@ class Updater:
         self.rounds_done = 0
         self.tally = Tally()
         self.empathy = Empathy(model) if model.inference is not None else None
-        children = dict(model.named_children())
-        made = {n: make_optimizer(c, self.settings.learning_rate) for n, c in children.items()}
-        self.optimizers = {name: optimizer for name, optimizer in made.items() if optimizer}
-        self.dqns = {name: child for name, child in children.items() if isinstance(child, DQN)}
-        self.replays = {n: Replay(self.settings.seeds, self.settings.replay) for n in self.dqns}
-        self.trainers = {
-            name: DeviceTrainer(dqn, self.settings, device)
-            for name, dqn in self.dqns.items()
-            if device is not None
-        }
-        for name, trainer in self.trainers.items():
-            self.optimizers[name], self.replays[name] = trainer.optimizer, trainer.replay
+        self.trainers: dict[str, Trainer] = {}
+        self.optimizers: dict[str, Adam] = {}
+        for name, child in model.named_children():
+            if isinstance(child, DQN):
+                self.trainers[name] = make_trainer(child, self.settings, device)
+                self.optimizers[name] = self.trainers[name].optimizer
+            elif optimizer := make_optimizer(child, self.settings.learning_rate):
+                self.optimizers[name] = optimizer
+        self.replays = {name: trainer.replay for name, trainer in self.trainers.items()}
         self._before = 0
 
     @property
@@ -62,7 +69,7 @@ class Updater:
         self.absorb(rollout)
         for name, count in self.lessons():
             if name in self.trainers:
-                self.record(name, self.trainers[name].learn(self._slots(name, count)))
+                self.record(name, {"loss": self.trainers[name].learn(self._slots(name, count))})
             else:
                 self.descend(name, self.batches(name, count))
         self.reflect()
@@ -99,28 +106,22 @@ class Updater:
                 yield name, count
 
     def batches(self, name: str, count: int) -> Iterator[Batch]:
-        if name in self.dqns:
+        if name in self.trainers:
             for slots in self._slots(name, count):
                 rows = self.replays[name].take(slots)
-                yield from self.dqns[name].minibatches(rows, self.settings.batch)
+                yield from self.trainers[name].dqn.minibatches(rows, self.settings.batch)
         elif self.empathy:
             yield from self.empathy.batches(name, count, self.rounds_done)
 
     def descend(self, name: str, batches: Iterable[Batch]) -> None:
-        child, optimizer = getattr(self.model, name), self.optimizers[name]
-        history = []
-        for batch in batches:
-            losses = child.losses(batch)
-            optimizer.minimize(losses["loss"].sum())
-            history.append(losses)
-        self.record(name, history)
+        self.record(name, self.optimizers[name].descend(getattr(self.model, name).losses, batches))
 
     def reflect(self) -> None:
         """What happens now and then: new targets, a new Q copy, a search, new inferred rewards."""
         model, settings = self.model, self.settings
         if self._due(settings.target_every):
-            for dqn in self.dqns.values():
-                dqn.refresh_target()
+            for trainer in self.trainers.values():
+                trainer.dqn.refresh_target()
         searches = self._due(settings.search_every)
         if not self.empathy or not (searches or self._due(INFER_EVERY)):
             return
@@ -132,7 +133,7 @@ class Updater:
         if model.emote and "emote" not in self.optimizers:
             with torch.no_grad():
                 batch = next(self.empathy.batches("emote", 1, self.rounds_done))
-                self.record("emote", [model.emote.losses(batch)])
+                self.record("emote", stacked([model.emote.losses(batch)]))
 
     def report(self) -> dict[str, Array]:
         """Each seed's figures since the last report, by their names in TensorBoard."""
@@ -167,9 +168,10 @@ class Updater:
         draws = uniform(self.settings.seed_list, name, self.rounds_done, rows)
         return [self.replays[name].slots(draws[:, i : i + chunk]) for i in range(0, rows, chunk)]
 
-    def record(self, name: str, history: list[Losses]) -> None:
-        for key in history[0]:
-            total = torch.stack([each[key].detach() for each in history]).sum(0).cpu().numpy()
+    def record(self, name: str, history: Losses) -> None:
+        """`history` holds figures shaped [minibatches, seeds]."""
+        for key, figures in history.items():
+            total = figures.sum(0).cpu().numpy()
             if not np.isfinite(total).all():
                 seed = self.settings.seed_list[np.isfinite(total).argmin()]
                 raise RunError(
@@ -177,7 +179,7 @@ class Updater:
                     "rounds; try a lower learning_rate, or smaller rewards"
                 )
             tag = f"loss/{name}" if key == "loss" else f"{name}/{key}"
-            self.tally.add(tag, total, len(history))
+            self.tally.add(tag, total, len(figures))
 
     def _count_episodes(self, steps: Steps) -> None:
         seeds = self.settings.seeds

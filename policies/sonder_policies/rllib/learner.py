@@ -9,7 +9,7 @@ from torch import Tensor
 
 from sonder_envs.task import Rollout
 from sonder_policies.device.choosing import choose_device
-from sonder_policies.dqn import Batch, Losses
+from sonder_policies.dqn import Batch, Losses, stacked
 from sonder_policies.updating import Updater
 
 UPDATER = "updater"
@@ -50,7 +50,7 @@ class EmoteLearner(TorchLearner):
             for batch in self.updater.batches(name, count):
                 self.update(MultiAgentBatch({name: SampleBatch(batch)}, env_steps=1))
                 history.append(self._latest_losses[name])
-            self.updater.record(name, history)
+            self.updater.record(name, stacked(history))
         self.updater.reflect()
 
     def compute_losses(self, *, fwd_out: dict[str, Losses], batch: Any) -> dict[str, Tensor]:

@@ -1,8 +1,7 @@
 """A sparse vector times a matrix, in vector registers.
 
 A one-hot input is sparse, and so is a trained layer after ReLU: about a quarter of it is not zero.
-Numba has no vector types, so these two pieces are written in LLVM's. Its cache notices edits
-to kernels.py alone: touch that file after editing this one.
+Numba has no vector types, so these two pieces are written in LLVM's.
 """
 
 from typing import Any

@@ -1,0 +1,5 @@
+"""A population's perceptron and Adam on the CPU, tested against plain torch.
+
+At these sizes torch spends as long between its operations as in them. Here several minibatches
+are one call, and each seed is one thread's work, so no result depends on the number of threads.
+"""

@@ -1,0 +1,76 @@
+"""The perceptron's forward pass. `weights` are those of `Perceptron.weights`."""
+
+from typing import Any
+
+import numba
+import numpy as np
+
+from sonder_envs.task import Array
+from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
+from sonder_policies.kernels.rows import add, dot, relu
+from sonder_policies.kernels.sparse import list_nonzero, sum_rows
+
+# Rows go through each layer in blocks, so that its weights stay in the processor's cache.
+BLOCK = 64
+
+
+@inner
+def of_seed(weights: Any, seed: int) -> Any:
+    first, second, second_bias, last, last_bias = weights
+    return first[seed], second[seed], second_bias[seed], last[seed], last_bias[seed]
+
+
+@over_seeds
+def forward(
+    observation: Array, starts: Array, weights: Any, scale: float, hidden: Array, out: Array
+) -> None:
+    """`hidden` [seeds, 2, rows, units] keeps the activations, unless it has no rows."""
+    for seed in numba.prange(len(observation)):
+        own = of_seed(weights, seed)
+        _forward_seed(observation[seed], starts, own, np.float32(scale), hidden[seed], out[seed])
+
+
+@allocating
+def _forward_seed(
+    observation: Array, starts: Array, weights: Any, scale: float, hidden: Array, out: Array
+) -> None:
+    _, kept, units = hidden.shape
+    if not kept:
+        hidden = aligned(2 * BLOCK, units).reshape(2, BLOCK, units)
+    places = np.empty(max(len(starts), units), np.uint32)
+    for top in range(0, len(observation), BLOCK):
+        block, start = observation[top : top + BLOCK], top % hidden.shape[1]
+        lower, upper = hidden[0][start:], hidden[1][start:]
+        activate(block, starts, weights, places, lower, upper)
+        _all_outputs(upper, weights, scale, out[top : top + BLOCK])
+
+
+@inner
+def activate(
+    observation: Array, starts: Array, weights: Any, places: Array, lower: Array, upper: Array
+) -> None:
+    """Writes the two hidden layers' activations. `places` is scratch."""
+    first, second, second_bias, _, _ = weights
+    for row in range(len(observation)):
+        for entry in range(len(starts)):
+            places[entry] = starts[entry] + observation[row, entry]
+        sum_rows(lower[row], first, places[: len(starts)], None)
+        relu(lower[row])
+    for row in range(len(observation)):
+        sum_rows(upper[row], second, places[: list_nonzero(lower[row], places)], lower[row])
+    for row in range(len(observation)):
+        add(upper[row], second_bias[0], np.float32(1))
+        relu(upper[row])
+
+
+@inner
+def output_of(upper: Array, weights: Any, scale: float, output: int) -> np.float32:
+    _, _, _, last, last_bias = weights
+    return scale * (last_bias[0, output] + dot(upper, last[output]))
+
+
+@inner
+def _all_outputs(upper: Array, weights: Any, scale: float, out: Array) -> None:
+    for row in range(len(out)):
+        for output in range(out.shape[1]):
+            out[row, output] = output_of(upper[row], weights, scale, output)

@@ -1,0 +1,33 @@
+"""Arithmetic on one row of a layer."""
+
+import numpy as np
+
+from sonder_envs.task import Array
+from sonder_policies.kernels.compiling import inner
+
+
+@inner
+def add(out: Array, values: Array, factor: float) -> None:
+    for unit in range(len(out)):
+        out[unit] += factor * values[unit]
+
+
+@inner
+def relu(values: Array) -> None:
+    for unit in range(len(values)):
+        values[unit] = np.float32(0) if values[unit] <= 0 else values[unit]
+
+
+@inner
+def gate(values: Array, activations: Array) -> None:
+    """The backward pass of ReLU."""
+    for unit in range(len(values)):
+        values[unit] = np.float32(0) if activations[unit] <= 0 else values[unit]
+
+
+@inner
+def dot(one: Array, another: Array) -> np.float32:
+    total = np.float32(0)
+    for unit in range(len(one)):
+        total += one[unit] * another[unit]
+    return total
