@@ -4,6 +4,7 @@ import numba
 import numpy as np
 
 from sonder_envs.task import Array, Grid, Task
+from sonder_policies.kernels.rows import best_legal
 from sonder_policies.settings import TrainingSettings
 
 
@@ -25,13 +26,9 @@ def _remember(
 def choose(q: Array, legal: Array, draws: Array, epsilon: float) -> Array:
     actions = np.zeros(len(q), np.int8)
     for world in range(len(q)):
-        best, count = -np.inf, 0
-        for action in range(q.shape[1]):
-            count += legal[world, action]
-            if legal[world, action] and (count == 1 or q[world, action] > best):
-                best, actions[world] = q[world, action], action
+        actions[world] = best_legal(q[world], legal[world])
         if draws[world] < epsilon:
-            skip = int(draws[world] / epsilon * count)
+            skip = int(draws[world] / epsilon * legal[world].sum())
             for action in range(q.shape[1]):
                 skip -= legal[world, action]
                 if skip < 0:

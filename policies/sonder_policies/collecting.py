@@ -30,15 +30,12 @@ def play(
     epsilon: float = 0.0,
 ) -> Rollout:
     """Fills `rollout`. Each seed of `network` acts in an equal, consecutive share of the worlds."""
-    steps, seeds = rollout.steps, len(network.first)
-    views = torch.from_numpy(steps.observation).unflatten(1, (seeds, -1))
-    for row in range(len(steps.action)):
+    steps, seeds, q_values = rollout.steps, len(network.first), network.on_arrays()
+    for row, views in enumerate(steps.observation):
         worlds.observe(rollout, row)
-        q = network(views[row]).flatten(0, 1).numpy()
+        q = q_values(views.reshape(seeds, -1, views.shape[1])).reshape(len(views), -1)
         chance = None if draws is None else draws[row]
-        steps.action[row] = chooser.choose(
-            q, steps.observation[row], steps.legal[row], chance, epsilon
-        )
+        steps.action[row] = chooser.choose(q, views, steps.legal[row], chance, epsilon)
         worlds.step(rollout, row)
         chooser.forget(steps.ended[row])
     return rollout

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from sonder_envs.errors import InputError
 from sonder_envs.task import Task
-from sonder_policies.equations import td_target
+from sonder_policies.equations import squared_error, td_target, value_of
 from sonder_policies.layers import Perceptron, encoder_for
 from sonder_policies.settings import TrainingSettings
 
@@ -72,8 +72,8 @@ class DQN(nn.Module):
 
     def losses(self, batch: Batch) -> Losses:
         """The squared TD error; `batch["target"]` comes from `targets`."""
-        columns = (batch[key] for key in ("observation", "action", "target"))
-        return {"loss": self.online.squared_error(*columns)}
+        value = value_of(self.online(batch["observation"]), batch["action"])
+        return {"loss": squared_error(value, batch["target"], self.online.scale)}
 
     def refresh_target(self) -> None:
         self.target.load_state_dict(self.online.state_dict())

@@ -16,6 +16,10 @@ def state_value(q: Tensor, legal: Tensor) -> Tensor:
     return among_legal(q, legal).amax(-1)
 
 
+def best_action(q: Tensor, legal: Tensor) -> Tensor:
+    return among_legal(q, legal).argmax(-1)
+
+
 def value_of(q: Tensor, action: Tensor) -> Tensor:
     """Q(s, a)."""
     return q.gather(-1, action.long().unsqueeze(-1)).squeeze(-1)
@@ -28,8 +32,12 @@ def td_target(
 
     `discount` is 0 where the episode terminated, and not where it was truncated.
     """
-    best = among_legal(online_next, next_legal).argmax(-1)
-    return reward + discount * value_of(target_next, best)
+    return reward + discount * value_of(target_next, best_action(online_next, next_legal))
+
+
+def squared_error(value: Tensor, target: Tensor, scale: float) -> Tensor:
+    """The mean over the rows, in units of `scale`."""
+    return ((value - target) / scale).square().mean(-1)
 
 
 def cross_entropy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
@@ -39,7 +47,7 @@ def cross_entropy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
 
 def accuracy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
     """1 where the greedy action is the one taken (definition 1), else 0."""
-    return (among_legal(logits, legal).argmax(-1) == action).float()
+    return (best_action(logits, legal) == action).float()
 
 
 def emote_loss(action_loss: Tensor, distance: Tensor, delta: float) -> Tensor:

@@ -1,6 +1,6 @@
 """Layers for a population: each tensor has a leading axis of independent seeds."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from sonder_envs.task import Array, Grid, Vector
 from sonder_policies.chance import uniform
-from sonder_policies.equations import value_of
 from sonder_policies.kernels.backward import backward
 from sonder_policies.kernels.forward import forward
 from sonder_policies.kernels.sparse import NARROW
@@ -58,14 +57,15 @@ def encoder_for(observation: Grid | Vector) -> OneHot | Numbers:
 
 
 def _forward(
-    network: Any, observation: Array, weights: tuple[Array, ...], kept_rows: int
+    starts: Array, weights: tuple[Array, ...], scale: float, observation: Array, keeps: bool = False
 ) -> tuple[Array, Array]:
     (seeds, rows, _), (_, outputs, units) = observation.shape, weights[3].shape
-    shape = (seeds, 2, kept_rows, units)
     # torch aligns its memory to cache lines, and NumPy does not.
-    hidden = torch.empty(shape).numpy() if kept_rows else np.empty(shape, np.float32)
+    hidden = (
+        torch.empty(seeds, 2, rows, units).numpy() if keeps else np.empty((seeds, 2, 0, 0), "f4")
+    )
     out = np.empty((seeds, rows, outputs), np.float32)
-    forward(observation, network.encode.starts, weights, network.scale, hidden, out)
+    forward(observation, starts, weights, scale, hidden, out)
     return out, hidden
 
 
@@ -73,7 +73,7 @@ class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, network: Any, observation: Array, *weights: Tensor) -> Tensor:
         arrays = tuple(weight.numpy(force=True) for weight in weights)
-        out, hidden = _forward(network, observation, arrays, observation.shape[1])
+        out, hidden = _forward(network.encode.starts, arrays, network.scale, observation, True)
         context.saved = network, observation, arrays, hidden
         return torch.from_numpy(out)
 
@@ -135,17 +135,25 @@ class Perceptron(nn.Module):
         entries = np.ascontiguousarray(observation.numpy(), np.uint8)
         if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
             return _Pass.apply(self, entries, *weights)
-        arrays = tuple(weight.numpy(force=True) for weight in weights)
-        return torch.from_numpy(_forward(self, entries, arrays, 0)[0])
+        return torch.from_numpy(_forward(*self.arrays(weights), entries)[0])
+
+    def on_arrays(self) -> Callable[[Array], Array]:
+        """`forward` for NumPy, without gradients and with less to do for each call."""
+        if not self.in_kernels:
+            return torch.inference_mode()(lambda rows: self(torch.from_numpy(rows)).numpy())
+        arrays = self.arrays()
+        return lambda rows: _forward(*arrays, rows)[0]
 
     def on_features(self, features: Tensor) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
         hidden = torch.baddbmm(self.second_bias, (features @ self.first).relu(), self.second)
         return torch.baddbmm(self.last_bias, hidden.relu(), self.last.mT) * self.scale
 
-    def squared_error(self, observation: Tensor, chosen: Tensor, target: Tensor) -> Tensor:
-        """Each seed's mean over the rows, at each row's chosen output, in units of `scale`."""
-        return ((value_of(self(observation), chosen) - target) / self.scale).square().mean(-1)
-
     def weights(self) -> tuple[Tensor, ...]:
         return self.first, self.second, self.second_bias, self.last, self.last_bias
+
+    def arrays(self, weights: Sequence[Tensor] = ()) -> tuple[Array, tuple[Array, ...], float]:
+        """`starts`, `weights` and `scale`, as the kernels take them."""
+        assert isinstance(self.encode, OneHot)
+        arrays = tuple(weight.numpy(force=True) for weight in weights or self.weights())
+        return self.encode.starts, arrays, self.scale

@@ -10,8 +10,7 @@ from torch import Tensor, nn
 
 from sonder_policies.dqn import Batch, Losses, stacked
 from sonder_policies.kernels.adam import adam
-from sonder_policies.kernels.fitting import fit
-from sonder_policies.layers import OneHot, Perceptron
+from sonder_policies.layers import Perceptron
 
 # Tables of logits have to travel much farther than a network's weights do.
 TABLE_RATE = 30
@@ -65,31 +64,18 @@ class Adam(torch.optim.Optimizer):
                 rate,
             )
 
-    def fit(
-        self, network: Perceptron, observation: Tensor, chosen: Tensor, target: Tensor, *, size: int
-    ) -> Tensor:
-        """As `descend` on `network.squared_error`, for each minibatch of `size` rows in turn.
+    def run(self, kernel: Callable[..., None], network: Perceptron, *arguments: Any) -> Tensor:
+        """Lets a kernel, `fit` or `learn`, take this optimizer's steps on `network`, which must be
+        all that it trains. The first argument is shaped [seeds, minibatches, ...].
 
-        The network must be all that this trains. Returns the losses, [minibatches, seeds].
+        Returns the losses, [minibatches, seeds].
         """
-        assert isinstance(network.encode, OneHot)
-        (seeds, rows, entries), (group,) = observation.shape, self.param_groups
-        shape, states = (seeds, rows // size, size), list(map(self.state_of, self.weights))
-        losses = np.empty(shape[:2], np.float32)
-        fit(
-            np.ascontiguousarray(observation.numpy(), np.uint8).reshape(*shape, entries),
-            np.ascontiguousarray(chosen.numpy(), np.uint8).reshape(shape),
-            np.ascontiguousarray(target.numpy(), np.float32).reshape(shape),
-            network.encode.starts,
-            tuple(weight.numpy(force=True) for weight in self.weights),
-            network.scale,
-            tuple(state["moments"].numpy() for state in states),
-            int(states[0]["step"]),
-            group["lr"],
-            losses,
-        )
+        states, (group,) = list(map(self.state_of, self.weights)), self.param_groups
+        moments = tuple(state["moments"].numpy() for state in states)
+        losses = np.empty(arguments[0].shape[:2], np.float32)
+        kernel(*arguments, *network.arrays(), moments, int(states[0]["step"]), group["lr"], losses)
         for state in states:
-            state["step"] += rows // size
+            state["step"] += losses.shape[1]
         return torch.from_numpy(losses.T)
 
 

@@ -13,6 +13,8 @@ from sonder_policies.chance import uniform
 from sonder_policies.device.training import DeviceTrainer
 from sonder_policies.dqn import DQN, Batch, Losses, stacked
 from sonder_policies.empathy import Empathy
+from sonder_policies.inference.own_reward import SceneReward
+from sonder_policies.kernels.fitting import fit
 from sonder_policies.model import Model
 from sonder_policies.optimizer import Adam, make_optimizer
 from sonder_policies.replay import Replay, by_round, by_seed, transitions
@@ -24,7 +26,6 @@ from sonder_policies.trainer import Trainer
 SHARES = {"emote": 1 / 8, "inference": 1 / 8, "foresight": 1 / 4}
 INFER_EVERY = 8192
 REPORTS = 100
-MINIBATCHES_AT_ONCE = 4
 
 
 def make_trainer(dqn: DQN, settings: TrainingSettings, device: torch.device | None) -> Trainer:
@@ -106,15 +107,22 @@ class Updater:
                 yield name, count
 
     def batches(self, name: str, count: int) -> Iterator[Batch]:
-        if name in self.trainers:
-            for slots in self._slots(name, count):
-                rows = self.replays[name].take(slots)
-                yield from self.trainers[name].dqn.minibatches(rows, self.settings.batch)
+        if trainer := self.trainers.get(name):
+            for chunk in trainer.chunks(self._slots(name, count)):
+                yield from trainer.minibatches(chunk)
         elif self.empathy:
             yield from self.empathy.batches(name, count, self.rounds_done)
 
     def descend(self, name: str, batches: Iterable[Batch]) -> None:
-        self.record(name, self.optimizers[name].descend(getattr(self.model, name).losses, batches))
+        child, optimizer = getattr(self.model, name), self.optimizers[name]
+        # A subclass may have a loss of its own.
+        if type(child) is SceneReward:
+            examples = (
+                np.stack(part, 1) for part in zip(*map(child.examples, batches), strict=True)
+            )
+            self.record(name, {"loss": optimizer.run(fit, child.network, *examples)})
+        else:
+            self.record(name, optimizer.descend(child.losses, batches))
 
     def reflect(self) -> None:
         """What happens now and then: new targets, a new Q copy, a search, new inferred rewards."""
@@ -162,11 +170,10 @@ class Updater:
     def _due(self, every: int) -> bool:
         return self.finished or self.rounds_done // every > self._before // every
 
-    def _slots(self, name: str, count: int) -> list[Array]:
-        """The replay's slots for a DQN's minibatches, a few minibatches to an array."""
-        rows, chunk = count * self.settings.batch, MINIBATCHES_AT_ONCE * self.settings.batch
+    def _slots(self, name: str, count: int) -> Array:
+        rows = count * self.settings.batch
         draws = uniform(self.settings.seed_list, name, self.rounds_done, rows)
-        return [self.replays[name].slots(draws[:, i : i + chunk]) for i in range(0, rows, chunk)]
+        return self.replays[name].slots(draws)
 
     def record(self, name: str, history: Losses) -> None:
         """`history` holds figures shaped [minibatches, seeds]."""

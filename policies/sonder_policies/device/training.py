@@ -1,6 +1,6 @@
 """One DQN of a population, trained on a device by batched matrix products."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
 
 import torch
@@ -31,19 +31,19 @@ class DeviceTrainer(Trainer):
         self._steps: dict[int, tuple[Tensor, Callable[[], Tensor]]] = {}
         self._addresses: list[int] = []
 
-    def learn(self, chunks: Iterable[Array]) -> Tensor:
+    def learn(self, slots: Array) -> Tensor:
         changed = self.optimizer.prepare()
         addresses = [tensor.data_ptr() for tensor in (*changed, *self.replay.fields.values())]
         # Loading a checkpoint replaces the tensors that the graphs point at.
         if addresses != self._addresses:
             self._steps, self._addresses = {}, addresses
         losses = []
-        for chunk in chunks:
+        for chunk in self.chunks(slots):
             if (rows := chunk.shape[1]) not in self._steps:
-                slots = torch.zeros(chunk.shape, dtype=torch.int64, device=self.device)
-                plain = partial(self.descend, slots)
-                self._steps[rows] = slots, capture(plain, changed) if self.captures else plain
-            slots, step = self._steps[rows]
-            slots.copy_(torch.from_numpy(chunk))
+                fixed = torch.zeros(chunk.shape, dtype=torch.int64, device=self.device)
+                plain = partial(self.descend, fixed)
+                self._steps[rows] = fixed, capture(plain, changed) if self.captures else plain
+            fixed, step = self._steps[rows]
+            fixed.copy_(torch.from_numpy(chunk))
             losses.append(step())
         return torch.cat(losses)

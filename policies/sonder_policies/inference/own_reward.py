@@ -8,6 +8,7 @@ from torch.nn.functional import one_hot
 from sonder_envs.games.symbols import AGENT, WIN
 from sonder_envs.task import Array, Grid, Moves, Rollout, Task, Transitions
 from sonder_policies.dqn import Batch, Losses, QNetwork
+from sonder_policies.equations import squared_error
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference, transitions_of
 from sonder_policies.inference.events import GROUPS, event_group
@@ -49,8 +50,7 @@ class OwnReward(Inference):
         )
 
     def losses(self, batch: Batch) -> Losses:
-        error = (self.paid(batch) - batch["reward"]) / self.task.reward_scale
-        return {"loss": error.square().mean(-1)}
+        return {"loss": squared_error(self.paid(batch), batch["reward"], self.task.reward_scale)}
 
 
 class SceneReward(OwnReward):
@@ -107,6 +107,11 @@ class SceneReward(OwnReward):
 
     def paid(self, evidence: Batch) -> Tensor:
         return self.network(evidence["scene"][..., : self.network.encode.entries]).squeeze(-1)
+
+    def examples(self, batch: Batch) -> tuple[Array, Array, Array]:
+        """For the kernel that descends `losses`: the inputs, the only output, and its targets."""
+        scenes, reward = batch["scene"].numpy(), batch["reward"].numpy()
+        return scenes[..., : self.network.encode.entries], np.zeros(reward.shape, np.uint8), reward
 
     def estimate(self, imagination: Imagination, q: QNetwork, evidence: Batch) -> Tensor:
         imagined = imagination.imagine(evidence["scene"])[..., : self.network.encode.features]

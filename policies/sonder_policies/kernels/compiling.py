@@ -12,7 +12,9 @@ from sonder_envs.task import Array
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. It
 # files a kernel under its name, so each name ends in the checksum of them all.
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(__file__).parent.glob("*.py")))))
+_HERE = Path(__file__).parent
+_FILES = [*sorted(_HERE.glob("*.py")), _HERE.with_name("equations.py")]
+_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
 # These flags let sums be vectorized and fused, and still carry a NaN through.
 _FAST = {"contract", "reassoc"}

@@ -1,4 +1,4 @@
-"""Adam on `Perceptron.squared_error`, for several minibatches in one call."""
+"""Adam on the `squared_error` of each row's chosen output, for several minibatches in one call."""
 
 from typing import Any
 
@@ -26,21 +26,20 @@ def fit(
     losses: Array,
 ) -> None:
     """The first three are shaped [seeds, minibatches, rows, ...], and `losses` [seeds,
-    minibatches]. `moments` has an entry for each weight, and `step` counts the steps so far."""
+    minibatches]. `moments` has an entry for each weight, and `step` counts Adam's steps so far."""
     for seed in numba.prange(len(observation)):
-        _fit_seed(
-            (observation[seed], chosen[seed], target[seed]),
-            starts,
-            of_seed(weights, seed),
-            np.float32(scale),
-            (moments, seed, step, rate),
-            losses[seed],
-        )
+        rows, own = (observation[seed], chosen[seed], target[seed]), of_seed(weights, seed)
+        fit_seed(rows, starts, own, scale, (moments, seed, step, rate), losses[seed])
 
 
 @allocating
-def _fit_seed(
-    minibatches: Any, starts: Array, weights: Any, scale: float, optimizer: Any, losses: Array
+def fit_seed(
+    minibatches: Any,
+    starts: Array,
+    weights: Any,
+    scale: float,
+    optimizer: Any,
+    losses: Array,
 ) -> None:
     (observations, chosen, target), (moments, seed, step, rate) = minibatches, optimizer
     (_, rows, entries), (features, units) = observations.shape, weights[0].shape
@@ -57,7 +56,9 @@ def _fit_seed(
         for top in range(0, rows, BLOCK):
             lower, upper = hidden[0][top:], hidden[1][top:]
             activate(observation[top : top + BLOCK], starts, weights, room.places, lower, upper)
-        losses[index] = _compare(hidden[1], weights, scale, chosen[index], target[index], gradient)
+        losses[index] = _compare(
+            hidden[1], weights, np.float32(scale), chosen[index], target[index], gradient
+        )
         backward_seed(observation, starts, weights, hidden, gradient, room, results)
         for layer in range(len(weights)):
             mean, square = moments[layer][0, seed], moments[layer][1, seed]
@@ -67,7 +68,7 @@ def _fit_seed(
 
 @exact
 def _compare(
-    upper: Array, weights: Any, scale: float, chosen: Array, target: Array, gradient: Array
+    upper: Array, weights: Any, scale: Any, chosen: Array, target: Array, gradient: Array
 ) -> float:
     """Returns the loss, and writes its gradient at the unscaled outputs."""
     total, share = 0.0, np.float32(1) / np.float32(len(chosen))

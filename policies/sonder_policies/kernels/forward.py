@@ -27,15 +27,15 @@ def forward(
     """`hidden` [seeds, 2, rows, units] keeps the activations, unless it has no rows."""
     for seed in numba.prange(len(observation)):
         own = of_seed(weights, seed)
-        _forward_seed(observation[seed], starts, own, np.float32(scale), hidden[seed], out[seed])
+        forward_seed(observation[seed], starts, own, scale, hidden[seed], out[seed])
 
 
 @allocating
-def _forward_seed(
+def forward_seed(
     observation: Array, starts: Array, weights: Any, scale: float, hidden: Array, out: Array
 ) -> None:
-    _, kept, units = hidden.shape
-    if not kept:
+    units = len(weights[1])
+    if not hidden.size:
         hidden = aligned(2 * BLOCK, units).reshape(2, BLOCK, units)
     places = np.empty(max(len(starts), units), np.uint32)
     for top in range(0, len(observation), BLOCK):
@@ -66,7 +66,7 @@ def activate(
 @inner
 def output_of(upper: Array, weights: Any, scale: float, output: int) -> np.float32:
     _, _, _, last, last_bias = weights
-    return scale * (last_bias[0, output] + dot(upper, last[output]))
+    return np.float32(scale) * (last_bias[0, output] + dot(upper, last[output]))
 
 
 @inner

@@ -31,3 +31,13 @@ def dot(one: Array, another: Array) -> np.float32:
     for unit in range(len(one)):
         total += one[unit] * another[unit]
     return total
+
+
+@inner
+def best_legal(q: Array, legal: Array) -> int:
+    """The first of the best legal actions, or 0 if none is legal."""
+    best, chosen = np.float32(-np.inf), -1
+    for action in range(len(q)):
+        better = legal[action] & ((q[action] > best) | (chosen < 0))
+        best, chosen = (q[action], action) if better else (best, chosen)
+    return max(chosen, 0)
