@@ -178,7 +178,7 @@ class Updater:
     def record(self, name: str, history: Losses) -> None:
         """`history` holds figures shaped [minibatches, seeds]."""
         for key, figures in history.items():
-            total = figures.sum(0).cpu().numpy()
+            total = figures.numpy(force=True).sum(0)
             if not np.isfinite(total).all():
                 seed = self.settings.seed_list[np.isfinite(total).argmin()]
                 raise RunError(

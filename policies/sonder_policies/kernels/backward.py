@@ -9,7 +9,7 @@ from sonder_envs.task import Array
 from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
 from sonder_policies.kernels.forward import of_seed
 from sonder_policies.kernels.rows import add, gate
-from sonder_policies.kernels.sparse import LANES, list_nonzero, sum_rows
+from sonder_policies.kernels.sparse import LANES, list_nonzero, sum_rows, transpose_tile
 
 
 class Room(NamedTuple):
@@ -18,7 +18,9 @@ class Room(NamedTuple):
     to_lower: Array
     to_upper: Array
     by_unit: Array
-    """The lower layer's activations, transposed and padded with zeros."""
+    """`to_upper`, transposed and padded with zeros."""
+    square: Array
+    """The second layer's weights or their gradient, transposed."""
     members: Array
     """For each feature, the rows that have it."""
     counts: Array
@@ -35,6 +37,7 @@ def make_room(rows: int, entries: int, features: int, units: int) -> Room:
         aligned(rows, units),
         aligned(rows, units),
         by_unit,
+        aligned(units, units),
         np.empty((features, padded), np.uint32),
         np.empty(features, np.uint32),
         np.empty(max(entries, units, padded), np.uint32),
@@ -72,9 +75,8 @@ def backward_seed(
     _, second, _, last, _ = weights
     to_first, to_second, to_second_bias, to_last, to_last_bias = results
     _through_last(gradient, hidden[1], last, room.to_upper, to_last, to_last_bias[0])
-    # Until its gradient is written there, `to_second` holds the transposed weights.
-    _transpose(to_second, second)
-    _through_second(hidden[0], to_second, room)
+    _transpose(room.square, second)
+    _through_second(hidden[0], room)
     _to_first(observation, starts, room, to_first)
     _to_second(hidden[0], room, to_second, to_second_bias[0])
 
@@ -98,20 +100,19 @@ def _through_last(
 @inner
 def _transpose(out: Array, matrix: Array) -> None:
     rows, columns = matrix.shape
-    for top in range(0, rows - 7, 8):
-        for column in range(columns):
-            for row in range(8):
-                out[column, np.uint32(top + row)] = matrix[np.uint32(top + row), column]
-    for row in range(rows - rows % 8, rows):
+    for top in range(0, rows - LANES + 1, LANES):
+        for left in range(0, columns, LANES):
+            transpose_tile(out, matrix, top, left)
+    for row in range(rows - rows % LANES, rows):
         for column in range(columns):
             out[column, row] = matrix[row, column]
 
 
 @inner
-def _through_second(lower: Array, transposed: Array, room: Room) -> None:
+def _through_second(lower: Array, room: Room) -> None:
     for row in range(len(lower)):
         active = room.places[: list_nonzero(room.to_upper[row], room.places)]
-        sum_rows(room.to_lower[row], transposed, active, room.to_upper[row])
+        sum_rows(room.to_lower[row], room.square, active, room.to_upper[row])
         gate(room.to_lower[row], lower[row])
 
 
@@ -120,10 +121,12 @@ def _to_second(lower: Array, room: Room, out: Array, to_bias: Array) -> None:
     to_bias[:] = 0
     for row in range(len(lower)):
         add(to_bias, room.to_upper[row], np.float32(1))
-    _transpose(room.by_unit, lower)
+    # The upper layer is the sparser, so the sums run over its active rows.
+    _transpose(room.by_unit, room.to_upper)
     for unit in range(len(out)):
         active = room.places[: list_nonzero(room.by_unit[unit], room.places)]
-        sum_rows(out[unit], room.to_upper, active, room.by_unit[unit])
+        sum_rows(room.square[unit], lower, active, room.by_unit[unit])
+    _transpose(out, room.square)
 
 
 @inner

@@ -1,7 +1,7 @@
 """A sparse vector times a matrix, in vector registers.
 
 A one-hot input is sparse, and so is a trained layer after ReLU: about a quarter of it is not zero.
-Numba has no vector types, so these two pieces are written in LLVM's.
+Numba has no vector types, so these pieces are written in LLVM's.
 """
 
 from typing import Any
@@ -98,3 +98,30 @@ def list_nonzero(typing: Any, values: Any, places: Any) -> Any:
         return builder.load(count)
 
     return numba.intp(values, places), generate
+
+
+@intrinsic
+def transpose_tile(typing: Any, out: Any, matrix: Any, top: Any, left: Any) -> Any:
+    """Transposes the square of LANES by LANES numbers that starts at matrix[top, left]."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        out, matrix = (_Array(context, builder, signature.args[i], arguments[i]) for i in (0, 1))
+        (top, left), floats = arguments[2:], ir.VectorType(ir.FloatType(), LANES)
+        half, whole = LANES // 2, ir.VectorType(_INT, LANES)
+
+        def line(array: _Array, row: Any, down: int, column: Any) -> Any:
+            return array.at(builder.add(row, row.type(down)), column, vector=floats)
+
+        lines = [builder.load(line(matrix, top, down, left), align=4) for down in range(LANES)]
+        halves = [
+            ir.Constant(whole, [start + lane // 2 + lane % 2 * LANES for lane in range(LANES)])
+            for start in (0, half)
+        ]
+        # Each interleaving moves one bit of a number's row into its column.
+        for _ in range(half.bit_length()):
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [builder.shuffle_vector(*pair, lanes) for pair in pairs for lanes in halves]
+        for down, values in enumerate(lines):
+            builder.store(values, line(out, left, down, top), align=4)
+
+    return numba.void(out, matrix, numba.intp, numba.intp), generate
