@@ -1,5 +1,6 @@
 """Random streams. Each depends on one seed, a purpose and a counter, so none has state to save."""
 
+import math
 import zlib
 from collections.abc import Sequence
 
@@ -15,7 +16,10 @@ def stream(seed: int, purpose: str, counter: int = 0) -> np.random.Generator:
 
 def uniform(seeds: Sequence[int], purpose: str, counter: int, *shape: int) -> Array:
     """Draws in [0, 1), shaped [seeds, *shape]."""
-    return np.stack([stream(seed, purpose, counter).random(shape) for seed in seeds])
+    draws = np.empty((len(seeds), math.prod(shape)))
+    for seed, row in zip(seeds, draws, strict=True):
+        stream(seed, purpose, counter).random(out=row)
+    return draws.reshape(len(seeds), *shape)
 
 
 def episode_keys(seed: int, purpose: str, count: int) -> Array:

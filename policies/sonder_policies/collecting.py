@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 
@@ -13,6 +14,9 @@ from sonder_policies.dqn import QNetwork
 from sonder_policies.parts import load_part
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
+
+# With fewer, waking a thread takes longer than its share of a step.
+WORLDS_PER_THREAD = 1024
 
 
 def epsilon_at(rounds_done: int, settings: TrainingSettings) -> float:
@@ -33,7 +37,7 @@ def play(
     steps, seeds, q_values = rollout.steps, len(network.first), network.on_arrays()
     for row, views in enumerate(steps.observation):
         worlds.observe(rollout, row)
-        q = q_values(views.reshape(seeds, -1, views.shape[1])).reshape(len(views), -1)
+        q = q_values(views.reshape(seeds, -1, views.shape[1]))
         chance = None if draws is None else draws[row]
         steps.action[row] = chooser.choose(q, views, steps.legal[row], chance, epsilon)
         worlds.step(rollout, row)
@@ -51,7 +55,8 @@ class Collector:
         self._share = np.array_split(np.arange(settings.worlds), parts)[part]
         keys = [episode_keys(seed, "training", settings.worlds) for seed in settings.seed_list]
         mine = np.stack(keys)[:, self._share].ravel()
-        self.worlds = problem.worlds(mine)
+        threads = min(numba.get_num_threads(), len(mine) // WORLDS_PER_THREAD)
+        self.worlds = problem.worlds(mine, max(1, threads))
         self.chooser = Chooser(problem.task, settings, len(mine))
         self._moves = settings.inference != "none"
         self._prospects = self._moves and load_part(settings, "weighting").uses_beta

@@ -108,7 +108,8 @@ class Problem(Settings):
         policies = [policy for name, policy in self.policies.items() if name not in self.frozen]
         return functions + list(filter(is_reference, policies))
 
-    def worlds(self, keys: Array) -> Worlds:
+    def worlds(self, keys: Array, threads: int = 1) -> Worlds:
+        """A foreign environment runs in one thread."""
         from sonder_envs.foreign.worlds import ForeignWorlds
         from sonder_envs.games.worlds import GameWorlds
         from sonder_policies.frozen import make_player
@@ -120,7 +121,7 @@ class Problem(Settings):
         }
         if self.recipe:
             return ForeignWorlds(self.recipe, keys, players)
-        return GameWorlds(self.game, keys, players)
+        return GameWorlds(self.game, keys, players, threads)
 
     def true_rewards(self, seat: int) -> dict[str, float]:
         """For `oracle`, and for scoring an inference. No other method may read them."""

@@ -9,6 +9,7 @@ import torch
 
 from sonder_envs.task import Array, Steps
 from sonder_policies.dqn import Batch
+from sonder_policies.kernels.transitions import FIELDS, write_transitions
 
 Rows = dict[str, Array]
 """Arrays shaped [seeds, rows, ...]."""
@@ -32,27 +33,18 @@ def as_batch(rows: Rows) -> Batch:
 
 def transitions(steps: Steps, reward: Array, discount: float, span: int, seeds: int) -> Rows:
     """Transitions over up to `span` steps; they stop short at an episode's or the rollout's end."""
-    rounds, worlds = reward.shape
-    total, weight = reward.copy(), np.full_like(reward, discount)
-    last = np.arange(rounds * worlds).reshape(rounds, worlds)
-    for _ in range(span - 1):
-        goes_on = ~steps.ended.take(last) & (last < (rounds - 1) * worlds)
-        last = last + goes_on * worlds
-        total += goes_on * weight * reward.take(last)
-        weight[goes_on] *= discount
-
-    def at_last(array: Array) -> Array:
-        return array.reshape(rounds * worlds, *array.shape[2:]).take(last, axis=0)
-
-    fields = {
-        "observation": steps.observation,
-        "action": steps.action,
-        "reward": total,
-        "discount": weight * ~at_last(steps.terminated),
-        "next_observation": at_last(steps.next_observation),
-        "next_legal": at_last(steps.next_legal),
-    }
-    return {name: by_seed(array, seeds) for name, array in fields.items()}
+    columns = (
+        steps.observation,
+        steps.action,
+        reward,
+        reward,
+        steps.next_observation,
+        steps.next_legal,
+    )
+    shape = (seeds, reward.size // seeds)
+    out = tuple(np.empty((*shape, *column.shape[2:]), column.dtype) for column in columns)
+    write_transitions(out, steps, np.ascontiguousarray(reward), discount, span)
+    return dict(zip(FIELDS, out, strict=True))
 
 
 @numba.njit(cache=True)
@@ -86,19 +78,36 @@ class Replay:
         self.fields: dict[str, Any] = {}
 
     def add(self, rows: Rows, groups: Array | None = None) -> None:
-        """`groups` [seeds, rows] gives each row's group, or -1 to leave it out."""
+        """`groups` [seeds, rows] gives each row's group, or -1 to leave it out.
+
+        A replay is either always given groups, or never.
+        """
         if groups is None:
-            groups = np.zeros(next(iter(rows.values())).shape[:2], np.int8)
+            return self._append(rows)
         groups = np.require(groups, np.int8, ["C", "W"])
         sources, slots = _deal(groups, self.added, self.capacity, self.limit)
         for name, array in rows.items():
             self._store(name, slots, array.reshape(-1, *array.shape[2:]).take(sources, axis=0))
 
+    def _append(self, rows: Rows) -> None:
+        """With a single group, every seed's ring is written at the same place."""
+        count = min(next(iter(rows.values())).shape[1], self.limit)
+        start = int(self.added[0, 0]) % self.capacity
+        fits = min(count, self.capacity - start)
+        for name, array in rows.items():
+            values = self._put(array)
+            rings = self._field(name, array[0]).reshape(len(array), -1, *array.shape[2:])
+            rings[:, start : start + fits] = values[:, :fits]
+            rings[:, : count - fits] = values[:, fits:count]
+        self.added[:, 0] += count
+
     def _store(self, name: str, slots: Array, rows: Array) -> None:
+        self._field(name, rows)[self._put(slots)] = self._put(rows)
+
+    def _field(self, name: str, rows: Array) -> Any:
         if name not in self.fields:
-            shape = (self.added.size * self.capacity, *rows.shape[1:])
-            self.fields[name] = np.zeros(shape, rows.dtype)
-        self.fields[name][slots] = rows
+            self.fields[name] = self._zeros(self.added.size * self.capacity, rows)
+        return self.fields[name]
 
     @property
     def counts(self) -> Array:
@@ -112,7 +121,9 @@ class Replay:
     def slots(self, draws: Array) -> Array:
         counts, seed = self.counts, np.arange(len(draws))[:, None]
         if counts.shape[1] == 1:
-            return seed * self.capacity + (draws * counts).astype(np.int64)
+            rows = np.multiply(draws, counts, out=np.empty(draws.shape, np.int64), casting="unsafe")
+            rows += seed * self.capacity
+            return rows
         filled_first = np.argsort(counts == 0, axis=1, kind="stable")
         within, rank = np.modf(draws * (counts > 0).sum(1, keepdims=True))
         group = filled_first[seed, rank.astype(np.int64)]
@@ -146,6 +157,12 @@ class Replay:
     @property
     def _used(self) -> int:
         return max(1, self.counts.max())
+
+    def _zeros(self, count: int, rows: Array) -> Any:
+        return np.zeros((count, *rows.shape[1:]), rows.dtype)
+
+    def _put(self, array: Array) -> Any:
+        return array
 
     def _copy(self, rows: Any) -> Array:
         return rows.copy()

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from sonder_envs.task import Array
 from sonder_policies.dqn import DQN, Batch
-from sonder_policies.kernels.q_learning import FIELDS, learn
+from sonder_policies.kernels.q_learning import learn
+from sonder_policies.kernels.transitions import FIELDS
 from sonder_policies.optimizer import Adam
 from sonder_policies.replay import Replay
 
@@ -29,7 +30,7 @@ class Trainer:
         slots, frozen = slots.reshape(len(slots), -1, self.batch), self.dqn.target.arrays()[1]
         return self.optimizer.run(learn, online, slots, MINIBATCHES_AT_ONCE, replay, frozen)
 
-    def chunks(self, slots: Array) -> list[Array]:
+    def chunks(self, slots: Any) -> list[Any]:
         size = MINIBATCHES_AT_ONCE * self.batch
         return [slots[:, top : top + size] for top in range(0, slots.shape[1], size)]
 

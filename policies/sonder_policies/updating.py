@@ -17,7 +17,7 @@ from sonder_policies.inference.own_reward import SceneReward
 from sonder_policies.kernels.fitting import fit
 from sonder_policies.model import Model
 from sonder_policies.optimizer import Adam, make_optimizer
-from sonder_policies.replay import Replay, by_round, by_seed, transitions
+from sonder_policies.replay import Replay, by_round, transitions
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.tally import Tally
 from sonder_policies.trainer import Trainer
@@ -189,8 +189,10 @@ class Updater:
             self.tally.add(tag, total, len(figures))
 
     def _count_episodes(self, steps: Steps) -> None:
-        seeds = self.settings.seeds
-        totals = by_seed(steps.outcome, seeds).sum(1)
-        episodes = by_seed(steps.ended, seeds).sum(1)
+        settings, (rounds, worlds) = self.settings, steps.ended.nonzero()
+        seeds = worlds // settings.worlds
+        episodes = np.bincount(seeds, minlength=settings.seeds)
+        totals = np.zeros((settings.seeds, steps.outcome.shape[2]))
+        np.add.at(totals, seeds, steps.outcome[rounds, worlds])
         for name, total in zip(self.model.task.outcomes, totals.T, strict=True):
             self.tally.add(f"episodes/{name}", total, episodes)

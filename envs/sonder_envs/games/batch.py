@@ -1,5 +1,7 @@
 """Kernels that play a batch of worlds and write what happens into a rollout's row."""
 
+from numba import prange
+
 from sonder_envs.games.chance import derive
 from sonder_envs.games.rules import (
     NEXT_EPISODE,
@@ -49,8 +51,12 @@ def observe_restarted(compiled: Array, worlds: Array, cells: Array, steps: Steps
 def script_worlds(
     compiled: Array, worlds: Array, cells: Array, seat: int, search: Array, actions: Array
 ) -> None:
-    for index in range(len(worlds)):
-        actions[index] = scripted_action(compiled[0], worlds[index], cells[index], seat, search[0])
+    """Each record of `search` serves an equal share of the worlds."""
+    size = len(worlds) // len(search) + 1
+    for part in prange(len(search)):
+        for index in range(part * size, min(part * size + size, len(worlds))):
+            world, board = worlds[index], cells[index]
+            actions[index] = scripted_action(compiled[0], world, board, seat, search[part])
 
 
 @kernel
@@ -65,13 +71,13 @@ def move_worlds(
     row: int,
 ) -> None:
     """`seat` moves wherever it has the turn, and the learner's pay is added to `reward`."""
-    rules, is_wrong = compiled[0], len(actions) != len(worlds)
-    for action in actions:
-        is_wrong |= (action < 0) | (action > STAY)
+    is_wrong = len(actions) != len(worlds)
+    for given in actions:
+        is_wrong |= (given < 0) | (given > STAY)
     if is_wrong:
         raise ValueError("each world needs one action, from 0 to 4")
-    for index in range(len(worlds)):
-        world, board, action = worlds[index], cells[index], actions[index]
+    for index in prange(len(worlds)):
+        rules, world, board, action = compiled[0], worlds[index], cells[index], actions[index]
         if world.turn != seat or is_over(world):
             continue
         if moves is not None:
@@ -119,9 +125,8 @@ def look_ahead(
 @kernel
 def finish_steps(compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int) -> None:
     """Writes how the learner's step ended, and restarts the episodes that are over."""
-    rules = compiled[0]
-    for index in range(len(worlds)):
-        world, board = worlds[index], cells[index]
+    for index in prange(len(worlds)):
+        rules, world, board = compiled[0], worlds[index], cells[index]
         observe(rules, world, board, rules.learner, steps.next_observation[row, index])
         mark_legal(rules, world, rules.learner, steps.next_legal[row, index])
         steps.terminated[row, index] = world.terminated

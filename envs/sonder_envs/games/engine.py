@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from sonder_envs.games import batch
+from sonder_envs.games import batch, threaded
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
 from sonder_envs.games.paths import SEARCHES
@@ -14,17 +14,24 @@ from sonder_envs.task import Array, Moves
 
 
 class Engine:
-    """`worlds` holds one WORLD record a world, and `cells` their maps."""
+    """`worlds` holds one WORLD record a world, and `cells` their maps.
 
-    def __init__(self, game: Game, count: int = 1) -> None:
-        self.game = game
+    With more `threads` than one, it steps on Numba's threads, and gives the same results.
+    """
+
+    def __init__(self, game: Game, count: int = 1, threads: int = 1) -> None:
+        self.game, self._is_threaded = game, threads > 1
         self.task = describe(game)
         self.rules = compile_rules(game)
         self.worlds = np.zeros(count, WORLD)
         self.cells = np.zeros((count, len(game.layout.terrain) + 1), np.uint8)
         self.entries = len(self.task.observation.sizes)
-        self._search = np.zeros(1, SEARCHES)
+        self._search = np.zeros(threads, SEARCHES)
         self._unpaid = np.zeros(count, np.float32)
+
+    @property
+    def kernels(self) -> Any:
+        return threaded if self._is_threaded else batch
 
     def reset(self, keys: Sequence[int] | Array) -> None:
         """Starts an episode in every world. Equal keys give equal pellets and script noise."""
@@ -42,7 +49,7 @@ class Engine:
     def scripted_actions(self, seat: int) -> Array:
         """What a seat's script does now; a seat without one moves at random."""
         actions = np.empty(len(self.worlds), np.int8)
-        batch.script_worlds(self.rules, self.worlds, self.cells, seat, self._search, actions)
+        self.kernels.script_worlds(self.rules, self.worlds, self.cells, seat, self._search, actions)
         return actions
 
     def move(
@@ -55,7 +62,9 @@ class Engine:
     ) -> None:
         """`seat` takes its actions (int8) in the worlds where it has the turn."""
         reward = self._unpaid if reward is None else reward
-        batch.move_worlds(self.rules, self.worlds, self.cells, seat, actions, reward, moves, row)
+        self.kernels.move_worlds(
+            self.rules, self.worlds, self.cells, seat, actions, reward, moves, row
+        )
 
     def snapshots(self) -> Array:
         """Each world as a row of bytes: its record, then its cells."""

@@ -27,9 +27,13 @@ class GameWorlds:
     """One world for each key. A seat plays its script unless it is among `players`."""
 
     def __init__(
-        self, game: Game, keys: Sequence[int] | Array, players: Mapping[int, Player] | None = None
+        self,
+        game: Game,
+        keys: Sequence[int] | Array,
+        players: Mapping[int, Player] | None = None,
+        threads: int = 1,
     ) -> None:
-        self.engine, self.players = Engine(game, len(keys)), players or {}
+        self.engine, self.players = Engine(game, len(keys), threads), players or {}
         self.task = self.engine.task
         seats = range(len(game.agents))
         self._before, self._after = seats[: game.learner], seats[game.learner + 1 :]
@@ -59,7 +63,7 @@ class GameWorlds:
         engine.move(self.task.learner, steps.action[row], reward, moves, row)
         for seat in (*self._after, *self._before):
             engine.move(seat, self.actions_of(seat), reward, moves, row)
-        batch.finish_steps(engine.rules, engine.worlds, engine.cells, steps, row)
+        engine.kernels.finish_steps(engine.rules, engine.worlds, engine.cells, steps, row)
         self._open_episodes()
 
     def get_state(self) -> dict[str, Any]:

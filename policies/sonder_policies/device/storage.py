@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
@@ -20,11 +21,11 @@ class DeviceReplay(Replay):
         super().__init__(seeds, capacity)
         self.device = device
 
-    def _store(self, name: str, slots: Array, rows: Array) -> None:
-        values = torch.tensor(rows, device=self.device)
-        if name not in self.fields:
-            self.fields[name] = values.new_zeros(self.added.size * self.capacity, *rows.shape[1:])
-        self.fields[name][torch.from_numpy(slots).to(self.device)] = values
+    def _zeros(self, count: int, rows: Array) -> Tensor:
+        return self._put(rows[:0]).new_zeros(count, *rows.shape[1:])
+
+    def _put(self, array: Array) -> Tensor:
+        return torch.from_numpy(np.require(array, None, ["C", "W"])).to(self.device)
 
     def take(self, slots: Any) -> Batch:
         return {name: tensor[slots] for name, tensor in self.fields.items()}

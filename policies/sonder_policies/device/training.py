@@ -38,12 +38,13 @@ class DeviceTrainer(Trainer):
         if addresses != self._addresses:
             self._steps, self._addresses = {}, addresses
         losses = []
-        for chunk in self.chunks(slots):
+        # A copy from the host waits for the device, so the slots go there all at once.
+        for chunk in self.chunks(torch.from_numpy(slots).to(self.device)):
             if (rows := chunk.shape[1]) not in self._steps:
                 fixed = torch.zeros(chunk.shape, dtype=torch.int64, device=self.device)
                 plain = partial(self.descend, fixed)
                 self._steps[rows] = fixed, capture(plain, changed) if self.captures else plain
             fixed, step = self._steps[rows]
-            fixed.copy_(torch.from_numpy(chunk))
+            fixed.copy_(chunk)
             losses.append(step())
         return torch.cat(losses)

@@ -43,7 +43,8 @@ def over_seeds(function: Callable[..., None]) -> Callable[..., None]:
     compiled = _compiler(parallel=True)(function)
 
     def call(*arguments: Any) -> None:
-        threads, seeds = numba.get_num_threads(), len(arguments[0])
+        first = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
+        threads, seeds = numba.get_num_threads(), len(first)
         if threads <= seeds:
             return compiled(*arguments)
         numba.set_num_threads(seeds)

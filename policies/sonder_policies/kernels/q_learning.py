@@ -12,15 +12,13 @@ from sonder_policies.equations import td_target
 from sonder_policies.kernels.compiling import allocating, exact, inner, over_seeds
 from sonder_policies.kernels.fitting import fit_seed
 from sonder_policies.kernels.forward import forward_seed, of_seed
-from sonder_policies.kernels.rows import best_legal
+from sonder_policies.kernels.rows import best_legal, copy
 
 # Numba compiles the equation itself, for one row. It needs only these two ways to index.
 _ROW = {"_nrt": False, "fastmath": False, "forceinline": True}
 register_jitable(**_ROW)(td_target)
 overload(equations.value_of, _ROW)(lambda q, action: lambda q, action: q[action])
 overload(equations.best_action, _ROW)(lambda q, legal: lambda q, legal: best_legal(q, legal))
-
-FIELDS = ("observation", "action", "reward", "discount", "next_observation", "next_legal")
 
 
 @over_seeds
@@ -38,8 +36,8 @@ def learn(
     losses: Array,
 ) -> None:
     """Fits the minibatches in `slots` [seeds, minibatches, rows], with new targets for each
-    `at_once` of them. `replay` has the FIELDS, and `frozen` the target network's weights.
-    The other arguments are as for `fit`."""
+    `at_once` of them. `replay` has the transitions' FIELDS, and `frozen` the target network's
+    weights. The other arguments are as for `fit`."""
     for seed in numba.prange(len(slots)):
         online, target = of_seed(weights, seed), of_seed(frozen, seed)
         for top in range(0, slots.shape[1], at_once):
@@ -78,8 +76,7 @@ def _copy_rows(out: Array, table: Array, slots: Array) -> None:
     for row, slot in enumerate(slots):
         out[row, 0], out[row, -1] = table[slot, 0], table[slot, -1]
     for row, slot in enumerate(slots):
-        for column in range(table.shape[1]):
-            out[row, column] = table[slot, column]
+        copy(out[row], table[slot])
 
 
 @exact

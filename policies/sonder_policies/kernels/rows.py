@@ -1,9 +1,15 @@
-"""Arithmetic on one row of a layer."""
+"""Operations on one row."""
 
 import numpy as np
 
 from sonder_envs.task import Array
 from sonder_policies.kernels.compiling import inner
+
+
+@inner
+def copy(out: Array, values: Array) -> None:
+    for entry in range(len(out)):
+        out[entry] = values[entry]
 
 
 @inner
