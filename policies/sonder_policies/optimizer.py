@@ -35,12 +35,15 @@ class Adam(torch.optim.Optimizer):
     def step(self, closure: Any = None) -> Any:
         self.follow([weight.grad for weight in self.weights])
 
+    def minimize(self, loss: Tensor) -> None:
+        self.follow(torch.autograd.grad(loss, self.weights, allow_unused=True))
+
     def descend(self, losses_of: Callable[[Batch], Losses], batches: Iterable[Batch]) -> Losses:
         """Takes a step on each batch. Returns their losses, each shaped [batches, seeds]."""
         history = []
         for batch in batches:
             history.append(losses := losses_of(batch))
-            self.follow(torch.autograd.grad(losses["loss"].sum(), self.weights, allow_unused=True))
+            self.minimize(losses["loss"].sum())
         return stacked(history)
 
     def state_of(self, weight: Tensor) -> dict[str, Any]:

@@ -114,6 +114,16 @@ def test_a_worlds_episodes_depend_on_its_key_alone(learner_second):
         assert np.array_equal(ours[:, 1], theirs[:, 0])
 
 
+def test_threads_play_the_same_episodes(learner_second):
+    actions = np.random.default_rng(0).integers(5, size=(60, 500))
+    alone, threaded = (
+        play(GameWorlds(learner_second, range(500), threads=count), actions, moves=True)
+        for count in (1, 3)
+    )
+    assert alone.steps.ended.any()
+    np.testing.assert_equal(threaded, alone)
+
+
 def test_searches_that_replace_each_other_on_a_large_map_leave_no_trace(small_game):
     letters = np.where(np.random.default_rng(0).random((64, 64)) < 0.15, "#", ".")
     letters[30, 30:34], letters[2, 2], letters[60, 60] = list("LB.."), "O", "T"

@@ -35,11 +35,12 @@ def test_truncation_bootstraps_and_termination_does_not(span, rewards, discounts
     steps = Steps(
         **dict.fromkeys(Steps._fields, column)
         | {"ended": np.isin(column, [1, 3]), "terminated": column == 3}
+        | dict.fromkeys(("observation", "next_observation", "next_legal"), column[..., None])
     )
     rows = transitions(steps, np.float32(2.0**column), 0.5, span, seeds=1)
     assert rows["reward"][0].tolist() == rewards
     assert rows["discount"][0].tolist() == discounts
-    assert rows["next_observation"][0].tolist() == following
+    assert rows["next_observation"][0, :, 0].tolist() == following
 
 
 def test_beta():

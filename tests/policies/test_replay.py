@@ -14,6 +14,16 @@ def test_the_latest_rows_stay():
     ]
 
 
+def test_rows_without_groups_land_where_those_of_one_group_do():
+    plain, grouped = (Replay(seeds=3, capacity=7) for _ in range(2))
+    random = np.random.default_rng(0)
+    for count in (2, 5, 3, 6, 9, 1, 7):
+        rows = {"x": random.random((3, count, 2))}
+        plain.add(rows)
+        grouped.add(rows, np.zeros((3, count)))
+        np.testing.assert_equal(vars(plain), vars(grouped))
+
+
 def test_a_rare_group_is_kept_and_drawn_as_often():
     replay = Replay(seeds=2, capacity=4, groups=3)
     replay.add({"x": np.array([[7, 9], [1, 9]])}, np.array([[2, -1], [0, -1]]))

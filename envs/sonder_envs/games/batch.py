@@ -1,6 +1,6 @@
 """Kernels that play a batch of worlds and write what happens into a rollout's row."""
 
-from numba import prange
+import numpy as np
 
 from sonder_envs.games.chance import derive
 from sonder_envs.games.rules import (
@@ -15,10 +15,18 @@ from sonder_envs.games.rules import (
     settle,
 )
 from sonder_envs.games.scripts import scripted_action
-from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
+from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, STAY, WIN
 from sonder_envs.games.views import mark_legal, observe
 from sonder_envs.task import Moves, Prospects, Steps
+
+Share = tuple[int, int]
+"""The first world to play, and the one after the last."""
+
+
+@kernel
+def _indices(share: Share) -> range:
+    return range(np.uint64(share[0]), np.uint64(share[1]))
 
 
 @kernel
@@ -49,14 +57,26 @@ def observe_restarted(compiled: Array, worlds: Array, cells: Array, steps: Steps
 
 @kernel
 def script_worlds(
-    compiled: Array, worlds: Array, cells: Array, seat: int, search: Array, actions: Array
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    seat: int,
+    search: Array,
+    actions: Array,
+    share: Share,
 ) -> None:
-    """Each record of `search` serves an equal share of the worlds."""
-    size = len(worlds) // len(search) + 1
-    for part in prange(len(search)):
-        for index in range(part * size, min(part * size + size, len(worlds))):
-            world, board = worlds[index], cells[index]
-            actions[index] = scripted_action(compiled[0], world, board, seat, search[part])
+    for index in _indices(share):
+        world, board = worlds[index], cells[index]
+        actions[index] = scripted_action(compiled[0], world, board, unsigned(seat), search[0])
+
+
+@kernel
+def check_actions(count: int, actions: Array) -> None:
+    is_wrong = len(actions) != count
+    for index in range(len(actions)):
+        is_wrong |= (actions[index] < 0) | (actions[index] > STAY)
+    if is_wrong:
+        raise ValueError("each world needs one action, from 0 to 4")
 
 
 @kernel
@@ -69,15 +89,12 @@ def move_worlds(
     reward: Array,
     moves: Moves | None,
     row: int,
+    share: Share,
 ) -> None:
     """`seat` moves wherever it has the turn, and the learner's pay is added to `reward`."""
-    is_wrong = len(actions) != len(worlds)
-    for given in actions:
-        is_wrong |= (given < 0) | (given > STAY)
-    if is_wrong:
-        raise ValueError("each world needs one action, from 0 to 4")
-    for index in prange(len(worlds)):
-        rules, world, board, action = compiled[0], worlds[index], cells[index], actions[index]
+    rules = compiled[0]
+    for index in _indices(share):
+        world, board, action = worlds[index], cells[index], actions[index]
         if world.turn != seat or is_over(world):
             continue
         if moves is not None:
@@ -123,10 +140,13 @@ def look_ahead(
 
 
 @kernel
-def finish_steps(compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int) -> None:
+def finish_steps(
+    compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int, share: Share
+) -> None:
     """Writes how the learner's step ended, and restarts the episodes that are over."""
-    for index in prange(len(worlds)):
-        rules, world, board = compiled[0], worlds[index], cells[index]
+    rules = compiled[0]
+    for index in _indices(share):
+        world, board = worlds[index], cells[index]
         observe(rules, world, board, rules.learner, steps.next_observation[row, index])
         mark_legal(rules, world, rules.learner, steps.next_legal[row, index])
         steps.terminated[row, index] = world.terminated

@@ -19,4 +19,4 @@ def derive(key: np.uint64, number: int) -> np.uint64:
 
 @kernel
 def uniform(key: np.uint64, number: int) -> float:
-    return float(derive(key, number) >> np.uint64(11)) * 2.0**-53
+    return float(np.int64(derive(key, number) >> np.uint64(11))) * 2.0**-53

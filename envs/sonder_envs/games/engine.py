@@ -10,7 +10,7 @@ from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
 from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
-from sonder_envs.task import Array, Moves
+from sonder_envs.task import Array, Moves, Steps
 
 
 class Engine:
@@ -20,7 +20,7 @@ class Engine:
     """
 
     def __init__(self, game: Game, count: int = 1, threads: int = 1) -> None:
-        self.game, self._is_threaded = game, threads > 1
+        self.game, self._threads = game, threads
         self.task = describe(game)
         self.rules = compile_rules(game)
         self.worlds = np.zeros(count, WORLD)
@@ -28,10 +28,6 @@ class Engine:
         self.entries = len(self.task.observation.sizes)
         self._search = np.zeros(threads, SEARCHES)
         self._unpaid = np.zeros(count, np.float32)
-
-    @property
-    def kernels(self) -> Any:
-        return threaded if self._is_threaded else batch
 
     def reset(self, keys: Sequence[int] | Array) -> None:
         """Starts an episode in every world. Equal keys give equal pellets and script noise."""
@@ -49,7 +45,7 @@ class Engine:
     def scripted_actions(self, seat: int) -> Array:
         """What a seat's script does now; a seat without one moves at random."""
         actions = np.empty(len(self.worlds), np.int8)
-        self.kernels.script_worlds(self.rules, self.worlds, self.cells, seat, self._search, actions)
+        self._run("script_worlds", seat, self._search, actions)
         return actions
 
     def move(
@@ -62,9 +58,19 @@ class Engine:
     ) -> None:
         """`seat` takes its actions (int8) in the worlds where it has the turn."""
         reward = self._unpaid if reward is None else reward
-        self.kernels.move_worlds(
-            self.rules, self.worlds, self.cells, seat, actions, reward, moves, row
-        )
+        batch.check_actions(len(self.worlds), actions)
+        self._run("move_worlds", seat, actions, reward, moves, row)
+
+    def finish(self, steps: Steps, row: int) -> None:
+        """Writes how the learner's step ended, and restarts the episodes that are over."""
+        self._run("finish_steps", steps, row)
+
+    def _run(self, name: str, *arguments: Any) -> None:
+        arguments = (self.rules, self.worlds, self.cells, *arguments)
+        if self._threads > 1:
+            getattr(threaded, name)(*arguments, self._threads)
+        else:
+            getattr(batch, name)(*arguments, (0, len(self.worlds)))
 
     def snapshots(self) -> Array:
         """Each world as a row of bytes: its record, then its cells."""

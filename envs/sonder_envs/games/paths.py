@@ -32,7 +32,7 @@ SEARCHES = np.dtype(
 def search_from(rules: Record, world: Record, searches: Record, start: int) -> tuple[int, int]:
     """The number of the search from `start`, and where its entries begin."""
     name, area = unsigned(2 * start + door_is_open(rules, world) + 1), unsigned(rules.area)
-    search = unsigned(name % unsigned(min(ROOM // area, 2 * MAX_CELLS)))
+    search = name if (name + 1) * area <= ROOM else unsigned(name % unsigned(ROOM // area))
     first = unsigned(search * area)
     if searches.name[search] != name:
         for index in range(searches.found[search]):

@@ -32,12 +32,12 @@ def replay(
         if not is_legal(rules, world, seat, int(actions[move])):
             return BLOCKED, move
         action = actions[move : move + 1]
-        move_worlds(compiled, worlds, cells, seat, action, steps.reward[row], moves, row)
+        move_worlds(compiled, worlds, cells, seat, action, steps.reward[row], moves, row, (0, 1))
         is_last = move + 1 == len(actions) or episodes[move + 1] != episode
         if is_over(world) and not is_last:
             return PAST_THE_END, move + 1
         if is_last and not is_over(world):
             world.truncated = True
         if is_last or rows[move + 1] != row:
-            finish_steps(compiled, worlds, cells, steps, row)
+            finish_steps(compiled, worlds, cells, steps, row, (0, 1))
     return SOUND, 0

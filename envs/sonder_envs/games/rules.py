@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonder_envs.games.chance import derive, uniform
-from sonder_envs.games.state import GIVES_POWER, HUNTER, OPENS_DOOR, Array, Record, kernel
+from sonder_envs.games.state import GIVES_POWER, HUNTER, OPENS_DOOR, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import (
     BUTTON,
     DOOR,
@@ -47,11 +47,12 @@ def scatter(rules: Record, cells: Array, key: np.uint64) -> None:
     for seat in range(rules.seats):
         placed = 0
         while placed < rules.scattered[seat]:
-            cell = rules.free_floor[int(uniform(key, draws) * rules.free_count)]
+            cell = rules.free_floor[unsigned(uniform(key, draws) * rules.free_count)]
             draws += 1
-            if cells[cell] == FLOOR:
-                cells[cell] = PELLET + seat
-                placed += 1
+            # Arithmetic in place of a branch, which the processor could not predict.
+            is_free = cells[cell] == FLOOR
+            cells[cell] += is_free * (PELLET + seat - FLOOR)
+            placed += is_free
 
 
 @kernel
@@ -91,10 +92,10 @@ def is_legal(rules: Record, world: Record, seat: int, action: int) -> bool:
 @kernel
 def act(rules: Record, world: Record, cells: Array, action: int) -> int:
     """The seat whose turn it is moves. Sets `world.events`; returns the kind that it stepped on."""
-    seat = world.turn
+    seat = unsigned(world.turn)
     for viewer in range(MAX_AGENTS):
         world.events[viewer] = 0
-    cell = destination(rules, world, world.cell[seat], action)
+    cell = destination(rules, world, world.cell[seat], unsigned(action))
     kind = FLOOR if cell == world.cell[seat] else cells[cell]
     world.cell[seat] = cell
     if eats(rules, seat, kind):

@@ -1,21 +1,60 @@
-"""The kernels of a step, compiled again to split their loop over worlds among Numba's threads."""
+"""The kernels of a step, with their worlds split into `parts` among Numba's threads.
 
-from types import FunctionType
+A parallel loop here holds a call and nothing else: in one, Numba drops writes to a tuple's arrays.
+"""
+
 from typing import Any
 
 import numba
 
 from sonder_envs.games import batch
+from sonder_envs.games.state import Array, kernel
+from sonder_envs.task import Moves, Steps
+
+_parallel: Any = numba.njit(cache=True, parallel=True)
 
 
-def _threaded(kernel: Any) -> Any:
-    function = kernel.py_func
-    twin = FunctionType(function.__code__, function.__globals__)
-    # Numba's cache tells functions apart by their names, and not by their options.
-    twin.__qualname__ += "_threaded"
-    return numba.njit(cache=True, parallel=True, error_model="numpy")(twin)
+@kernel
+def _share(worlds: Array, part: int, parts: int) -> Any:
+    start = len(worlds) * numba.intp(part)
+    return start // parts, (start + len(worlds)) // parts
 
 
-script_worlds = _threaded(batch.script_worlds)
-move_worlds = _threaded(batch.move_worlds)
-finish_steps = _threaded(batch.finish_steps)
+@_parallel
+def script_worlds(
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    seat: int,
+    search: Array,
+    actions: Array,
+    parts: int,
+) -> None:
+    for part in numba.prange(parts):
+        share = _share(worlds, part, parts)
+        batch.script_worlds(compiled, worlds, cells, seat, search[part:], actions, share)
+
+
+@_parallel
+def move_worlds(
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    seat: int,
+    actions: Array,
+    reward: Array,
+    moves: Moves | None,
+    row: int,
+    parts: int,
+) -> None:
+    for part in numba.prange(parts):
+        share = _share(worlds, part, parts)
+        batch.move_worlds(compiled, worlds, cells, seat, actions, reward, moves, row, share)
+
+
+@_parallel
+def finish_steps(
+    compiled: Array, worlds: Array, cells: Array, steps: Steps, row: int, parts: int
+) -> None:
+    for part in numba.prange(parts):
+        batch.finish_steps(compiled, worlds, cells, steps, row, _share(worlds, part, parts))

@@ -12,7 +12,7 @@ def observe(rules: Record, world: Record, cells: Array, seat: int, observation: 
     side, here = rules.view_side, world.cell[seat]
     size = side * side
     for entry in range(size):
-        observation[entry] = cells[rules.sight[here * size + entry]]
+        observation[entry] = cells[rules.sight[here * size + unsigned(entry)]]
     observation[size] = world.status
     observation[size + 1] = world.button_used
     observation[size + 2], observation[size + 3] = rules.x[here], rules.y[here]

@@ -63,7 +63,7 @@ class GameWorlds:
         engine.move(self.task.learner, steps.action[row], reward, moves, row)
         for seat in (*self._after, *self._before):
             engine.move(seat, self.actions_of(seat), reward, moves, row)
-        engine.kernels.finish_steps(engine.rules, engine.worlds, engine.cells, steps, row)
+        engine.finish(steps, row)
         self._open_episodes()
 
     def get_state(self) -> dict[str, Any]:

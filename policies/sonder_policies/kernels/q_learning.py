@@ -15,7 +15,7 @@ from sonder_policies.kernels.forward import forward_seed, of_seed
 from sonder_policies.kernels.rows import best_legal, copy
 
 # Numba compiles the equation itself, for one row. It needs only these two ways to index.
-_ROW = {"_nrt": False, "fastmath": False, "forceinline": True}
+_ROW: Any = {"_nrt": False, "fastmath": False, "forceinline": True}
 register_jitable(**_ROW)(td_target)
 overload(equations.value_of, _ROW)(lambda q, action: lambda q, action: q[action])
 overload(equations.best_action, _ROW)(lambda q, legal: lambda q, legal: best_legal(q, legal))
