@@ -1,10 +1,11 @@
 """A population of `selfish` on a GPU, beside a JAX DQN of the same size. It needs no Ray.
 
 python benchmarks/gpu.py --peers PEERS/bin/python   # a Python that has JAX
-python benchmarks/gpu.py --device cpu-torch --seeds 64 --rollouts 2   # without a GPU
+python benchmarks/gpu.py --device cpu --threads 1   # the host's share, without a GPU
 """
 
 import argparse
+import os
 import subprocess
 import time
 from pathlib import Path
@@ -22,13 +23,10 @@ from sonder_policies.updating import Updater
 
 
 class Timed:
-    """Stands in for a function or a network, and sums the seconds of its calls."""
+    """Stands in for a function, and sums the seconds of its calls."""
 
     def __init__(self, function):
         self.function, self.seconds = function, 0.0
-
-    def __getattr__(self, name):
-        return getattr(self.function, name)
 
     def __call__(self, *arguments):
         start = time.perf_counter()
@@ -41,21 +39,24 @@ class Timed:
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu-torch"], default="cuda")
+    parser.add_argument("--device", choices=["cuda", "cpu", "cpu-torch"], default="cuda")
     parser.add_argument("--seeds", type=int, default=256)
     parser.add_argument("--rollouts", type=int, default=20)
+    parser.add_argument("--threads", type=int, default=os.cpu_count())
     parser.add_argument("--peers", metavar="PYTHON")
     options = parser.parse_args()
-    use_threads(1)
+    use_threads(options.threads)
     game = load_game("assistive-1")
     problem = Problem(name=game.name, text=game.text)
     settings = TrainingSettings(method="selfish", seeds=options.seeds, device=options.device)
     model, collector = build_model(problem, settings), Collector(problem, settings)
     updater = Updater(model, choose_device(problem.task, settings))
-    updater.update(collector.collect(model.learner.online, 0))
-    trainer, acting = updater.trainers["learner"], Timed(model.learner.online)
+    network, trainer = model.learner.online, updater.trainers["learner"]
+    updater.update(collector.collect(network, 0))
+    acting = Timed(network.on_arrays())
+    network.on_arrays = lambda: acting
     trainer.learn = updating = Timed(trainer.learn)
-    whole = Timed(lambda: updater.update(collector.collect(acting, updater.rounds_done)))
+    whole = Timed(lambda: updater.update(collector.collect(network, updater.rounds_done)))
     for _ in range(options.rollouts):
         whole()
     rounds = options.rollouts * settings.rollout * settings.worlds * settings.seeds

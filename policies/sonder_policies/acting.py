@@ -1,10 +1,29 @@
 """Choosing actions from Q-values: legal ones alone, with a memory of where the agent has been."""
 
+from typing import Any
+
 import numpy as np
 
 from sonder_envs.task import Array, Grid, Task
-from sonder_policies.kernels.choosing import choose
+from sonder_policies.kernels.choosing import write_choices
 from sonder_policies.settings import TrainingSettings
+
+# It has a memory's types, so that the kernel compiles once.
+_NO_MEMORY = (
+    np.zeros((0, 2), int),
+    np.zeros(0, int),
+    np.zeros((0, 2), int),
+    np.zeros((0, 0, 0), "i4"),
+    0.0,
+)
+
+
+def choose(q: Array, legal: Array, draws: Array, epsilon: float, memory: Any = _NO_MEMORY) -> Array:
+    """`q` is shaped [worlds, actions], or [seeds, worlds, actions] to give each seed a thread."""
+    actions = np.empty(np.atleast_2d(q[..., 0]).shape, np.int8)
+    q = np.array(q, np.float32, order="C").reshape(actions.size, q.shape[-1])
+    write_choices(actions, q, legal, draws, float(epsilon), *memory)
+    return actions.ravel()
 
 
 class Chooser:
@@ -14,7 +33,6 @@ class Chooser:
     def __init__(self, task: Task, settings: TrainingSettings, worlds: int) -> None:
         self.penalty, self.visits = 0.0, np.zeros((worlds, 0, 0), np.int32)
         self._worlds, self._greedy = np.arange(worlds), np.ones(worlds)
-        self._steps, self._position = np.zeros((0, 2), np.int64), slice(0)
         if isinstance(grid := task.observation, Grid) and grid.positions:
             self.penalty = settings.memory * task.reward_scale
             self.visits = np.zeros((worlds, grid.height, grid.width), np.int32)
@@ -30,17 +48,14 @@ class Chooser:
         epsilon: float = 0.0,
         worlds: Array | None = None,
     ) -> Array:
-        """An action in each of `worlds`, by default all; at random for a draw below `epsilon`.
-
-        `q` is shaped [worlds, actions], or [seeds, worlds, actions] to give each seed a thread.
-        """
-        actions = np.empty(np.atleast_2d(q[..., 0]).shape, np.int8)
-        q = np.array(q, np.float32, order="C").reshape(actions.size, q.shape[-1])
-        position = observation[:, self._position].astype(np.int64, order="C")
-        memory = position, self._worlds if worlds is None else worlds, self._steps, self.visits
+        """An action in each of `worlds`, by default all; at random for a draw below `epsilon`."""
         draws = self._greedy if draws is None else draws
-        choose(actions, q, legal, draws, float(epsilon), memory, self.penalty)
-        return actions.ravel()
+        if not self.penalty:
+            return choose(q, legal, draws, epsilon)
+        positions = observation[:, self._position].astype(np.int64, order="C")
+        worlds = self._worlds if worlds is None else worlds
+        memory = positions, worlds, self._steps, self.visits, self.penalty
+        return choose(q, legal, draws, epsilon, memory)
 
     def forget(self, ended: Array) -> None:
         self.visits[ended] = 0

@@ -14,10 +14,9 @@ from sonder_envs.errors import InputError
 from sonder_envs.foreign.encoding import encode
 from sonder_envs.plugins import load_callable
 from sonder_envs.task import Array, Player, Task, Turn
-from sonder_policies.acting import Chooser
+from sonder_policies.acting import Chooser, choose
 from sonder_policies.dqn import QNetwork, load_weights
 from sonder_policies.equations import among_legal
-from sonder_policies.kernels.choosing import any_legal
 from sonder_policies.layers import encoder_for
 from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
 
@@ -29,7 +28,7 @@ class RandomPlayer:
     memory = NO_MEMORY
 
     def act(self, turn: Turn) -> Array:
-        return np.array(list(map(any_legal, turn.legal, turn.draws)), np.int8)
+        return choose(np.zeros(turn.legal.shape), turn.legal, turn.draws, 1.0)
 
 
 class FunctionPlayer:

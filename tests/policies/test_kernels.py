@@ -61,7 +61,7 @@ def test_adam_equals_torchs():
 def test_fitting_gives_the_bits_of_autograd_and_adam(rows, hidden):
     network, observation = random_case(3 * rows, hidden)
     twin, observation = copy.deepcopy(network), observation.unflatten(1, (3, rows))
-    chosen, target = torch.randint(5, (3, 3, rows)).byte(), 9 * torch.randn(3, 3, rows)
+    chosen, target = torch.randint(5, (3, 3, rows)).char(), 9 * torch.randn(3, 3, rows)
     ours, theirs = make_optimizer(network, 0.01), make_optimizer(twin, 0.01)
 
     def losses(index):

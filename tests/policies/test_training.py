@@ -93,6 +93,8 @@ problem = Problem(name="", text=load_game("three-agents").text)
 for method in ("e-feature", "analogy"):
     tensors = train(problem, TrainingSettings(method=method, rounds=2048, seeds=2)).learned()
     print(hashlib.sha256(b"".join(t.numpy().tobytes() for t in tensors.values())).hexdigest())
+many = TrainingSettings(method="selfish", rounds=2048, seeds=2, worlds=1024, rollout=1, hidden=32)
+print(hashlib.sha256(train(problem, many).learner.online.first.detach().numpy()).hexdigest())
 assert "ray" not in sys.modules
 """
     first, second = (
@@ -103,7 +105,7 @@ assert "ray" not in sys.modules
         for number in "12"
     )
     assert first == second
-    assert len(set(first.split())) == 2
+    assert len(set(first.split())) == 3
 
 
 def test_a_non_finite_loss_stops_the_run(problem):

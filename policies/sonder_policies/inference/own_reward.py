@@ -111,7 +111,7 @@ class SceneReward(OwnReward):
     def examples(self, batch: Batch) -> tuple[Array, Array, Array]:
         """For the kernel that descends `losses`: the inputs, the only output, and its targets."""
         scenes, reward = batch["scene"].numpy(), batch["reward"].numpy()
-        return scenes[..., : self.network.encode.entries], np.zeros(reward.shape, np.uint8), reward
+        return scenes[..., : self.network.encode.entries], np.zeros(reward.shape, np.int8), reward
 
     def estimate(self, imagination: Imagination, q: QNetwork, evidence: Batch) -> Tensor:
         imagined = imagination.imagine(evidence["scene"])[..., : self.network.encode.features]

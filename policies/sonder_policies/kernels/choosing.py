@@ -10,15 +10,25 @@ from sonder_policies.kernels.rows import best_legal
 
 
 @over_seeds
-def choose(
-    out: Array, q: Array, legal: Array, draws: Array, epsilon: float, memory: Any, penalty: float
+def write_choices(
+    out: Array,
+    q: Array,
+    legal: Array,
+    draws: Array,
+    epsilon: float,
+    positions: Array,
+    worlds: Array,
+    steps: Array,
+    visits: Array,
+    penalty: float,
 ) -> None:
-    """`out` is shaped [seeds, worlds], and the other arrays have a row for each of its entries.
+    """`out` is shaped [seeds, worlds], and `q` has a row for each of its entries.
 
-    `memory` is as for `_remember`. It is not read without a `penalty`.
+    The last five are the memory of visits, which is not read without a `penalty`.
     """
     for seed in numba.prange(len(out)):
-        _choose_seed(out, seed, q, legal, draws, epsilon, memory, penalty)
+        memory = positions, worlds, steps, visits
+        _choose_seed(out, numba.intp(seed), q, legal, draws, epsilon, memory, penalty)
 
 
 @exact
@@ -33,11 +43,11 @@ def _choose_seed(
     penalty: float,
 ) -> None:
     for index in range(out.shape[1]):
-        row = numba.intp(seed) * out.shape[1] + index
+        row = seed * out.shape[1] + index
         if penalty:
             _remember(q[row], row, memory, penalty)
         if draws[row] < epsilon:
-            out[seed, index] = any_legal(legal[row], draws[row] / epsilon)
+            out[seed, index] = _any_legal(legal[row], draws[row] / epsilon)
         else:
             out[seed, index] = best_legal(q[row], legal[row])
 
@@ -55,7 +65,7 @@ def _remember(q: Array, row: int, memory: Any, penalty: float) -> None:
 
 
 @exact
-def any_legal(legal: Array, draw: float) -> int:
+def _any_legal(legal: Array, draw: float) -> int:
     """One of the legal actions, evenly, for a draw in [0, 1); 0 if there is none."""
     skip = int(draw * legal.sum())
     for action in range(len(legal)):

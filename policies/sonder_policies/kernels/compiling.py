@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
 import numba
@@ -20,36 +22,37 @@ _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 _FAST = {"contract", "reassoc"}
 
 
-def _compiler(**options: Any) -> Any:
-    def compile_kernel(function: Any) -> Any:
-        function.__qualname__ += f"_{_SOURCES}"
-        return numba.njit(cache=True, error_model="numpy", **options)(function)
-
-    return compile_kernel
+def _compile(function: Any, **options: Any) -> Any:
+    copy = FunctionType(function.__code__, function.__globals__)
+    copy.__qualname__ += f"_{_SOURCES}{'_parallel' * options.get('parallel', False)}"
+    return numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(copy)
 
 
-inner = _compiler(_nrt=False, fastmath=_FAST)
-"""For a kernel that allocates nothing, and so need not count references to its arrays."""
+# Python cannot call a kernel made by these three. Its way in would take long to compile.
+allocating: Any = partial(_compile, no_cpython_wrapper=True)
 
-exact = _compiler(_nrt=False, fastmath=False)
+inner: Any = partial(allocating, _nrt=False, fastmath=_FAST)
+"""For a kernel that neither allocates nor returns an array, and so need not count references."""
+
+exact: Any = partial(inner, fastmath=False)
 """The same, rounding each operation as torch does."""
-
-allocating = _compiler()
 
 
 def over_seeds(function: Callable[..., None]) -> Callable[..., None]:
-    """Compiles a parallel loop over the seeds of its first argument. It wakes no more threads than
-    there are seeds: on a busy machine, waiting for an idle one costs milliseconds."""
-    compiled = _compiler(parallel=True)(function)
+    """Compiles a loop over the seeds of its first argument, which is parallel where it can be.
+
+    Numba may drop writes in such a loop, so it should only call other kernels.
+    """
+    serial, parallel = _compile(function), _compile(function, parallel=True)
 
     def call(*arguments: Any) -> None:
-        first = arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0]
-        threads, seeds = numba.get_num_threads(), len(first)
-        if threads <= seeds:
-            return compiled(*arguments)
-        numba.set_num_threads(seeds)
+        seeds = len(arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0])
+        if seeds == 1 or (threads := numba.get_num_threads()) == 1:
+            return serial(*arguments)
+        # On a busy machine, waiting for a thread with no work costs milliseconds.
+        numba.set_num_threads(min(threads, seeds))
         try:
-            compiled(*arguments)
+            parallel(*arguments)
         finally:
             numba.set_num_threads(threads)
 

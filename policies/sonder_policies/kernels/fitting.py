@@ -29,7 +29,7 @@ def fit(
     minibatches]. `moments` has an entry for each weight, and `step` counts Adam's steps so far."""
     for seed in numba.prange(len(observation)):
         rows, own = (observation[seed], chosen[seed], target[seed]), of_seed(weights, seed)
-        fit_seed(rows, starts, own, scale, (moments, seed, step, rate), losses[seed])
+        fit_seed(rows, starts, own, scale, (moments, numba.intp(seed), step, rate), losses[seed])
 
 
 @allocating
@@ -52,7 +52,8 @@ def fit_seed(
         aligned(outputs, units),
         aligned(1, outputs),
     )
-    for index, observation in enumerate(observations):
+    for index in range(len(observations)):
+        observation = observations[index]
         for top in range(0, rows, BLOCK):
             lower, upper = hidden[0][top:], hidden[1][top:]
             activate(observation[top : top + BLOCK], starts, weights, room.places, lower, upper)

@@ -14,7 +14,7 @@ from sonder_policies.kernels.sparse import list_nonzero, sum_rows
 BLOCK = 64
 
 
-@inner
+@allocating
 def of_seed(weights: Any, seed: int) -> Any:
     first, second, second_bias, last, last_bias = weights
     return first[seed], second[seed], second_bias[seed], last[seed], last_bias[seed]

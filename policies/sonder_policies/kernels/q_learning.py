@@ -44,7 +44,12 @@ def learn(
             part = slice(top, top + at_once)
             rows = _minibatches(slots[seed][part], replay, starts, online, target, scale)
             fit_seed(
-                rows, starts, online, scale, (moments, seed, step + top, rate), losses[seed][part]
+                rows,
+                starts,
+                online,
+                scale,
+                (moments, numba.intp(seed), step + top, rate),
+                losses[seed][part],
             )
 
 
@@ -60,7 +65,7 @@ def _minibatches(
         forward_seed(following, starts, weights, scale, np.empty((2, 0, 0), np.float32), out)
     _targets(reward[slots], discount[slots], q, legal, goal)
     seen = _take(observation, slots).reshape(*shape, -1)
-    return seen, action[slots].view(np.uint8).reshape(shape), goal.reshape(shape)
+    return seen, action[slots].reshape(shape), goal.reshape(shape)
 
 
 @allocating

@@ -16,7 +16,7 @@ FIELDS = ("observation", "action", "reward", "discount", "next_observation", "ne
 def write_transitions(out: Any, steps: Steps, reward: Array, discount: float, span: int) -> None:
     """`out` has the FIELDS, each shaped [seeds, rounds * worlds, ...]."""
     for seed in numba.prange(len(out[0])):
-        _write_seed(out, seed, steps, reward, np.float32(discount), span)
+        _write_seed(out, numba.intp(seed), steps, reward, np.float32(discount), span)
 
 
 @exact
