@@ -56,14 +56,17 @@ def main():
     acting = Timed(network.on_arrays())
     network.on_arrays = lambda: acting
     trainer.learn = updating = Timed(trainer.learn)
+    trainer.dqn.refresh_target = refreshing = Timed(trainer.dqn.refresh_target)
+    trainer.replay.add = storing = Timed(trainer.replay.add)
     whole = Timed(lambda: updater.update(collector.collect(network, updater.rounds_done)))
     for _ in range(options.rollouts):
         whole()
     rounds = options.rollouts * settings.rollout * settings.worlds * settings.seeds
-    networks = acting.seconds + updating.seconds
+    networks = acting.seconds + updating.seconds + refreshing.seconds
+    host = whole.seconds - networks - storing.seconds
     print(f"training, game included: {rounds / whole.seconds:,.0f} rounds per second")
     print(f"acting and updating alone: {rounds / networks:,.0f}")
-    print(f"the host's share alone: {rounds / (whole.seconds - networks):,.0f}", flush=True)
+    print(f"games, choices, transitions and draws alone: {rounds / host:,.0f}", flush=True)
     if options.peers:
         words = [options.seeds, options.rollouts, *problem.task.observation.sizes]
         command = [options.peers, Path(__file__).with_name("jax_dqn.py"), *map(str, words)]

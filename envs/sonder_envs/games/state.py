@@ -38,7 +38,7 @@ Array = np.ndarray[Any, Any]
 # The kernels allocate nothing. Without Numba's runtime they do not count references to each
 # array that they pass on, which would cost more than the rules do.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-kernel: Any = numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+kernel: Any = numba.njit(cache=True, **_OPTIONS)
 
 # Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
 unsigned: Any = np.uint32

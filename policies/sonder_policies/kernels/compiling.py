@@ -25,7 +25,8 @@ _FAST = {"contract", "reassoc"}
 def _compile(function: Any, **options: Any) -> Any:
     copy = FunctionType(function.__code__, function.__globals__)
     copy.__qualname__ += f"_{_SOURCES}{'_parallel' * options.get('parallel', False)}"
-    return numba.njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, **options)(copy)
+    options |= {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return numba.njit(**options)(copy)
 
 
 # Python cannot call a kernel made by these three. Its way in would take long to compile.
