@@ -1,7 +1,5 @@
 """The `sonder` command."""
 
-import atexit
-import gc
 import sys
 
 import typer
@@ -35,8 +33,6 @@ app.command()(resume)
 
 
 def main() -> None:
-    # Python's last search for garbage takes a sixth of the time of a short command.
-    atexit.register(gc.freeze)
     try:
         app(prog_name="sonder")
     except (InputError, RunError) as error:

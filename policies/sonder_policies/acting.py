@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from sonder_envs.task import Array, Grid, Task
+from sonder_envs.threads import WORLDS_PER_THREAD
 from sonder_policies.kernels.choosing import write_choices
 from sonder_policies.settings import TrainingSettings
 
@@ -19,9 +20,10 @@ _NO_MEMORY = (
 
 
 def choose(q: Array, legal: Array, draws: Array, epsilon: float, memory: Any = _NO_MEMORY) -> Array:
-    """`q` is shaped [worlds, actions], or [seeds, worlds, actions] to give each seed a thread."""
-    actions = np.empty(np.atleast_2d(q[..., 0]).shape, np.int8)
-    q = np.array(q, np.float32, order="C").reshape(actions.size, q.shape[-1])
+    """`q` is shaped [worlds, actions], or [seeds, worlds, actions] to spread many over threads."""
+    parts = len(q) if q.ndim == 3 and len(legal) >= 2 * WORLDS_PER_THREAD else 1
+    actions = np.empty((parts, len(legal) // parts), np.int8)
+    q = np.array(q, np.float32, order="C").reshape(legal.shape)
     write_choices(actions, q, legal, draws, float(epsilon), *memory)
     return actions.ravel()
 

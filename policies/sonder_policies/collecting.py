@@ -8,15 +8,13 @@ import numpy as np
 import torch
 
 from sonder_envs.task import Array, Rollout, Worlds
+from sonder_envs.threads import WORLDS_PER_THREAD
 from sonder_policies.acting import Chooser
 from sonder_policies.chance import episode_keys, uniform
 from sonder_policies.dqn import QNetwork
 from sonder_policies.parts import load_part
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
-
-# With fewer, waking a thread takes longer than its share of a step.
-WORLDS_PER_THREAD = 1024
 
 
 def epsilon_at(rounds_done: int, settings: TrainingSettings) -> float:

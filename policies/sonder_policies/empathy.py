@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from sonder_envs.errors import InputError
 from sonder_envs.task import Array, Grid, Moves, Rollout, Task
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import Batch
@@ -139,6 +140,16 @@ class Empathy:
         return Payoffs(
             own, inferred, gains, self._beta(rollout) if self.weighting.uses_beta else None
         )
+
+    def considerate_reward(self, payoffs: Payoffs) -> Array:
+        reward, shape = self.weighting.reward(payoffs), payoffs.own.shape
+        # The kernels trust its size, and a weighting may be a user's own.
+        if reward.shape[:2] != shape or reward.numel() != shape.numel():
+            raise InputError(
+                f"the weighting {self.settings.weighting} gave rewards shaped "
+                f"{list(reward.shape)}, not [seeds, rows], which is {list(shape)}"
+            )
+        return reward.float().numpy()
 
     def _per_transition(self, rollout: Rollout) -> tuple[Tensor, Tensor]:
         """The others' estimated rewards, and where they completed a transition."""

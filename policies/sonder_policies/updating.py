@@ -88,7 +88,7 @@ class Updater:
         if self.empathy:
             self.empathy.watch(rollout)
             payoffs = self.empathy.payoffs(rollout)
-            reward = by_round(self.empathy.weighting.reward(payoffs).float().numpy(), len(reward))
+            reward = by_round(self.empathy.considerate_reward(payoffs), len(reward))
             discount = self.empathy.weighting.discount
             if payoffs.beta is not None:
                 self.tally.add("beta", payoffs.beta.mean(1).numpy())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from sonder_envs.errors import RunError
+from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.symbols import AGENT, EAST, FLOOR, STAY, WALL, WEST
 from sonder_policies.acting import Chooser
 from sonder_policies.collecting import Collector
@@ -14,6 +14,7 @@ from sonder_policies.model import build_model
 from sonder_policies.settings import METHODS, TrainingSettings
 from sonder_policies.training import train
 from sonder_policies.updating import Updater
+from sonder_policies.weighting import Gains
 
 SHORT = {"rounds": 4096, "hidden": 32, "target_every": 1024, "search_every": 2048}
 
@@ -111,6 +112,15 @@ assert "ray" not in sys.modules
 def test_a_non_finite_loss_stops_the_run(problem):
     with pytest.raises(RunError, match="learner loss of seed 3 is not finite"):
         weights(problem(), method="selfish", seed=3, learning_rate=1e30)
+
+
+@pytest.mark.parametrize(
+    "reward", [lambda p: p.own[0], lambda p: p.own[:, :512], lambda p: p.gains]
+)
+def test_a_weighting_of_the_wrong_shape_is_refused(problem, monkeypatch, reward):
+    monkeypatch.setattr(Gains, "reward", staticmethod(reward))
+    with pytest.raises(InputError, match=r"weighting gains .* not \[seeds, rows\]"):
+        weights(problem("three-agents"))
 
 
 def test_memory_breaks_a_circle_and_the_mask_holds(problem):

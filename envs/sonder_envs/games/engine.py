@@ -11,6 +11,7 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
 from sonder_envs.task import Array, Moves, Steps
+from sonder_envs.threads import call_on_threads
 
 
 class Engine:
@@ -68,7 +69,7 @@ class Engine:
     def _run(self, name: str, *arguments: Any) -> None:
         arguments = (self.rules, self.worlds, self.cells, *arguments)
         if self._threads > 1:
-            getattr(threaded, name)(*arguments, self._threads)
+            call_on_threads(self._threads, getattr(threaded, name), *arguments, self._threads)
         else:
             getattr(batch, name)(*arguments, (0, len(self.worlds)))
 

@@ -5,7 +5,6 @@ from typing import Any
 from sonder.emote.config import resolve
 from sonder.emote.problems import GameLike
 from sonder.emote.result import TrainingResult
-from sonder.emote.running import run
 from sonder.runs.folder import PathLike, new_run
 from sonder_cluster.addresses import check_place
 from sonder_policies.settings import DEFAULT_METHOD
@@ -45,6 +44,9 @@ def train(
         from sonder_policies.device.choosing import choose_device
 
         choose_device(config.problem.task, config.settings)
+    # Reports and progress bars are slow to import, and a mistake is to be answered at once.
+    from sonder.emote.running import run
+
     with new_run(out, config.label) as folder:
         config.write(folder)
         return run(folder, cores=cores, address=address, progress=progress)

@@ -105,13 +105,6 @@ class HardCellMap(CellMap):
     def maps(self) -> tuple[Tensor, Tensor]:
         return torch.eye(self.kinds.shape[1])[self.kinds], torch.eye(2)[self.status]
 
-    def imagine(self, observation: Tensor) -> Tensor:
-        grid, seen = self.task.grid, observation.to(torch.int64, copy=True)
-        cells, status = slice(grid.cells), slice(grid.status, grid.status + len(grid.flags[:1]))
-        for entries, images in ((seen[..., cells], self.kinds), (seen[..., status], self.status)):
-            entries[:] = images.gather(1, entries.flatten(1)).view(entries.shape)
-        return self.encode(seen)
-
 
 class GivenSwap(HardCellMap):
     """The paper's B-Vis. Only its temperature trains, which changes no value."""

@@ -11,6 +11,7 @@ import numba
 import numpy as np
 
 from sonder_envs.task import Array
+from sonder_envs.threads import call_on_threads
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. It
 # files a kernel under its name, so each name ends in the checksum of them all.
@@ -44,18 +45,16 @@ def over_seeds(function: Callable[..., None]) -> Callable[..., None]:
 
     Numba may drop writes in such a loop, so it should only call other kernels.
     """
-    serial, parallel = _compile(function), _compile(function, parallel=True)
+    # A large population's call takes seconds, and must not hold up Python's other threads.
+    serial = _compile(function, nogil=True)
+    parallel = _compile(function, nogil=True, parallel=True)
 
     def call(*arguments: Any) -> None:
         seeds = len(arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0])
-        if seeds == 1 or (threads := numba.get_num_threads()) == 1:
-            return serial(*arguments)
-        # On a busy machine, waiting for a thread with no work costs milliseconds.
-        numba.set_num_threads(min(threads, seeds))
-        try:
-            parallel(*arguments)
-        finally:
-            numba.set_num_threads(threads)
+        if seeds == 1 or numba.get_num_threads() == 1:
+            serial(*arguments)
+        else:
+            call_on_threads(seeds, parallel, *arguments)
 
     return call
 
