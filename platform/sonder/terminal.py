@@ -1,9 +1,7 @@
 """What commands show in the terminal. Users' text is never read as markup."""
 
-import shlex
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -24,11 +22,6 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str
     if title:
         say(title)
     Console(markup=False, highlight=False, emoji=False).print(table)
-
-
-def command_line(*words: str | Path) -> str:
-    """A command that the user can paste into a shell."""
-    return shlex.join(map(str, words))
 
 
 @contextmanager

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal, Self
 
 import numpy as np
-from PIL import Image
 from pydantic import model_validator
 
 from sonder_envs.errors import InputError
@@ -59,6 +58,8 @@ class Field(Settings):
     def encode(self, observations: Sequence[Any]) -> Array:
         values = self.pick(observations)
         if self.kind == "image":
+            from PIL import Image
+
             size = [min(side, IMAGE_SIDE) for side in reversed(self.shape[:2])]
             images = (Image.fromarray(pixels) for pixels in values.astype(np.uint8, copy=False))
             values = np.array([image.resize(size, Image.Resampling.BOX) for image in images])

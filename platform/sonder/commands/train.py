@@ -91,7 +91,8 @@ def show_training(result: "TrainingResult") -> None:
     from sonder.commands.evaluate import show_metrics
     from sonder.emote.stored import StoredRun
     from sonder.runs.figures import digits_for, format_figure
-    from sonder.terminal import command_line, say, show_table
+    from sonder.shell import command_line
+    from sonder.terminal import say, show_table
 
     say()
     show_metrics([result, result.baseline] if result.baseline else [result])

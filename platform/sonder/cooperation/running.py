@@ -12,7 +12,8 @@ from sonder.cooperation.config import require_runnable, saved_config
 from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
 from sonder.runs.figures import Figure
 from sonder.runs.folder import RunFolder
-from sonder.terminal import command_line, progress_bar, say, show_table
+from sonder.shell import command_line
+from sonder.terminal import progress_bar, say, show_table
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.scenario import Scenario

@@ -28,7 +28,7 @@ from sonder.runs.storage import (
     local_path,
     storage_uri,
 )
-from sonder.terminal import command_line
+from sonder.shell import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
 from sonder_envs.errors import InputError, RunError

@@ -15,11 +15,12 @@ from sonder.runs.folder import (
     reopened_run,
 )
 from sonder.runs.storage import file_names, local_path, storage_uri
+from sonder.shell import command_line
 from sonder.sweeping.config import SweepConfig, read_sweep
 from sonder.sweeping.planning import plan
 from sonder.sweeping.results import CellResult, as_csv, gather, headline_names, table, write_hparams
 from sonder.sweeping.trials import State, describe, run_trials
-from sonder.terminal import command_line, say, show_table
+from sonder.terminal import say, show_table
 from sonder_cluster.addresses import check_place
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
