@@ -46,7 +46,10 @@ class CellMap(Imagination):
         grid, (kinds, status) = self.task.grid, self.maps()
         features = self.encode(observation)
         end = grid.cells * len(grid.kinds)
-        cells = features[..., :end].reshape(len(kinds), -1, len(grid.kinds)) @ kinds
+        # A one-hot cell picks one row of its seed's map.
+        firsts = len(grid.kinds) * torch.arange(len(kinds)).view(-1, 1)
+        rows = (observation[..., : grid.cells].flatten(1) + firsts).flatten()
+        cells = kinds.flatten(0, 1).index_select(0, rows)
         features[..., :end] = cells.view(*observation.shape[:2], end)
         if grid.flags:
             features[..., end : end + 2] = features[..., end : end + 2].clone() @ status

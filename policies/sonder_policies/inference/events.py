@@ -18,7 +18,7 @@ _GROUP = np.array([int(bits).bit_length() for bits in _BITS], np.int8)
 
 def event_features(bits: Tensor) -> Tensor:
     """[...] -> [..., events]. The other's table is secret, so `step` means no event at all."""
-    return _FEATURES[bits.long()]
+    return torch.nn.functional.embedding(bits.long(), _FEATURES)
 
 
 def event_group(bits: Array) -> Array:

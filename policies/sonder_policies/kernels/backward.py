@@ -136,7 +136,7 @@ def _to_first(observation: Array, starts: Array, room: Room, out: Array) -> None
     for row in range(len(observation)):
         for entry in range(len(starts)):
             feature = starts[entry] + observation[row, entry]
-            members[feature, counts[feature]] = row
-            counts[feature] += 1
+            count = counts[feature]
+            members[feature, count], counts[feature] = row, count + 1
     for feature in range(len(out)):
         sum_rows(out[feature], room.to_lower, members[feature][: counts[feature]], None)

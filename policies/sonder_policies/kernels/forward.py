@@ -7,8 +7,8 @@ import numpy as np
 
 from sonder_envs.task import Array
 from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
-from sonder_policies.kernels.rows import add, dot, relu
-from sonder_policies.kernels.sparse import list_nonzero, sum_rows
+from sonder_policies.kernels.rows import dot
+from sonder_policies.kernels.sparse import list_nonzero, relu_of_sum
 
 # Rows go through each layer in blocks, so that its weights stay in the processor's cache.
 BLOCK = 64
@@ -54,13 +54,10 @@ def activate(
     for row in range(len(observation)):
         for entry in range(len(starts)):
             places[entry] = starts[entry] + observation[row, entry]
-        sum_rows(lower[row], first, places[: len(starts)], None)
-        relu(lower[row])
+        relu_of_sum(lower[row], first, places[: len(starts)], None, None)
     for row in range(len(observation)):
-        sum_rows(upper[row], second, places[: list_nonzero(lower[row], places)], lower[row])
-    for row in range(len(observation)):
-        add(upper[row], second_bias[0], np.float32(1))
-        relu(upper[row])
+        active = places[: list_nonzero(lower[row], places)]
+        relu_of_sum(upper[row], second, active, lower[row], second_bias[0])
 
 
 @inner

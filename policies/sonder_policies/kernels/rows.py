@@ -19,12 +19,6 @@ def add(out: Array, values: Array, factor: float) -> None:
 
 
 @inner
-def relu(values: Array) -> None:
-    for unit in range(len(values)):
-        values[unit] = np.float32(0) if values[unit] <= 0 else values[unit]
-
-
-@inner
 def gate(values: Array, activations: Array) -> None:
     """The backward pass of ReLU."""
     for unit in range(len(values)):

@@ -39,38 +39,49 @@ class _Array:
         return address if vector is None else self._where[1].bitcast(address, vector.as_pointer())
 
 
+def _generate_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    out, table, rows, factors, *after = (
+        None if kind == numba.none else _Array(context, builder, kind, value)
+        for kind, value in zip(signature.args, arguments, strict=True)
+    )
+    assert out and table and rows
+    size = out.length.type
+
+    def sum_columns(start: Any, stop: Any, lanes: int) -> None:
+        vector = ir.VectorType(ir.FloatType(), lanes)
+        zeros = ir.Constant(vector, None)
+        with cgutils.for_range_slice(builder, start, stop, size(lanes)) as (column, _):
+            total = cgutils.alloca_once_value(builder, zeros)
+            with cgutils.for_range(builder, rows.length) as loop:
+                row = builder.zext(builder.load(rows.at(loop.index)), size)
+                term = builder.load(table.at(row, column, vector=vector), align=4)
+                if factors:
+                    factor = _spread(builder, builder.load(factors.at(row)), lanes)
+                    term = builder.fmul(factor, term, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+            result = builder.load(total)
+            for bias in after:
+                if bias:
+                    offset = builder.load(bias.at(column, vector=vector), align=4)
+                    result = builder.fadd(result, offset)
+                result = builder.select(builder.fcmp_ordered("<=", result, zeros), zeros, result)
+            builder.store(result, out.at(column, vector=vector), align=4)
+
+    rest = builder.and_(out.length, size(-WIDE))
+    sum_columns(size(0), rest, WIDE)
+    sum_columns(rest, out.length, NARROW)
+
+
 @intrinsic
 def sum_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
     """out = the sum of factors[row] * table[row] over `rows`, in order. No `factors` means ones."""
+    return numba.void(out, table, rows, factors), _generate_sum
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        out, table, rows, factors = (
-            None if kind == numba.none else _Array(context, builder, kind, value)
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        assert out and table and rows
-        size = out.length.type
 
-        def sum_columns(start: Any, stop: Any, lanes: int) -> None:
-            vector = ir.VectorType(ir.FloatType(), lanes)
-            with cgutils.for_range_slice(builder, start, stop, size(lanes)) as (column, _):
-                total = cgutils.alloca_once_value(builder, ir.Constant(vector, None))
-                with cgutils.for_range(builder, rows.length) as loop:
-                    row = builder.zext(builder.load(rows.at(loop.index)), size)
-                    term = builder.load(table.at(row, column, vector=vector), align=4)
-                    if factors:
-                        factor = _spread(builder, builder.load(factors.at(row)), lanes)
-                        term = builder.fmul(factor, term, flags=["contract"])
-                    builder.store(
-                        builder.fadd(builder.load(total), term, flags=["contract"]), total
-                    )
-                builder.store(builder.load(total), out.at(column, vector=vector), align=4)
-
-        rest = builder.and_(out.length, size(-WIDE))
-        sum_columns(size(0), rest, WIDE)
-        sum_columns(rest, out.length, NARROW)
-
-    return numba.void(out, table, rows, factors), generate
+@intrinsic
+def relu_of_sum(typing: Any, out: Any, table: Any, rows: Any, factors: Any, bias: Any) -> Any:
+    """The same, plus `bias` if there is one, through a ReLU."""
+    return numba.void(out, table, rows, factors, bias), _generate_sum
 
 
 @intrinsic
