@@ -72,10 +72,10 @@ def script_worlds(
 
 @kernel
 def check_actions(count: int, actions: Array) -> None:
-    is_wrong = len(actions) != count
+    lowest = highest = np.int8(0)
     for index in range(len(actions)):
-        is_wrong |= (actions[index] < 0) | (actions[index] > STAY)
-    if is_wrong:
+        lowest, highest = min(lowest, actions[index]), max(highest, actions[index])
+    if len(actions) != count or lowest < 0 or highest > STAY:
         raise ValueError("each world needs one action, from 0 to 4")
 
 

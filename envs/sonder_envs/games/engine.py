@@ -27,7 +27,7 @@ class Engine:
         self.worlds = np.zeros(count, WORLD)
         self.cells = np.zeros((count, len(game.layout.terrain) + 1), np.uint8)
         self.entries = len(self.task.observation.sizes)
-        self._search = np.zeros(threads, SEARCHES)
+        self.search = np.zeros(threads, SEARCHES)
         self._unpaid = np.zeros(count, np.float32)
 
     def reset(self, keys: Sequence[int] | Array) -> None:
@@ -46,7 +46,7 @@ class Engine:
     def scripted_actions(self, seat: int) -> Array:
         """What a seat's script does now; a seat without one moves at random."""
         actions = np.empty(len(self.worlds), np.int8)
-        self._run("script_worlds", seat, self._search, actions)
+        self._run("script_worlds", seat, self.search, actions)
         return actions
 
     def move(

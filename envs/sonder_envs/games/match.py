@@ -80,7 +80,8 @@ class Match:
         if agent not in self.scripted:
             self.seat(agent)
             raise InputError(f"{agent!r} has no script, so its action is yours to choose")
-        return self.engine.scripted_actions(self.scripted[agent]).item()
+        engine, seat = self.engine, self.scripted[agent]
+        return single.script_seat(engine.rules, engine.worlds, engine.cells, seat, engine.search)
 
     def checked_action(self, agent: str, action: Any) -> int:
         try:

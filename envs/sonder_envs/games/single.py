@@ -3,7 +3,8 @@
 import numpy as np
 
 from sonder_envs.games.rules import act, is_over, settle
-from sonder_envs.games.state import Array, kernel
+from sonder_envs.games.scripts import scripted_action
+from sonder_envs.games.state import Array, kernel, unsigned
 from sonder_envs.games.symbols import MAX_AGENTS
 from sonder_envs.games.views import mark_legal, observe
 
@@ -38,6 +39,11 @@ def play_moves(compiled: Array, worlds: Array, cells: Array, actions: bytes, out
                 report.events[move, seat] = world.events[seat]
     report.idle, report.turn = world.idle, world.turn
     report.terminated, report.truncated = world.terminated, world.truncated
+
+
+@kernel
+def script_seat(compiled: Array, worlds: Array, cells: Array, seat: int, search: Array) -> int:
+    return scripted_action(compiled[0], worlds[0], cells[0], unsigned(seat), search[0])
 
 
 @kernel
