@@ -124,6 +124,11 @@ def test_threads_play_the_same_episodes(learner_second):
     np.testing.assert_equal(threaded, alone)
 
 
+def test_no_threads_are_refused(learner_second):
+    with pytest.raises(ValueError, match="threads must be 1 or more"):
+        GameWorlds(learner_second, range(4), threads=0)
+
+
 def test_searches_that_replace_each_other_on_a_large_map_leave_no_trace(small_game):
     letters = np.where(np.random.default_rng(0).random((64, 64)) < 0.15, "#", ".")
     letters[30, 30:34], letters[2, 2], letters[60, 60] = list("LB.."), "O", "T"

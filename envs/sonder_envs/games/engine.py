@@ -21,6 +21,8 @@ class Engine:
     """
 
     def __init__(self, game: Game, count: int = 1, threads: int = 1) -> None:
+        if threads < 1:
+            raise ValueError(f"threads must be 1 or more, not {threads}")
         self.game, self._threads = game, threads
         self.task = describe(game)
         self.rules = compile_rules(game)
