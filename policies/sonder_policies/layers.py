@@ -72,8 +72,8 @@ def _forward(
 class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, network: Any, observation: Array, *weights: Tensor) -> Tensor:
-        arrays = tuple(weight.numpy(force=True) for weight in weights)
-        out, hidden = _forward(network.encode.starts, arrays, network.scale, observation, True)
+        starts, arrays, scale = network.arrays(weights)
+        out, hidden = _forward(starts, arrays, scale, observation, keeps=True)
         context.saved = network, observation, arrays, hidden
         return torch.from_numpy(out)
 

@@ -55,7 +55,6 @@ class Updater:
                 self.optimizers[name] = self.trainers[name].optimizer
             elif optimizer := make_optimizer(child, self.settings.learning_rate):
                 self.optimizers[name] = optimizer
-        self.replays = {name: trainer.replay for name, trainer in self.trainers.items()}
         self._before = 0
 
     @property
@@ -84,7 +83,8 @@ class Updater:
         reward, discount = steps.reward, settings.discount
         if self.model.selfish is not None:
             # Another policy chose these moves, so the selfish Q looks one step ahead only.
-            self.replays["selfish"].add(transitions(steps, reward, discount, 1, settings.seeds))
+            rows = transitions(steps, reward, discount, 1, settings.seeds)
+            self.trainers["selfish"].replay.add(rows)
         if self.empathy:
             self.empathy.watch(rollout)
             payoffs = self.empathy.payoffs(rollout)
@@ -93,7 +93,7 @@ class Updater:
             if payoffs.beta is not None:
                 self.tally.add("beta", payoffs.beta.mean(1).numpy())
         rows = transitions(steps, reward, discount, settings.steps, settings.seeds)
-        self.replays["learner"].add(rows)
+        self.trainers["learner"].replay.add(rows)
         left = 1 - self._before / settings.total_rounds
         for optimizer in self.optimizers.values():
             optimizer.slow_to(left)
@@ -165,7 +165,8 @@ class Updater:
             replay.set_state(saved)
 
     def _all_replays(self) -> list[Replay]:
-        return [*self.replays.values(), *(self.empathy.replays() if self.empathy else [])]
+        own = [trainer.replay for trainer in self.trainers.values()]
+        return [*own, *(self.empathy.replays() if self.empathy else [])]
 
     def _due(self, every: int) -> bool:
         return self.finished or self.rounds_done // every > self._before // every
@@ -173,7 +174,7 @@ class Updater:
     def _slots(self, name: str, count: int) -> Array:
         rows = count * self.settings.batch
         draws = uniform(self.settings.seed_list, name, self.rounds_done, rows)
-        return self.replays[name].slots(draws)
+        return self.trainers[name].replay.slots(draws)
 
     def record(self, name: str, history: Losses) -> None:
         """`history` holds figures shaped [minibatches, seeds]."""

@@ -81,7 +81,7 @@ def test_a_rollouts_updates_in_one_call_give_the_bits_of_separate_ones(problem):
     one.absorb(rollout)
     separate.absorb(rollout)
     # Ten minibatches make two whole chunks and a part.
-    slots = one.replays["learner"].slots(np.random.default_rng(0).random((2, 500)))
+    slots = one.trainers["learner"].replay.slots(np.random.default_rng(0).random((2, 500)))
     trainer = separate.trainers["learner"]
     expected = torch.cat([trainer.descend(chunk) for chunk in trainer.chunks(slots)])
     torch.testing.assert_close(one.trainers["learner"].learn(slots), expected)

@@ -15,7 +15,7 @@ from sonder_envs.games.rules import (
     settle,
 )
 from sonder_envs.games.scripts import scripted_action
-from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel, unsigned
+from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
 from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, STAY, WIN
 from sonder_envs.games.views import mark_legal, observe
 from sonder_envs.task import Moves, Prospects, Steps
@@ -67,7 +67,7 @@ def script_worlds(
 ) -> None:
     for index in _indices(share):
         world, board = worlds[index], cells[index]
-        actions[index] = scripted_action(compiled[0], world, board, unsigned(seat), search[0])
+        actions[index] = scripted_action(compiled[0], world, board, seat, search[0])
 
 
 @kernel

@@ -12,6 +12,7 @@ NOWHERE = -1
 
 @kernel
 def scripted_action(rules: Record, world: Record, cells: Array, seat: int, searches: Record) -> int:
+    seat = unsigned(seat)
     key = derive(world.key, FIRST_MOVE + world.round * rules.seats + seat)
     script = rules.script[seat]
     if script not in (FORAGER, HUNTER) or uniform(key, 0) < rules.noise[seat]:

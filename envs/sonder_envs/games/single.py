@@ -4,7 +4,7 @@ import numpy as np
 
 from sonder_envs.games.rules import act, is_over, settle
 from sonder_envs.games.scripts import scripted_action
-from sonder_envs.games.state import Array, kernel, unsigned
+from sonder_envs.games.state import Array, kernel
 from sonder_envs.games.symbols import MAX_AGENTS
 from sonder_envs.games.views import mark_legal, observe
 
@@ -43,7 +43,7 @@ def play_moves(compiled: Array, worlds: Array, cells: Array, actions: bytes, out
 
 @kernel
 def script_seat(compiled: Array, worlds: Array, cells: Array, seat: int, search: Array) -> int:
-    return scripted_action(compiled[0], worlds[0], cells[0], unsigned(seat), search[0])
+    return scripted_action(compiled[0], worlds[0], cells[0], seat, search[0])
 
 
 @kernel

@@ -4,6 +4,7 @@ A one-hot input is sparse, and so is a trained layer after ReLU: about a quarter
 Numba has no vector types, so these pieces are written in LLVM's.
 """
 
+from functools import partial
 from typing import Any
 
 import numba.extending
@@ -39,13 +40,15 @@ class _Array:
         return address if vector is None else self._where[1].bitcast(address, vector.as_pointer())
 
 
-def _generate_sum(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    out, table, rows, factors, *after = (
+def _generate_sum(
+    context: Any, builder: Any, signature: Any, arguments: Any, relu: bool = False
+) -> None:
+    out, table, rows, factors, *biases = (
         None if kind == numba.none else _Array(context, builder, kind, value)
         for kind, value in zip(signature.args, arguments, strict=True)
     )
     assert out and table and rows
-    size = out.length.type
+    size, bias = out.length.type, biases[0] if biases else None
 
     def sum_columns(start: Any, stop: Any, lanes: int) -> None:
         vector = ir.VectorType(ir.FloatType(), lanes)
@@ -60,10 +63,9 @@ def _generate_sum(context: Any, builder: Any, signature: Any, arguments: Any) ->
                     term = builder.fmul(factor, term, flags=["contract"])
                 builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
             result = builder.load(total)
-            for bias in after:
-                if bias:
-                    offset = builder.load(bias.at(column, vector=vector), align=4)
-                    result = builder.fadd(result, offset)
+            if bias:
+                result = builder.fadd(result, builder.load(bias.at(column, vector=vector), align=4))
+            if relu:
                 result = builder.select(builder.fcmp_ordered("<=", result, zeros), zeros, result)
             builder.store(result, out.at(column, vector=vector), align=4)
 
@@ -81,7 +83,7 @@ def sum_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
 @intrinsic
 def relu_of_sum(typing: Any, out: Any, table: Any, rows: Any, factors: Any, bias: Any) -> Any:
     """The same, plus `bias` if there is one, through a ReLU."""
-    return numba.void(out, table, rows, factors, bias), _generate_sum
+    return numba.void(out, table, rows, factors, bias), partial(_generate_sum, relu=True)
 
 
 @intrinsic
