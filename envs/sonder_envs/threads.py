@@ -1,5 +1,7 @@
 """Calling a parallel Numba kernel."""
 
+import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -7,6 +9,32 @@ import numba
 
 # With fewer, waking a thread takes longer than its share of a step.
 WORLDS_PER_THREAD = 1024
+
+_threads_are_lost = False
+
+
+def _after_fork() -> None:
+    """GNU OpenMP's threads do not survive a fork, and a child that calls on them hangs or dies.
+
+    So the child of a process that has started them keeps to one thread, in torch too.
+    """
+    global _threads_are_lost
+    try:
+        numba.threading_layer()
+    except ValueError:
+        return
+    _threads_are_lost = True
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(1)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_after_fork)
+
+
+def usable_threads() -> int:
+    """A parallel kernel may be called only where this is above 1."""
+    return 1 if _threads_are_lost else numba.get_num_threads()
 
 
 def call_on_threads(most: int, kernel: Callable[..., None], *arguments: Any) -> None:

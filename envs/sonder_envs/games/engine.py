@@ -11,7 +11,7 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
 from sonder_envs.task import Array, Moves, Steps
-from sonder_envs.threads import call_on_threads
+from sonder_envs.threads import call_on_threads, usable_threads
 
 
 class Engine:
@@ -70,7 +70,7 @@ class Engine:
 
     def _run(self, name: str, *arguments: Any) -> None:
         arguments = (self.rules, self.worlds, self.cells, *arguments)
-        if self._threads > 1:
+        if self._threads > 1 and usable_threads() > 1:
             call_on_threads(self._threads, getattr(threaded, name), *arguments, self._threads)
         else:
             getattr(batch, name)(*arguments, (0, len(self.worlds)))

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import partial, wraps
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -11,7 +11,8 @@ import numba
 import numpy as np
 
 from sonder_envs.task import Array
-from sonder_envs.threads import call_on_threads
+from sonder_envs.threads import call_on_threads, usable_threads
+from sonder_policies.kernels.checking import checked
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. It
 # files a kernel under its name, so each name ends in the checksum of them all.
@@ -43,15 +44,17 @@ exact: Any = partial(inner, fastmath=False)
 def over_seeds(function: Callable[..., None]) -> Callable[..., None]:
     """Compiles a loop over the seeds of its first argument, which is parallel where it can be.
 
-    Numba may drop writes in such a loop, so it should only call other kernels.
+    Numba may drop writes in such a loop, so it should only call other kernels. Its name
+    needs an entry in `references` and in `samples`.
     """
     # A large population's call takes seconds, and must not hold up Python's other threads.
-    serial = _compile(function, nogil=True)
-    parallel = _compile(function, nogil=True, parallel=True)
+    serial = checked(_compile(function, nogil=True))
+    parallel = checked(_compile(function, nogil=True, parallel=True))
 
+    @wraps(function)
     def call(*arguments: Any) -> None:
         seeds = len(arguments[0][0] if isinstance(arguments[0], tuple) else arguments[0])
-        if seeds == 1 or numba.get_num_threads() == 1:
+        if seeds == 1 or usable_threads() == 1:
             serial(*arguments)
         else:
             call_on_threads(seeds, parallel, *arguments)

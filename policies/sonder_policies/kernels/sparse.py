@@ -8,12 +8,11 @@ from functools import partial
 from typing import Any
 
 import numba.extending
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba.core import cgutils
 
-# Widths are multiples of NARROW. Sums of WIDE numbers fill half of the registers.
+# Widths are multiples of NARROW.
 NARROW = 32
-WIDE = 128 if binding.get_host_cpu_features().get("avx512f") else 64
 LANES = 16
 
 intrinsic: Any = numba.extending.intrinsic
@@ -69,8 +68,11 @@ def _generate_sum(
                 result = builder.select(builder.fcmp_ordered("<=", result, zeros), zeros, result)
             builder.store(result, out.at(column, vector=vector), align=4)
 
-    rest = builder.and_(out.length, size(-WIDE))
-    sum_columns(size(0), rest, WIDE)
+    # Sums of this many numbers fill half of the registers.
+    _, _, features = context.codegen().magic_tuple()
+    wide = 128 if "+avx512f" in features.split(",") else 64
+    rest = builder.and_(out.length, size(-wide))
+    sum_columns(size(0), rest, wide)
     sum_columns(rest, out.length, NARROW)
 
 
@@ -86,6 +88,32 @@ def relu_of_sum(typing: Any, out: Any, table: Any, rows: Any, factors: Any, bias
     return numba.void(out, table, rows, factors, bias), partial(_generate_sum, relu=True)
 
 
+def _list_by_vectors(builder: Any, values: _Array, places: _Array, count: Any) -> None:
+    size = values.length.type
+    floats, whole = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
+    kind = ir.FunctionType(whole, [whole, ir.VectorType(ir.IntType(1), LANES), whole])
+    name = f"llvm.experimental.vector.compress.v{LANES}i32"
+    compress = cgutils.get_or_insert_function(builder.module, kind, name)
+    with cgutils.for_range_slice(builder, size(0), values.length, size(LANES)) as (start, _):
+        part = builder.load(values.at(start, vector=floats), align=4)
+        kept = builder.fcmp_unordered("!=", part, ir.Constant(floats, None))
+        first = _spread(builder, builder.trunc(start, _INT), LANES)
+        here = builder.add(first, ir.Constant(whole, list(range(LANES))))
+        packed = builder.call(compress, [here, kept, ir.Constant(whole, ir.Undefined)])
+        builder.store(packed, places.at(builder.load(count), vector=whole), align=4)
+        found = builder.ctpop(builder.bitcast(kept, ir.IntType(LANES)))
+        builder.store(builder.add(builder.load(count), builder.zext(found, size)), count)
+
+
+def _list_one_by_one(builder: Any, values: _Array, places: _Array, count: Any) -> None:
+    # Every place is written, and only a kept one is counted, so there is no branch to mispredict.
+    with cgutils.for_range(builder, values.length) as loop:
+        value, found = builder.load(values.at(loop.index)), builder.load(count)
+        builder.store(builder.trunc(loop.index, _INT), places.at(found))
+        kept = builder.fcmp_unordered("!=", value, value.type(0))
+        builder.store(builder.add(found, builder.zext(kept, found.type)), count)
+
+
 @intrinsic
 def list_nonzero(typing: Any, values: Any, places: Any) -> Any:
     """Writes the places of the values that are not 0, NaN included, and returns their count."""
@@ -93,21 +121,11 @@ def list_nonzero(typing: Any, values: Any, places: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pairs = zip(signature.args, arguments, strict=True)
         values, places = (_Array(context, builder, *pair) for pair in pairs)
-        size = values.length.type
-        floats, whole = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
-        kind = ir.FunctionType(whole, [whole, ir.VectorType(ir.IntType(1), LANES), whole])
-        name = f"llvm.experimental.vector.compress.v{LANES}i32"
-        compress = cgutils.get_or_insert_function(builder.module, kind, name)
-        count = cgutils.alloca_once_value(builder, size(0))
-        with cgutils.for_range_slice(builder, size(0), values.length, size(LANES)) as (start, _):
-            part = builder.load(values.at(start, vector=floats), align=4)
-            kept = builder.fcmp_unordered("!=", part, ir.Constant(floats, None))
-            first = _spread(builder, builder.trunc(start, _INT), LANES)
-            here = builder.add(first, ir.Constant(whole, list(range(LANES))))
-            packed = builder.call(compress, [here, kept, ir.Constant(whole, ir.Undefined)])
-            builder.store(packed, places.at(builder.load(count), vector=whole), align=4)
-            found = builder.ctpop(builder.bitcast(kept, ir.IntType(LANES)))
-            builder.store(builder.add(builder.load(count), builder.zext(found, size)), count)
+        count = cgutils.alloca_once_value(builder, values.length.type(0))
+        # LLVM miscompiles `vector.compress` for Arm's SVE, which a CPU's name alone can turn on.
+        triple, _, _ = context.codegen().magic_tuple()
+        write = _list_by_vectors if triple.startswith("x86_64") else _list_one_by_one
+        write(builder, values, places, count)
         return builder.load(count)
 
     return numba.intp(values, places), generate
