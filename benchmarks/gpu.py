@@ -5,7 +5,6 @@ python benchmarks/gpu.py --device cpu --threads 1   # the host's share, without 
 """
 
 import argparse
-import os
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import torch
 
 from sonder_envs.games.game import load_game
+from sonder_envs.resources import usable_cores
 from sonder_policies.collecting import Collector
 from sonder_policies.device.choosing import choose_device
 from sonder_policies.model import build_model
@@ -42,7 +42,7 @@ def main():
     parser.add_argument("--device", choices=["cuda", "cpu", "cpu-torch"], default="cuda")
     parser.add_argument("--seeds", type=int, default=256)
     parser.add_argument("--rollouts", type=int, default=20)
-    parser.add_argument("--threads", type=int, default=os.cpu_count())
+    parser.add_argument("--threads", type=int, default=usable_cores())
     parser.add_argument("--peers", metavar="PYTHON")
     options = parser.parse_args()
     use_threads(options.threads)

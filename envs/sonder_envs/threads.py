@@ -7,6 +7,8 @@ from typing import Any
 
 import numba
 
+from sonder_envs.resources import usable_cores
+
 # With fewer, waking a thread takes longer than its share of a step.
 WORLDS_PER_THREAD = 1024
 
@@ -40,7 +42,7 @@ def usable_threads() -> int:
 def call_on_threads(most: int, kernel: Callable[..., None], *arguments: Any) -> None:
     """Wakes no more than `most`: on a busy machine, waiting for an idle one costs milliseconds."""
     threads = numba.get_num_threads()
-    numba.set_num_threads(min(threads, most))
+    numba.set_num_threads(min(threads, most, usable_cores()))
     try:
         kernel(*arguments)
     finally:

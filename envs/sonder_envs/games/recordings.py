@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import psutil
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
+from sonder_envs.resources import spare_memory
 from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps, round_bytes
 
 if TYPE_CHECKING:
@@ -146,7 +146,7 @@ def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
 
 def _check_memory(task: Task, rounds: int) -> None:
     needed = rounds * round_bytes(task)
-    if needed > (free := psutil.virtual_memory().available):
+    if needed > (free := spare_memory()):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "
             f"and {free / 2**30:.1f} GB is free"

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
 from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS, scenario_file
@@ -16,6 +15,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import Model, Settings, parse_toml, read_text, validate
 from sonder_envs.mazes.settings import resolve_maze
 from sonder_envs.plugins import load_callable
+from sonder_envs.resources import WITHOUT_TORCH, require_memory
 
 DEFAULT_SEEDS = 32
 MAX_SEED = 2**62
@@ -85,11 +85,8 @@ def require_runnable(config: CooperationConfig) -> None:
     results = agents * (len(scenario.clock()) + starts * scenario.trials.test)
     results += config.seeds * (agents + starts)
     needed = agents * states * BYTES_PER_AGENT_STATE + 64 * results
-    if needed > (memory := psutil.virtual_memory().total):
-        raise InputError(
-            f"{agents} agents on {states:,} states, over {len(scenario.clock()):,} trials, need "
-            f"about {needed / 2**30:.1f} GB, and this machine has {memory / 2**30:.1f} GB"
-        )
+    run = f"a run of {agents} agents on {states:,} states, over {len(scenario.clock()):,} trials,"
+    require_memory(needed, WITHOUT_TORCH, subject=run)
 
 
 def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
 from pydantic import Field
 
 from sonder.emote.problems import FOREIGN_OPTIONS, GameLike, resolve_problem
@@ -13,6 +12,7 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.plugins import is_reference
+from sonder_envs.resources import WITH_TORCH, require_memory
 from sonder_envs.task import Grid
 from sonder_policies.memory import memory_needed
 from sonder_policies.parts import check_own_part
@@ -96,9 +96,9 @@ def _frozen_file(folder: RunFolder, index: int) -> Path:
 
 
 def check_memory(problem: Problem, settings: TrainingSettings) -> None:
-    needed, total = memory_needed(problem.task, settings), psutil.virtual_memory().total
-    if needed > total:
-        raise InputError(
-            f"this run needs about {needed / 2**30:,.1f} GB of memory, and the machine has "
-            f"{total / 2**30:,.1f} GB; use fewer seeds or episodes, or a smaller replay or batch"
-        )
+    require_memory(
+        memory_needed(problem.task, settings),
+        WITH_TORCH,
+        subject="this run",
+        advice="use fewer seeds or episodes, or a smaller replay or batch",
+    )
