@@ -11,8 +11,9 @@ from sonder_envs.errors import InputError
 from sonder_envs.task import Array, Grid, Moves, Rollout, Task
 from sonder_policies.chance import uniform
 from sonder_policies.dqn import Batch
-from sonder_policies.equations import fit_event_weights, selfishness, state_value
-from sonder_policies.inference.events import GROUPS, event_features, event_group
+from sonder_policies.episode_replay import EpisodeReplay
+from sonder_policies.equations import fit_event_weights, mean_and_median, selfishness, state_value
+from sonder_policies.inference.events import GROUPS, event_features, event_group, merge_events
 from sonder_policies.inference.own_reward import OwnReward
 from sonder_policies.model import Model
 from sonder_policies.parts import load_part
@@ -23,6 +24,7 @@ DECISIONS_PER_STATUS = 3072
 EVIDENCE_PER_EVENT = 512
 OWN_MOVES_PER_EVENT = 2048
 TRANSITIONS = 4096
+DECISIONS_PER_EPISODE, TRANSITIONS_PER_EPISODE = 16, 64
 
 
 def decisions_in(
@@ -50,39 +52,57 @@ class Empathy:
         self.model, self.inference = model, model.inference
         self.task, self.settings = model.task, model.settings
         self.weighting = load_part(self.settings, "weighting")(self.task, self.settings)
-        seeds = self.settings.seeds
+        seeds, worlds = self.settings.seeds, self.settings.worlds
         # Both statuses are kept in equal number, however rarely the learner presses the button.
-        self.decisions = [Replay(seeds, DECISIONS_PER_STATUS, 2, 128) for _ in self.task.others]
+        self.decisions = [
+            EpisodeReplay(seeds, DECISIONS_PER_STATUS, 2, worlds, DECISIONS_PER_EPISODE)
+            for _ in self.task.others
+        ]
         self.evidence: dict[int, Replay] = {}
         # The oracle has a game's table of rewards from the start.
         if model.emote is not None or not self.task.has_events:
-            rare = (EVIDENCE_PER_EVENT, GROUPS, 64)
-            room = rare if self.task.has_events else (TRANSITIONS, 1, 256)
-            self.evidence = {seat: Replay(seeds, *room) for seat in self.task.others}
+            self.evidence = {
+                seat: Replay(seeds, EVIDENCE_PER_EVENT, GROUPS, 64)
+                if self.task.has_events
+                else EpisodeReplay(seeds, TRANSITIONS, 1, worlds, TRANSITIONS_PER_EPISODE)
+                for seat in self.task.others
+            }
         self.own_moves = VariedReplay(seeds, OWN_MOVES_PER_EVENT, 2 * GROUPS)
         self.outcomes = Replay(seeds, 4 * TRANSITIONS)
 
     def replays(self) -> list[Replay]:
         return [*self.decisions, *self.evidence.values(), self.own_moves, self.outcomes]
 
-    def watch(self, rollout: Rollout) -> None:
-        task = self.task
+    def watch(self, rollout: Rollout, counter: int) -> None:
+        task, kept_rows = self.task, []
         for imagination, replay in zip(self.model.emote or (), self.decisions, strict=False):
             rows, kept = decisions_in(rollout, imagination.seat, task, imagination.moves_only)
             status = rows["observation"][..., task.grid.status] if task.has_events else 0
-            self._keep(replay, rows, kept, status)
+            kept_rows.append((f"decisions/{imagination.seat}", replay, rows, kept, status))
         for seat, replay in self.evidence.items():
             rows, kept = self.inference.evidence(rollout, seat)
-            self._keep(replay, rows, kept, event_group(rows["events"]) if task.has_events else 0)
+            groups = event_group(rows["events"]) if task.has_events else 0
+            kept_rows.append((f"evidence/{seat}", replay, rows, kept, groups))
         if isinstance(self.inference, OwnReward):
             rows, kept = self.inference.evidence(rollout, task.learner)
-            self._keep(self.own_moves, rows, kept, self.inference.own_groups(rows))
+            groups = self.inference.own_groups(rows)
+            kept_rows.append(("own moves", self.own_moves, rows, kept, groups))
         if self.model.foresight:
-            self.outcomes.add(self._by_seed(self.model.foresight.experience(rollout)))
-
-    def _keep(self, replay: Replay, rows: Rows, kept: Array, groups: Array | int) -> None:
-        groups = np.where(kept, np.asarray(groups, np.int8), np.int8(-1))
-        replay.add(self._by_seed(rows), by_seed(groups, self.settings.seeds))
+            rows = self.model.foresight.experience(rollout)
+            kept_rows.append(("outcomes", self.outcomes, rows, rollout.steps.ended | True, 0))
+        for name, replay, rows, kept, groups in kept_rows:
+            groups = by_seed(
+                np.where(kept, np.asarray(groups, np.int8), np.int8(-1)), self.settings.seeds
+            )
+            draws = uniform(self.settings.seed_list, f"keeping {name}", counter, groups.shape[1])
+            if isinstance(replay, EpisodeReplay):
+                ended, steps = np.zeros(kept.shape, bool), rollout.steps
+                last_rows = (np.arange(len(steps.ended)) + 1) * len(kept) // len(steps.ended) - 1
+                np.logical_or.at(ended, last_rows.clip(0), steps.ended)
+                ended = by_seed(ended, self.settings.seeds)
+                replay.add_episodes(self._by_seed(rows), groups, ended, draws)
+            else:
+                replay.add_grouped(self._by_seed(rows), groups, draws)
 
     def _by_seed(self, rows: Rows) -> Rows:
         return {key: by_seed(array, self.settings.seeds) for key, array in rows.items()}
@@ -112,12 +132,12 @@ class Empathy:
             evidence = replay.everything()
             estimates, valid = self._estimate(other, evidence), evidence["valid"]
             if self.task.has_events:
-                events = event_features(evidence["events"])
+                events = event_features(evidence["events"], evidence.get("repeats"))
                 weights = fit_event_weights(events, estimates, valid)
                 inference.known[:, other] = (events * valid.unsqueeze(-1)).any(1)
             else:
-                seen = estimates.masked_fill(~valid, torch.nan)
-                weights = torch.stack([seen.nanmean(1), seen.nanmedian(1).values], 1).nan_to_num()
+                # Rows of open episodes have weight 0, and count only while there are no others.
+                weights = mean_and_median(estimates, (evidence["weight"] + 1e-12) * valid)
                 inference.known[:, other] = valid.any(1, keepdim=True)
             inference.weights[:, other] = emote[other].rescale(weights) if emote else weights
 
@@ -130,8 +150,10 @@ class Empathy:
         steps, moves, _ = rollout
         weights, known = self.inference.weights, self.inference.known
         if isinstance(moves, Moves):
-            bits = np.bitwise_or.reduce(moves.events, axis=2)[..., self.task.others]
-            events = event_features(torch.from_numpy(by_seed(bits, self.settings.seeds)))
+            merged = merge_events(moves.events[..., self.task.others], 2)
+            events = event_features(
+                *(torch.from_numpy(by_seed(a, self.settings.seeds)) for a in merged)
+            )
             inferred, gains = event_payoffs(events, weights, known)
         else:
             inferred, present = self._per_transition(rollout)

@@ -81,3 +81,12 @@ def fit_event_weights(events: Tensor, rewards: Tensor, valid: Tensor) -> Tensor:
     ridge = 1e-6 * torch.eye(design.shape[-1], device=design.device)
     moments = design.mT @ torch.where(valid, rewards, 0).double().unsqueeze(-1)
     return torch.linalg.solve(design.mT @ design + ridge, moments).squeeze(-1).float()
+
+
+def mean_and_median(values: Tensor, weights: Tensor) -> Tensor:
+    """[seeds, rows] -> [seeds, 2], where each row counts as often as its weight says."""
+    values, order = torch.where(weights > 0, values, 0).sort(stable=True)
+    weights = weights.double().gather(-1, order)
+    shares = weights / weights.sum(-1, keepdim=True).clamp_min(1e-30)
+    middle = (shares.cumsum(-1) >= 0.5).byte().argmax(-1)
+    return torch.stack([(shares * values).sum(-1).float(), value_of(values, middle)], -1)

@@ -10,7 +10,7 @@ from sonder_policies.dqn import DQN, Batch, Losses, QNetwork, frozen_copy
 from sonder_policies.foresight import Foresight
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
-from sonder_policies.parts import load_part
+from sonder_policies.parts import fitted_to, load_part
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
@@ -50,7 +50,8 @@ class Model(nn.Module):
 
     def __init__(self, task: Task, settings: TrainingSettings, foresees: bool = False) -> None:
         super().__init__()
-        self.task, self.settings = task, settings
+        self.task = task
+        self.settings = settings = fitted_to(task, settings)
         self.learner = DQN(task, settings, "learner")
         self.selfish: DQN | None = None
         self.emote: Emote | None = None

@@ -87,15 +87,13 @@ def make_optimizer(module: nn.Module, rate: float) -> Adam | None:
     networks = [each for each in module.modules() if isinstance(each, Perceptron)]
     in_networks = {id(weight) for network in networks for weight in network.parameters()}
     trained = [weight for weight in module.parameters() if weight.requires_grad]
-    by_speed = {
-        getattr(module, "learning_speed", 1): [
-            weight for weight in trained if id(weight) in in_networks
-        ],
-        TABLE_RATE: [weight for weight in trained if id(weight) not in in_networks],
-    }
+    by_speed = [
+        (getattr(module, "learning_speed", 1), [w for w in trained if id(w) in in_networks]),
+        (TABLE_RATE, [w for w in trained if id(w) not in in_networks]),
+    ]
     groups = [
         {"params": weights, "lr": rate * speed, "initial_lr": rate * speed}
-        for speed, weights in by_speed.items()
+        for speed, weights in by_speed
         if weights
     ]
     return Adam(groups) if groups else None

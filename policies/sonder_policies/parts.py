@@ -4,8 +4,8 @@ from typing import Any
 
 from sonder_envs.errors import InputError
 from sonder_envs.plugins import load_callable, load_object
-from sonder_envs.task import Task
-from sonder_policies.settings import PARTS, TrainingSettings
+from sonder_envs.task import Grid, Task
+from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
 
 BASES = {
     "imagination": "sonder_policies.imagination.base:Imagination",
@@ -18,6 +18,15 @@ TRIAL_SEEDS = 3
 def load_part(settings: TrainingSettings, part: str) -> Any:
     name = getattr(settings, part)
     return load_callable(PARTS[part].get(name, name))
+
+
+def fitted_to(task: Task, settings: TrainingSettings) -> TrainingSettings:
+    """The settings with the imagination that suits the observations."""
+    if not task.has_events and settings.imagination in ("swap", "swap-hide"):
+        raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
+    if isinstance(task.observation, Grid) or settings.imagination not in FOR_VECTORS:
+        return settings
+    return settings.model_copy(update={"imagination": FOR_VECTORS[settings.imagination]})
 
 
 def check_own_part(task: Task, settings: TrainingSettings, part: str) -> None:

@@ -48,21 +48,29 @@ def transitions(steps: Steps, reward: Array, discount: float, span: int, seeds: 
 
 
 @numba.njit(cache=True)
-def _deal(groups: Array, added: Array, capacity: int, limit: int) -> tuple[Array, Array]:
+def _deal(
+    groups: Array, draws: Array, added: Array, capacity: int, limit: int
+) -> tuple[Array, Array]:
     """Which rows to keep and the slots that they take, both counted across the seeds."""
     seeds, rows = groups.shape
     sources, slots = np.empty(groups.size, np.int64), np.empty(groups.size, np.int64)
     kept = 0
     for seed in range(seeds):
-        stop = added[seed] + limit
+        stop, left = added[seed] + limit, np.zeros(added.shape[1], np.int64)
+        for each in groups[seed]:
+            left[each] += each >= 0
         for row in range(rows):
             group = groups[seed, row]
-            if group >= 0 and added[seed, group] < stop[group]:
+            if group < 0:
+                continue
+            # Selection sampling: every row of a group is as likely to be among its `limit`.
+            if draws[seed, row] * left[group] < stop[group] - added[seed, group]:
                 sources[kept] = seed * rows + row
                 ring = seed * added.shape[1] + group
                 slots[kept] = ring * capacity + added[seed, group] % capacity
                 added[seed, group] += 1
                 kept += 1
+            left[group] -= 1
     return sources[:kept], slots[:kept]
 
 
@@ -77,21 +85,17 @@ class Replay:
         self.added = np.zeros((seeds, groups), np.int64)
         self.fields: dict[str, Any] = {}
 
-    def add(self, rows: Rows, groups: Array | None = None) -> None:
-        """`groups` [seeds, rows] gives each row's group, or -1 to leave it out.
-
-        A replay is either always given groups, or never.
-        """
-        if groups is None:
-            return self._append(rows)
+    def add_grouped(self, rows: Rows, groups: Array, draws: Array) -> None:
+        """`groups` [seeds, rows] gives each row's group, or -1 to leave it out. `draws`, one in
+        [0, 1) for each row, choose among those of a group that is over its limit."""
         groups = np.require(groups, np.int8, ["C", "W"])
-        sources, slots = _deal(groups, self.added, self.capacity, self.limit)
+        sources, slots = _deal(groups, draws, self.added, self.capacity, self.limit)
         for name, array in rows.items():
             self._store(name, slots, array.reshape(-1, *array.shape[2:]).take(sources, axis=0))
 
-    def _append(self, rows: Rows) -> None:
-        """With a single group, every seed's ring is written at the same place."""
-        count = min(next(iter(rows.values())).shape[1], self.limit)
+    def add(self, rows: Rows) -> None:
+        """Every row, for a replay of one group. They must fit its capacity."""
+        count = next(iter(rows.values())).shape[1]
         start = int(self.added[0, 0]) % self.capacity
         fits = min(count, self.capacity - start)
         for name, array in rows.items():
@@ -189,11 +193,11 @@ class VariedReplay(Replay):
         super().__init__(seeds, capacity, groups)
         self.met = np.zeros((seeds, groups, self.SITUATIONS), np.uint8)
 
-    def add(self, rows: Rows, groups: Array | None = None) -> None:
-        if groups is not None and "situation" in rows:
+    def add_grouped(self, rows: Rows, groups: Array, draws: Array) -> None:
+        if "situation" in rows:
             groups = np.array(groups, np.int8, order="C")
             _admit(groups, rows["situation"], self.met, self.QUOTA)
-        super().add(rows, groups)
+        super().add_grouped(rows, groups, draws)
 
     def get_state(self) -> dict[str, Any]:
         return super().get_state() | {"met": self.met.copy()}

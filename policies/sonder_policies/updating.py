@@ -86,7 +86,7 @@ class Updater:
             rows = transitions(steps, reward, discount, 1, settings.seeds)
             self.trainers["selfish"].replay.add(rows)
         if self.empathy:
-            self.empathy.watch(rollout)
+            self.empathy.watch(rollout, self.rounds_done)
             payoffs = self.empathy.payoffs(rollout)
             reward = by_round(self.empathy.considerate_reward(payoffs), len(reward))
             discount = self.empathy.weighting.discount

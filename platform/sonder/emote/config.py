@@ -13,11 +13,10 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.plugins import is_reference
 from sonder_envs.resources import WITH_TORCH, require_memory
-from sonder_envs.task import Grid
 from sonder_policies.memory import memory_needed
-from sonder_policies.parts import check_own_part
+from sonder_policies.parts import check_own_part, fitted_to
 from sonder_policies.problem import Problem
-from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
+from sonder_policies.settings import PARTS, TrainingSettings
 
 
 class TrainingConfig(Settings):
@@ -68,11 +67,7 @@ def _fit_parts(settings: TrainingSettings, problem: Problem) -> TrainingSettings
     for part in PARTS:
         if is_reference(getattr(settings, part)):
             check_own_part(problem.task, settings, part)
-    if problem.recipe and settings.imagination in ("swap", "swap-hide"):
-        raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
-    if isinstance(problem.task.observation, Grid) or settings.imagination not in FOR_VECTORS:
-        return settings
-    return settings.model_copy(update={"imagination": FOR_VECTORS[settings.imagination]})
+    return fitted_to(problem.task, settings)
 
 
 def read_config(folder: RunFolder) -> TrainingConfig:

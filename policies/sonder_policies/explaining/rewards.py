@@ -25,7 +25,8 @@ class Estimate(NamedTuple):
 
 
 def event_estimates(rewards: Tensor, evidence: Batch) -> dict[str, Estimate]:
-    return _regress(rewards, event_features(evidence["events"]), evidence, EVENTS)
+    events = event_features(evidence["events"], evidence.get("repeats"))
+    return _regress(rewards, events, evidence, EVENTS)
 
 
 def transition_estimates(rewards: Tensor, evidence: Batch) -> dict[str, Estimate]:

@@ -9,6 +9,7 @@ from sonder_policies.dqn import Batch, QNetwork
 from sonder_policies.equations import inverse_bellman
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference, transitions_of
+from sonder_policies.inference.events import merge_events
 
 
 class BellmanInversion(Inference):
@@ -25,9 +26,8 @@ class BellmanInversion(Inference):
         order = np.roll(np.arange(len(self.task.agents)), -self.task.learner)
         earlier, later = np.split(order, np.flatnonzero(order == seat))
         seen = moves.events[..., seat]
-        this_row = np.bitwise_or.reduce(seen[:-1, :, later], axis=-1)
-        next_row = np.bitwise_or.reduce(seen[1:, :, earlier], axis=-1)
-        events = this_row | np.where(steps.ended[:-1], 0, next_row).astype(np.uint8)
+        next_row = seen[1:, :, earlier] * ~steps.ended[:-1, :, None]
+        events, repeats = merge_events(np.concatenate([seen[:-1, :, later], next_row], -1), 2)
         moved = moves.action[:, :, seat] >= 0
         goes_on = ~steps.ended[:-1] & moved[1:]
         terminal = (events & HARMED != 0) | (~goes_on & (events & HARMS != 0))
@@ -38,6 +38,7 @@ class BellmanInversion(Inference):
             "next_legal": moves.legal[1:, :, seat],
             "discount": np.float32(self.settings.discount) * ~terminal,
             "events": events,
+            "repeats": repeats,
         }
         # Where the learner's win or the clock cut it short, there is no next decision to value.
         return rows, moved[:-1] & (goes_on | terminal)

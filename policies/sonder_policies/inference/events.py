@@ -16,9 +16,18 @@ _FEATURES = torch.from_numpy(
 _GROUP = np.array([int(bits).bit_length() for bits in _BITS], np.int8)
 
 
-def event_features(bits: Tensor) -> Tensor:
+def event_features(bits: Tensor, repeats: Tensor | None = None) -> Tensor:
     """[...] -> [..., events]. The other's table is secret, so `step` means no event at all."""
-    return torch.nn.functional.embedding(bits.long(), _FEATURES)
+    features = torch.nn.functional.embedding(bits.long(), _FEATURES)
+    if repeats is not None:
+        features[..., :STEP] += repeats
+    return features
+
+
+def merge_events(bits: Array, axis: int) -> tuple[Array, Array]:
+    """The events of several moves as one set of bits, and how often each was repeated."""
+    counts = np.unpackbits(bits[..., None], -1, bitorder="little").sum(axis, np.uint8)
+    return np.bitwise_or.reduce(bits, axis), counts - (counts > 0)
 
 
 def event_group(bits: Array) -> Array:
