@@ -22,6 +22,7 @@ import psutil
 import sonder
 from sonder_cluster.checkpoints import Checkpoints
 from sonder_cluster.rllib import EmoteConfig
+from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import private_variables, ray_session
 from sonder_cluster.training import run_training
 from sonder_policies.threads import use_threads
@@ -79,10 +80,10 @@ def overhead(folder: Path, rounds: int, repeats: int) -> None:
             run_training(problem, settings, run := Path(tempfile.mkdtemp(dir=folder)), threads=1)
             whole.append(time.thread_time() - began)
         algorithm, checkpoints = config.build_algo(), Checkpoints(run / "checkpoints")
-        algorithm.set_state(checkpoints.load())
+        set_progress(algorithm, checkpoints.load())
         for _ in range(9):
             began = time.process_time()
-            checkpoints.save(algorithm.get_state())
+            checkpoints.save(get_progress(algorithm))
             saves.append(time.process_time() - began)
     size = max((run / "checkpoints").iterdir()).stat().st_size
     print(f"plain loop: {min(plain):.2f} s")

@@ -1,9 +1,7 @@
 """Keeping a run's state on disk, so that no fault costs more than the last few seconds."""
 
-import io
 import logging
 import os
-import pickle
 import struct
 import threading
 import time
@@ -15,9 +13,10 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from sonder_cluster import format_1, trees
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import deferred_interrupts
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, RunError
 
 # Under 10, so that the step of work in progress still ends within 10 seconds of the last one.
 DEFAULT_SECONDS = 8.0
@@ -25,6 +24,8 @@ DEFAULT_SECONDS = 8.0
 MOST_SHARE = 0.045
 SECONDS_VARIABLE = "SONDER_CHECKPOINT_SECONDS"
 SUFFIX = ".checkpoint"
+# A file is MAGIC, a tree, and the checksum of both. One of format 1 is a pickle and its checksum.
+MAGIC = b"SONDER 2"
 CHECKSUM = struct.Struct("<I")
 
 logger = logging.getLogger(__name__)
@@ -51,7 +52,7 @@ def for_a_trial(seconds: float) -> Iterator[None]:
 
 
 class Checkpoints:
-    """The last two states of a run. They are pickles, so load only your own."""
+    """The last two states of a run, each a tree of plain data and arrays."""
 
     def __init__(self, folder: Path, stop_requested: threading.Event | None = None) -> None:
         self.folder = folder
@@ -69,11 +70,20 @@ class Checkpoints:
             content = memoryview(path.read_bytes())
             payload, checksum = content[: -CHECKSUM.size], content[-CHECKSUM.size :]
             if payload and checksum == CHECKSUM.pack(zlib.crc32(payload)):
-                return pickle.loads(payload)
+                with refusing_misfits(path):
+                    if payload[: len(MAGIC)] != MAGIC:
+                        return format_1.migrate(bytes(payload))
+                    return trees.decode(bytes(payload[len(MAGIC) :]))
             fallback = f"falling back to {paths[-1].name}" if paths else "starting again"
             logger.warning("The checkpoint %s is damaged; %s.", path, fallback)
             path.unlink()
         return None
+
+    def restore(self, set_state: Callable[[Any], None]) -> None:
+        """Passes it the newest state, if there is one. It may fail in any way on a stranger's."""
+        if (state := self.load()) is not None:
+            with refusing_misfits(self._paths()[-1]):
+                set_state(state)
 
     def save(self, state: Any) -> None:
         """Returns once it is on disk."""
@@ -108,12 +118,11 @@ class Checkpoints:
     def _begin_saving(self, get_state: Callable[[], Any]) -> None:
         self.wait()
         self._saved_at, began = time.monotonic(), time.thread_time()
-        content = io.BytesIO()
-        pickle.dump(get_state(), content, protocol=pickle.HIGHEST_PROTOCOL)
+        content = trees.encode(get_state())
         self._cost = time.thread_time() - began
         self._writing = self._writer.submit(self._write, content)
 
-    def _write(self, content: io.BytesIO) -> float:
+    def _write(self, content: bytes) -> float:
         """Returns the processor time that it took.
 
         Older checkpoints go only once this one is whole, so a full disk loses nothing.
@@ -122,14 +131,30 @@ class Checkpoints:
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = self._paths()
         number = int(earlier[-1].stem) + 1 if earlier else 1
-        content.write(CHECKSUM.pack(zlib.crc32(content.getbuffer())))
-        write_atomically(self.folder / f"{number:08d}{SUFFIX}", content.getvalue())
+        checksum = CHECKSUM.pack(zlib.crc32(content, zlib.crc32(MAGIC)))
+        write_atomically(self.folder / f"{number:08d}{SUFFIX}", MAGIC, content, checksum)
         for path in earlier[:-1]:
             path.unlink()
         return time.thread_time() - began
 
     def _paths(self) -> list[Path]:
-        return sorted(self.folder.glob(f"[0-9]*{SUFFIX}"))
+        return checkpoint_files(self.folder)
+
+
+def checkpoint_files(folder: Path) -> list[Path]:
+    """The oldest first."""
+    return sorted(folder.glob("[0-9]" * 8 + SUFFIX))
+
+
+@contextmanager
+def refusing_misfits(source: Path | str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, RunError, MemoryError, OSError):
+        raise
+    except Exception as error:
+        cause = error if isinstance(error, ValueError) else repr(error)
+        raise InputError(f"{source} does not fit this run: {cause}") from error
 
 
 @contextmanager

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.events import EventWriter
 from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
+from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
 from sonder_envs.task import Array
 from sonder_policies.model import Model
@@ -51,16 +53,15 @@ def run_training(
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
         checkpoints = stack.enter_context(keeping_checkpoints(folder / "checkpoints"))
-        if state := checkpoints.load():
-            algorithm.set_state(state)
-        del state
+        checkpoints.restore(partial(set_progress, algorithm))
+        get_state = partial(get_progress, algorithm)
         monitor = _Monitor(algorithm, folder / "tensorboard", stack)
         while not algorithm.updater.finished:
             on_progress(algorithm.updater.rounds_done)
             algorithm.train()
             monitor.write_news()
-            checkpoints.offer(algorithm.get_state)
-        checkpoints.save_last(algorithm.get_state)
+            checkpoints.offer(get_state)
+        checkpoints.save_last(get_state)
         on_progress(algorithm.updater.rounds_done)
         return algorithm.updater.model, _curves(algorithm.reports, settings.seeds)
 

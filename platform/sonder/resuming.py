@@ -48,6 +48,7 @@ def resume(
 
             return TrainingResult.read(folder.path)
         if not folder.finished:
+            folder.upgrade()
             _warn_of_other_versions(config.get("versions", {}))
         return load_callable(runner)(folder, address=address, cores=cores, progress=progress)
 

@@ -1,4 +1,3 @@
-import pickle
 from dataclasses import asdict
 
 import numpy as np
@@ -6,6 +5,7 @@ import pytest
 import ray
 
 from sonder.cooperation.config import resolve_config
+from sonder_cluster import trees
 from sonder_cluster.tabular import script
 from sonder_cluster.tabular.actors import actor_team
 from sonder_cluster.tabular.script import ALONE, SHARED
@@ -84,10 +84,12 @@ def test_a_run_goes_on_from_any_step_to_the_same_end(rule, monkeypatch):
     scenario = scenario_of("segmented", rule, **EVENTFUL)
     saved, finished = None, False
     while not finished:
-        simulation = Simulation(scenario, SEEDS, Team(scenario), saved)
+        simulation = Simulation(scenario, SEEDS, Team(scenario))
+        if saved:
+            simulation.restore(trees.decode(saved))
         simulation.advance()
-        saved, finished = pickle.loads(pickle.dumps(simulation.save())), simulation.finished
-    assert_same(saved.tally, in_one_process(scenario))
+        saved, finished = trees.encode(simulation.save()), simulation.finished
+    assert_same(simulation.tally, in_one_process(scenario))
 
 
 def test_actors_give_what_one_process_gives_even_when_killed(local_ray):

@@ -49,10 +49,10 @@ def test_tensorboard_has_the_curves_and_the_pictures(unbroken):
 RESUMES_FROM = {"interrupt": 896, "crash": 0, "truncated checkpoint": 640, "full disk": 768}
 
 
-def write_six(path, content):
+def write_six(path, *parts):
     if int(path.stem) > 6:
         raise OSError(errno.ENOSPC, "No space left on device")
-    write_atomically(path, content)
+    write_atomically(path, *parts)
 
 
 @pytest.mark.parametrize("fault", RESUMES_FROM)

@@ -158,7 +158,7 @@ print(sorted({"numba", "ray", "torch"} & set(sys.modules)))
         ("summary.json", None, "unfinished"),
         ("summary.json", lambda old: old[:50], "damaged"),
         ("config.json", None, "not a run folder"),
-        ("config.json", lambda old: old.replace(b'"format": 1', b'"format": 2'), "upgrade Sonder"),
+        ("config.json", lambda old: old.replace(b'"format": 2', b'"format": 3'), "upgrade Sonder"),
         ("config.json", lambda old: old.replace(b'"hidden": 128', b'"hidden": 64'), "do not fit"),
         ("weights.safetensors", lambda old: old[:-9], "damaged"),
         ("weights.safetensors", lambda old: old[:-9] + b"123456789", "not what the run wrote"),

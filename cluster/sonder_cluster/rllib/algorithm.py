@@ -3,6 +3,7 @@
 import logging
 import tempfile
 import time
+import uuid
 from typing import Any, Self
 from unittest.mock import patch
 
@@ -202,6 +203,22 @@ class Emote(Algorithm):
                 raise InputError(f"this checkpoint needs its {count} remote env runners")
             self.reports, self._positions = list(own["reports"]), list(own["positions"])
         super().set_state(state)
+
+    def get_collectors(self) -> list[dict[str, Any] | None]:
+        """The state of the local collector, or else of each remote runner's, once it has one."""
+        if not self.remote_runners:
+            return [self.env_runner.collector.get_state()]
+        return [position and position.state for position in self._positions]
+
+    def set_collectors(self, states: list[dict[str, Any] | None]) -> None:
+        if len(states) != max(1, len(self.remote_runners)):
+            raise InputError(f"this checkpoint needs its {len(states)} env runners")
+        if self.remote_runners:
+            self._positions = [
+                Position(uuid.uuid4().hex, each) if each else None for each in states
+            ]
+        else:
+            self.env_runner.collector.set_state(states[0])
 
     def _setup_logdir(self) -> None:
         """Outside Tune, RLlib would leave an empty folder under ~/ray_results for each run."""

@@ -9,6 +9,7 @@ from ray.rllib.env import INPUT_ENV_SPACES
 from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.checkpoints import Checkpointable
 
+from sonder_cluster.checkpoints import refusing_misfits
 from sonder_envs.task import Rollout
 from sonder_policies.collecting import Collector
 from sonder_policies.rllib.modules import LEARNER
@@ -51,7 +52,8 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         if position is None:
             self.__dict__.pop("collector", None)
         elif position.name != self._position_name:
-            self.collector.set_state(position.state)
+            with refusing_misfits("an env runner's part of the checkpoint"):
+                self.collector.set_state(position.state)
         self._position_name = uuid.uuid4().hex
         self.module[LEARNER].set_state(weights)
         rollout = self.sample(rounds_done=rounds_done)

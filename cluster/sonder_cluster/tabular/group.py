@@ -1,12 +1,13 @@
 """The agents that live in one process. On Ray, each group is an actor."""
 
 import hashlib
-import pickle
 from typing import NamedTuple
 
 import lz4.frame
 import numpy as np
 
+from sonder_cluster import trees
+from sonder_cluster.checkpoints import refusing_misfits
 from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.script import Trials
 from sonder_envs.mazes.streams import TEST, TRAINING
@@ -89,10 +90,10 @@ class AgentGroup:
     def snapshot(self) -> dict[int, bytes]:
         """Compressed, since most of a large maze's table is untouched."""
         return {
-            number: lz4.frame.compress(pickle.dumps((agent.table, agent.memory, agent.kept), 5))
+            number: lz4.frame.compress(trees.encode(agent.get_state()))
             for number, agent in self.agents.items()
         }
 
     def restore(self, number: int, snapshot: bytes) -> None:
-        agent = self.agents[number]
-        agent.table, agent.memory, agent.kept = pickle.loads(lz4.frame.decompress(snapshot))
+        with refusing_misfits(f"agent {number}'s part of the checkpoint"):
+            self.agents[number].set_state(trees.decode(lz4.frame.decompress(snapshot)))

@@ -5,8 +5,9 @@ Every step is a pure function of the agents' state and the seeds. So going back 
 """
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.script import Share, Step, Trials, batch_size, write_script
 from sonder_cluster.tabular.tally import Tally
 from sonder_cluster.tabular.team import MemberLostError, Team
+from sonder_cluster.trees import require_like
 from sonder_envs.errors import RunError
 from sonder_envs.mazes.rules import DIRECTIONS
 from sonder_envs.mazes.world import World
@@ -41,7 +43,6 @@ class Simulation:
         scenario: Scenario,
         seeds: range,
         team: Team,
-        saved: Progress | None = None,
         *,
         with_baseline: bool = True,
     ) -> None:
@@ -50,7 +51,7 @@ class Simulation:
         self.batch_size = min(len(seeds), batch_size(scenario, self.world.maze.states))
         self.script = write_script(scenario, self.batch_size, with_baseline)
         self.restarts = 0
-        self._saved = saved or Progress(Tally.empty(scenario, len(seeds)))
+        self._saved = Progress(Tally.empty(scenario, len(seeds)))
         self._deaths_in_a_row = 0
         self._optimum: np.ndarray | None = None
         self._go_back()
@@ -72,10 +73,25 @@ class Simulation:
         """Takes the next step. If a member dies, it goes back to the last `save` instead."""
         self._surviving(self._take_step)
 
-    def save(self) -> Progress:
-        """The present state, which is also where a death leads back to."""
+    def save(self) -> dict[str, Any]:
+        """The present state as plain data. It is also where a death leads back to."""
         self._surviving(self._save)
-        return self._saved
+        return vars(self._saved) | {"tally": vars(self._saved.tally)}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Goes on from what `save` returned."""
+        saved = Progress(**{**state, "tally": Tally(**state["tally"])})
+        for name, blank in vars(self.tally).items():
+            require_like(getattr(saved.tally, name), blank, name)
+        agents = set(range(self.team.size) if saved.step else ())
+        if (
+            saved.seeds_done not in range(len(self.seeds) + 1)
+            or saved.step not in range(len(self.script))
+            or saved.agents.keys() != agents
+        ):
+            raise ValueError("its seeds, step or agents are out of range")
+        self._saved = saved
+        self._go_back()
 
     def run(self) -> Tally:
         while not self.finished:

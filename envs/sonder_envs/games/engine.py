@@ -8,6 +8,7 @@ import numpy as np
 from sonder_envs.games import batch, threaded
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
+from sonder_envs.games.integrity import check_worlds
 from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
 from sonder_envs.task import Array, Moves, Steps
@@ -94,3 +95,4 @@ class Engine:
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.worlds.view(np.uint8)[:] = np.ravel(state["worlds"])
         self.cells[:] = state["cells"]
+        check_worlds(self.rules, self.worlds, self.cells)

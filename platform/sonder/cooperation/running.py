@@ -78,7 +78,8 @@ def run(
         progress_bar(config.name, PROGRESS_UNITS, progress) as show,
         keeping_checkpoints(folder.path / CHECKPOINTS) as checkpoints,
     ):
-        simulation = Simulation(config.scenario, config.seed_range, team, checkpoints.load())
+        simulation = Simulation(config.scenario, config.seed_range, team)
+        checkpoints.restore(simulation.restore)
         started = time.perf_counter()
         while not simulation.finished:
             simulation.advance()

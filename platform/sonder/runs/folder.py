@@ -33,7 +33,9 @@ from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
 from sonder_envs.errors import InputError, RunError
 
-FORMAT = 1
+FORMAT = 2
+"""A folder's, which its config gives. Format 1 has pickles for checkpoints."""
+SUMMARY_FORMAT = 1
 CONFIG = "config.json"
 SUMMARY = "summary.json"
 LOCK = ".lock"
@@ -51,11 +53,17 @@ class RunFolder:
     """The storage that the folder is copied to while it is written."""
 
     def write_config(self, command: str, config: Mapping[str, Any]) -> None:
-        self._write(CONFIG, {"command": command, "versions": installed_versions(), **config})
+        head = {"format": FORMAT, "command": command, "versions": installed_versions()}
+        self._write(CONFIG, {**head, **config})
+
+    def upgrade(self) -> None:
+        """Comes before new checkpoints, so that an older Sonder refuses them and says why."""
+        if (config := self.config())["format"] < FORMAT:
+            self._write(CONFIG, config | {"format": FORMAT})
 
     def write_summary(self, summary: Mapping[str, Any]) -> None:
         """Marks the run as finished, so it comes after every other file."""
-        self._write(SUMMARY, summary)
+        self._write(SUMMARY, {"format": SUMMARY_FORMAT, **summary})
 
     def config(self) -> dict[str, Any]:
         if not self.path.is_dir():
@@ -112,14 +120,14 @@ class RunFolder:
             raise RunError(f"the disk is full; free some space, then {then}") from None
 
     def _write(self, name: str, content: Mapping[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT, **content}, indent=2, allow_nan=False)
+        text = json.dumps(content, indent=2, allow_nan=False)
         write_atomically(self.path / name, text + "\n")
 
     def _read(self, name: str) -> dict[str, Any]:
         try:
             content = json.loads((self.path / name).read_bytes())
             newer = content["format"] > FORMAT
-        except (OSError, ValueError, KeyError, TypeError) as error:
+        except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self.path / name} is damaged: {error}") from None
         if newer:
             raise InputError(

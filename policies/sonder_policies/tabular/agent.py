@@ -1,7 +1,9 @@
 """One Q-learning agent, in many independent runs at once."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +53,20 @@ class Memory:
         row_of, rows, used = self.counts
         return replace(self, counts=Counts(row_of.copy(), rows[:used].copy(), used))
 
-    def __getstate__(self) -> dict[str, object]:
+    def get_state(self) -> dict[str, Any]:
         """A checkpoint has no use for the spare rows."""
-        return vars(self.copy())
+        row_of, rows, used = self.counts
+        return vars(self) | {"counts": (row_of, rows[:used], used)}
+
+    def restored(self, state: Mapping[str, Any]) -> "Memory":
+        """The kernels trust every row's number, and a checkpoint may be a stranger's."""
+        row_of, rows, used = state["counts"]
+        row_of = _shaped(row_of, self.counts.row_of.shape, np.int32)
+        rows = _shaped(rows, (used, EVENTS), np.float64)
+        if not np.array_equal(np.sort(row_of[row_of != UNSEEN]), np.arange(len(rows))):
+            raise ValueError("its states and its rows of counts do not match")
+        counts = Counts(row_of, rows, len(rows))
+        return Memory(counts, self.decay, int(state["origin"]), float(state["trials"]))
 
     def moved_to(self, trial: int) -> "Memory":
         """With the origin that `trial` uses, which does not depend on how trials were grouped."""
@@ -68,6 +81,12 @@ class Memory:
             origin,
             self.trials * fade,
         )
+
+
+def _shaped(array: np.ndarray, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    if array.shape != shape:
+        raise ValueError(f"it has an array shaped {list(array.shape)}, not {list(shape)}")
+    return np.require(array, dtype, ["C", "W"])
 
 
 class Agent:
@@ -147,6 +166,29 @@ class Agent:
     def rewind(self) -> None:
         assert self.kept is not None
         self.table, self.memory = self.kept
+
+    def get_state(self) -> dict[str, Any]:
+        """It shares memory with the agent. What is the same as the kept state is given as None."""
+        table, memory = self.kept or (None, None)
+        return {
+            "present": (
+                None if self.table is table else self.table,
+                None if self.memory is memory else self.memory.get_state(),
+            ),
+            "kept": self.kept and (self.kept[0], self.kept[1].get_state()),
+        }
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        def restored(table: Any, memory: Any) -> tuple[np.ndarray, Memory]:
+            return (
+                self.table if table is None else _shaped(table, self.table.shape, np.float64),
+                self.memory if memory is None else self.memory.restored(memory),
+            )
+
+        self.kept, self._scratch = state["kept"] and restored(*state["kept"]), None
+        if self.kept:
+            self.rewind()
+        self.table, self.memory = restored(*state["present"])
 
     def _leave_kept_table(self) -> np.ndarray:
         """Moves to a copy of the kept table, and returns where to mark the states that change.
