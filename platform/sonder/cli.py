@@ -1,8 +1,12 @@
 """The `sonder` command."""
 
 import sys
+from collections import Counter
+from functools import partial
+from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperOption
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
@@ -13,6 +17,19 @@ from sonder.commands.resume import resume
 from sonder.commands.sweep import sweep
 from sonder_envs.errors import InputError, RunError
 
+
+class Command(TyperCommand):
+    """Refuses a second value for an option that takes one, which would replace the first."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, times in Counter(given).items():
+            takes_one = isinstance(option, TyperOption) and not (option.multiple or option.is_flag)
+            if takes_one and times > 1:
+                raise InputError(f"{option.opts[0]} is given {times} times, and takes one value")
+        return super().parse_args(ctx, args)
+
+
 app = typer.Typer(
     help="Agents that understand and learn from other agents.",
     no_args_is_help=True,
@@ -20,16 +37,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(catalogue.list_command)
-app.command()(train.train)
-app.command()(evaluate.evaluate)
-app.command()(explain.explain)
-app.command()(report)
-app.command()(play)
-app.command()(cooperate)
-app.command()(reproduce)
-app.command()(sweep)
-app.command()(resume)
+command = partial(app.command, cls=Command)
+command("list")(catalogue.list_command)
+command()(train.train)
+command()(evaluate.evaluate)
+command()(explain.explain)
+command()(report)
+command()(play)
+command()(cooperate)
+command()(reproduce)
+command()(sweep)
+command()(resume)
 
 
 def main() -> None:

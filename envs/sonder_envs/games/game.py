@@ -11,7 +11,7 @@ from pydantic import BeforeValidator, Field, StringConstraints
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games import symbols
-from sonder_envs.games.layout import Layout, draw_layout
+from sonder_envs.games.layout import Layout, check_winnable, draw_layout
 from sonder_envs.inputs import Settings, parse_toml, read_text, validate
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
@@ -107,8 +107,11 @@ def builtin_games() -> list[str]:
     return sorted(path.stem for path in BUILTIN_FOLDER.glob("*.toml"))
 
 
-def load_game(game: Game | str | PathLike[str]) -> Game:
-    """A built-in game by its name, or a game file by its path."""
+def load_game(game: Game | str | PathLike[str], *, winnable: bool = True) -> Game:
+    """A built-in game by its name, or a game file by its path.
+
+    A file in which the learner can never win is refused, unless `winnable` is false.
+    """
     if isinstance(game, Game):
         return game
     if game in builtin_games():
@@ -118,6 +121,8 @@ def load_game(game: Game | str | PathLike[str]) -> Game:
         raise unknown("game", str(game), builtin_games())
     loaded = Game(read_text(path), path.stem, path)
     _check_script_names(loaded, path)
+    if winnable:
+        check_winnable(loaded)
     return loaded
 
 

@@ -1,5 +1,6 @@
 """A game's map as cells, checked against its agents. A cell is numbered y * width + x."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -110,7 +111,40 @@ def _check_pellets(game: "Game", layout: Layout) -> None:
     if scattered > (floor := len(layout.free_floor(game.learner))):
         counts = " + ".join(f"agents.{name}.pellets" for name in game.names)
         raise InputError(f"{counts} is {scattered}, but the learner reaches {floor} free cells")
-    counted = range(len(game.agents)) if game.file.ends == "all-pellets" else [game.learner]
+    counted = _counted(game)
     if not any(game.agents[seat].pellets or game.agents[seat].fixed_pellets for seat in counted):
         name = game.names[game.learner]
         raise InputError(f"agents.{name}.pellets: without pellets the game is over at its start")
+
+
+def check_winnable(game: "Game") -> None:
+    """Some agent must be able to eat each pellet that stands between the learner and its win."""
+    layout, seats = game.layout, range(len(game.agents))
+    opens = any(layout.terrain[cell] == BUTTON for cell in layout.reachable(game.learner))
+    reach = [layout.reachable(seat, door_open=opens) for seat in seats]
+    for owner in _counted(game):
+        name = game.names[owner]
+        fixed = (cell for cell, kind in enumerate(layout.terrain) if kind == PELLET + owner)
+        places = {f"the pellet at {_place(layout, cell)}": {cell} for cell in fixed}
+        if game.agents[owner].pellets:
+            places["the floor where pellets are scattered"] = set(layout.free_floor(game.learner))
+        eaters = [seat for seat in seats if owner in game.eats(seat)]
+        for place, cells in places.items():
+            if any(cells & reach[seat] for seat in eaters):
+                continue
+            cause = f"no agent that eats the pellets of {name!r} can reach {place}"
+            if not eaters:
+                cause = f"no agent eats the pellets of {name!r}"
+            elif any(cells & layout.reachable(seat, door_open=True) for seat in eaters):
+                cause += ", since the learner cannot reach the button that opens the door"
+            raise InputError(f"{game.source or game.name}: the learner can never win: {cause}")
+
+
+def _counted(game: "Game") -> Sequence[int]:
+    """The seats whose pellets must all be eaten for a win."""
+    return range(len(game.agents)) if game.file.ends == "all-pellets" else [game.learner]
+
+
+def _place(layout: Layout, cell: int) -> str:
+    x, y = layout.position(cell)
+    return f"row {y + 1}, column {x + 1}"

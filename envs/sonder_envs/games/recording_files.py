@@ -102,7 +102,7 @@ def read_table(path: Path, game: Game) -> Table:
         raise InputError("not UTF-8 text; save it as CSV UTF-8") from None
     if not len(table.actions):
         raise InputError("it holds no moves")
-    return table
+    return table._replace(seats=_seats(table.seats, table.firsts, len(game.names)))
 
 
 def _is_npz(path: Path) -> bool:
@@ -131,17 +131,42 @@ def _number(what: str, text: str) -> int:
     return number
 
 
-def _choice(what: str, names: Sequence[str], text: str) -> int:
-    """The index of one of `names`, given by that name or by number."""
+def _named(names: Sequence[str], text: str) -> int | None:
     for spell in (str, _as_cell, lambda name: name.strip().casefold()):
         for index, name in enumerate(names):
             if spell(name) in (text, text.strip(), text.strip().casefold()):
                 return index
+    numbers, number = list(map(_whole, names)), _whole(text)
+    return numbers.index(number) if number is not None and number in numbers else None
+
+
+def _choice(what: str, names: Sequence[str], text: str) -> int:
+    """The index of one of `names`, given by that name or by number."""
+    if (index := _named(names, text)) is not None:
+        return index
     if (number := _whole(text)) is None:
         raise unknown(what, text[:40], names)
     if number >= len(names):
         raise InputError(f"{what} {number} is out of range; they run from 0 to {len(names) - 1}")
     return number
+
+
+def _readings(names: Sequence[str], text: str) -> int:
+    """An agent's seat if numbers are names, and if they are seats, as two digits of one number."""
+    by_name, number = _choice("agent", names, text), _whole(text)
+    return by_name * len(names) + (by_name if number is None or number >= len(names) else number)
+
+
+def _seats(readings: Array, firsts: Array, count: int) -> Array:
+    """Where agents have numbers for names, the whole column is read in the way that keeps longest
+    to the order of play. If both keep to it throughout, they are the same."""
+
+    def moves_in_turn(seats: Array) -> int:
+        due = (np.roll(seats, 1) + 1) % count
+        due[firsts] = 0
+        return int(np.append(seats != due, True).argmax())
+
+    return max(np.divmod(readings, count), key=moves_in_turn)
 
 
 def _find_header(file: TextIO) -> tuple[int, str, list[int]]:
@@ -160,10 +185,11 @@ def _find_header(file: TextIO) -> tuple[int, str, list[int]]:
 
 
 def _read_csv(file: TextIO, game: Game) -> Table:
+    """Its `seats` are still `_readings`, as are those of `_read_npz`."""
     header, separator, places = _find_header(file)
     episode_at, seed_at, agent_at, action_at = places
     reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
-    seat_of = cache(partial(_choice, "agent", game.names))
+    seat_of = cache(partial(_readings, game.names))
     action_of = cache(partial(_choice, "action", ACTIONS))
     firsts, seeds, lines = array("q"), array("Q"), array("I")
     seats, actions = array("b"), array("b")
@@ -198,7 +224,7 @@ def _read_npz(path: Path, game: Game) -> Table:
     if (changes := np.flatnonzero(_changes(seeds) & ~starts)).size:
         raise InputError(f"index {changes[0]}: the seed changes within an episode")
     seeds = seeds[starts]
-    seats = _converted(next(columns), partial(_choice, "agent", game.names), np.int8)
+    seats = _converted(next(columns), partial(_readings, game.names), np.int8)
     actions = _converted(next(columns), partial(_choice, "action", ACTIONS), np.int8)
     return Table(np.flatnonzero(starts), seeds, seats, actions, None)
 

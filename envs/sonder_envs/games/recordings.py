@@ -69,7 +69,7 @@ def write_recording(
 ) -> None:
     """Each episode is its seed and every seat's actions, in the order of play."""
     path = Path(path).expanduser()
-    path.write_bytes(recording_bytes(load_game(game), episodes, path))
+    path.write_bytes(recording_bytes(load_game(game, winnable=False), episodes, path))
 
 
 def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
@@ -97,7 +97,7 @@ def read_in_pieces(
 
 
 def _open(path: str | PathLike[str], game: Game | str | PathLike[str]) -> tuple[Table, "Engine"]:
-    game = load_game(game)
+    game = load_game(game, winnable=False)
     with _naming(path):
         table = read_table(Path(path).expanduser(), game)
     # A file that does not parse is refused without waiting for Numba.

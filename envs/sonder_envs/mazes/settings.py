@@ -84,6 +84,7 @@ def resolve_maze(settings: MazeSettings, folder: Path, source: str) -> MazeSetti
         source = str(path) if path.parent != BUILT_IN else source
         maze = settings._with_places(_read(path, settings))
     _check_places(maze, source)
+    _check_letters(maze, settings, source)
     _check_routes(maze, settings, source)
     drawing = drawing_of(maze.symbols())
     return settings.model_copy(
@@ -144,6 +145,20 @@ def _check_places(maze: Maze, source: str) -> None:
     for door, cells in maze.doors.items():
         if taken := places.intersection(cells):
             raise InputError(f"{source}: {_name(min(taken))} is door {door!r}: no start or goal")
+
+
+def _check_letters(maze: Maze, settings: MazeSettings, source: str) -> None:
+    """A door that is never shut is floor. On many cells, its letter was likely meant for walls."""
+    if not settings.doors and "doors" in settings.model_fields_set:
+        return
+    named = {door for change in settings.doors for door in change.shut}
+    widest = max(1, maze.walls.sum()) if settings.doors else 1
+    for letter, cells in maze.doors.items():
+        if letter not in named and len(cells) > widest:
+            raise InputError(
+                f"{source}: {letter!r} at {_name(cells[0])} is a door, and maze.doors never shuts "
+                "it; draw walls as #, or set maze.doors = [] to leave every door open"
+            )
 
 
 def _check_cell(maze: Maze, kind: str, cell: Cell, source: str) -> None:

@@ -33,10 +33,10 @@ def cooperate(
     ] = None,
     zones: Annotated[str | None, Option(help="state (the default), local or global.")] = None,
     every: Annotated[
-        int | None, Option(metavar="N", help="Share every N trials, not only before the test.")
+        int | None, options.whole_option("Share every N trials, not only before the test.")
     ] = None,
     agents: Annotated[
-        int | None, Option(metavar="N", help="N agents alike, in place of the scenario's.")
+        int | None, options.whole_option("N agents alike, in place of the scenario's.")
     ] = None,
     assignments: options.Assignments = None,
     seed: options.Seed = 0,
@@ -46,7 +46,9 @@ def cooperate(
     cores: options.Cores = None,
     actors: Annotated[
         int | None,
-        Option(help="How many actors hold the agents; by default one a core. 0 runs without Ray."),
+        options.whole_option(
+            "How many actors hold the agents; by default one a core. 0 runs without Ray."
+        ),
     ] = None,
 ) -> None:
     """Run tabular agents that share what they learn, beside the same agents learning alone."""
@@ -54,18 +56,17 @@ def cooperate(
 
     named = {
         "agents": agents,
+        "sharing.rule": sharing,
         "sharing.expertness": expertness,
         "sharing.zones": zones,
         "trials.share_every": every,
     }
-    settings = {key: value for key, value in named.items() if value is not None}
     result = api.cooperate(
         scenario,
-        sharing=sharing,
         seed=seed,
         seeds=seeds,
         out=out,
-        settings=settings | options.parse_assignments(assignments),
+        settings=options.with_assignments(named, assignments),
         address=address,
         cores=cores,
         actors=actors,

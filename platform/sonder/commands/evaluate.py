@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import sonder
-from sonder.commands.options import Address, OneSeed, Run, Trust
+from sonder.commands.options import Address, OneSeed, Run, Trust, whole_option
 
 if TYPE_CHECKING:
     from sonder.emote.evaluating import Evaluation
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def evaluate(
     run: Run,
-    episodes: Annotated[int, Option(help="Greedy episodes for each seed.")] = 1000,
+    episodes: Annotated[int, whole_option("Greedy episodes for each seed.")] = 1000,
     seed: OneSeed = None,
     all_seeds: Annotated[bool, Option("--all-seeds", help="Evaluate every seed.")] = False,
     trust: Trust = None,

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sonder
+from sonder.commands.options import whole_option
 
 
 def play(
@@ -19,8 +20,8 @@ def play(
     record: Annotated[
         str | None, Option(metavar="FILE", help="A new .csv or .npz file for the moves.")
     ] = None,
-    seed: Annotated[int | None, Option(help="The first episode's seed; by default any.")] = None,
-    episodes: Annotated[int | None, Option(help="Stop after this many episodes.")] = None,
+    seed: Annotated[int | None, whole_option("The first episode's seed; by default any.")] = None,
+    episodes: Annotated[int | None, whole_option("Stop after this many episodes.")] = None,
 ) -> None:
     """Play one seat of a game by keyboard."""
     from sonder.terminal import say, show_table

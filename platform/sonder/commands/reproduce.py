@@ -10,13 +10,16 @@ from sonder.commands import options
 def reproduce(
     study: Annotated[str, Argument(metavar="STUDY", help="Which study: emote or cooperation.")],
     seed: Annotated[
-        int | None, Option(help="The first seed.  [default: 1000 for emote, 0 for cooperation]")
+        int | None,
+        options.whole_option("The first seed.  [default: 1000 for emote, 0 for cooperation]"),
     ] = None,
     seeds: Annotated[
-        int | None, Option(help="How many consecutive seeds; by default, the study's own number.")
+        int | None,
+        options.whole_option("How many consecutive seeds; by default, the study's own number."),
     ] = None,
     rounds: Annotated[
-        int | None, Option(help="For emote: rounds for each seed; by default, as in `train`.")
+        int | None,
+        options.whole_option("For emote: rounds for each seed; by default, as in `train`."),
     ] = None,
     ablations: Annotated[
         bool, Option("--ablations", help="For emote: also measure each departure from the paper.")

@@ -5,7 +5,16 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import sonder
-from sonder.commands.options import Address, Assignments, Cores, Out, Seed, Seeds, parse_assignments
+from sonder.commands.options import (
+    Address,
+    Assignments,
+    Cores,
+    Out,
+    parse_assignments,
+    split_pairs,
+    whole_option,
+    with_assignments,
+)
 from sonder_envs.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,9 +31,9 @@ def train(
         ),
     ],
     method: Annotated[str | None, Option(help="See `sonder list`.  [default: analogy]")] = None,
-    seed: Seed = 0,
-    seeds: Seeds = 1,
-    rounds: Annotated[int | None, Option(help="Rounds for each seed.  [default: 1000000]")] = None,
+    seed: Annotated[int | None, whole_option("The first seed.  [default: 0]")] = None,
+    seeds: Annotated[int | None, whole_option("How many consecutive seeds.  [default: 1]")] = None,
+    rounds: Annotated[int | None, whole_option("Rounds for each seed.  [default: 1000000]")] = None,
     out: Out = None,
     baseline: Annotated[
         bool, Option("--baseline", help="Also train a selfish learner, and show both.")
@@ -59,7 +68,7 @@ def train(
         str | None, Option(help="cpu, cuda, or auto: a GPU for many seeds.  [default: auto]")
     ] = None,
     cores: Cores = None,
-    env_runners: Annotated[int, Option(help="Remote env runners, for slow environments.")] = 0,
+    env_runners: Annotated[int, whole_option("Remote env runners, for slow environments.")] = 0,
     address: Address = None,
 ) -> None:
     """Train a learner beside independent agents, and evaluate it."""
@@ -67,24 +76,25 @@ def train(
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
     foreign = {
         "learner": learner,
-        "others": dict(map(_policy, other or [])) or None,
-        "env_arguments": parse_assignments(env_argument) or None,
+        "others": _policies(other) or None,
+        "env_arguments": parse_assignments(env_argument, "--env-argument") or None,
         "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),
         "moves": moves and moves.replace(",", " ").split(),
     }
-    settings = {key: value for key, value in (named | parts | foreign).items() if value is not None}
-    settings |= {"as_printed": as_printed} | parse_assignments(assignments)
+    given = named | parts | foreign | {"as_printed": as_printed or None}
+    settings = with_assignments(given, assignments)
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
     if taken := settings.keys() & {*running, "address", "game", "progress"}:
         raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
     show_training(sonder.train(game, address=address, **running, **settings))  # type: ignore[arg-type]
 
 
-def _policy(assignment: str) -> tuple[str, str]:
-    name, _, policy = (part.strip() for part in assignment.partition("="))
-    if not policy:
-        raise InputError(f"--other takes NAME=POLICY, not {assignment!r}")
-    return name, policy
+def _policies(assignments: list[str] | None) -> dict[str, str]:
+    policies = split_pairs(assignments, "--other", "NAME=POLICY")
+    for name, policy in policies.items():
+        if not policy:
+            raise InputError(f"--other takes NAME=POLICY, and {name!r} has no policy")
+    return policies
 
 
 def show_training(result: "TrainingResult") -> None:
