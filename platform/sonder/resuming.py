@@ -7,7 +7,7 @@ from sonder.runs.folder import SUMMARY, PathLike, RunFolder, installed_versions,
 from sonder.studies import STUDIES
 from sonder_cluster.addresses import check_place
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import validate
+from sonder_envs.inputs import validate, whole_arguments
 from sonder_envs.plugins import load_callable
 
 # Each takes a held folder, `address`, `cores` and `progress`, and goes on from what it holds.
@@ -20,6 +20,7 @@ RUNNERS = {
 logger = logging.getLogger(__name__)
 
 
+@whole_arguments
 def resume(
     run: PathLike,
     *,

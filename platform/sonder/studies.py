@@ -4,6 +4,7 @@ from typing import Any
 
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError, unknown
+from sonder_envs.inputs import whole_arguments
 from sonder_envs.plugins import load_object
 
 # Each function takes the keyword arguments of `reproduce`, and returns a result with `path`,
@@ -14,6 +15,7 @@ STUDIES = {
 }
 
 
+@whole_arguments
 def reproduce(
     study: str,
     *,

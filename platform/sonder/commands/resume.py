@@ -2,16 +2,16 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 import sonder
-from sonder.commands.options import Address, Cores
+from sonder.commands.options import Address, Cores, whole_option
 
 
 def resume(
     run: Annotated[str, Argument(metavar="DIR", help="A run folder, or its storage URI.")],
     rounds: Annotated[
-        int | None, Option(help="Extend a training run to this many rounds in all.")
+        int | None, whole_option("Extend a training run to this many rounds in all.")
     ] = None,
     address: Address = None,
     cores: Cores = None,

@@ -8,8 +8,10 @@ from sonder.cooperation.running import CooperationResult, run
 from sonder.runs.folder import PathLike, new_run
 from sonder_cluster.addresses import check_place
 from sonder_envs.errors import InputError
+from sonder_envs.inputs import whole_arguments
 
 
+@whole_arguments
 def cooperate(
     scenario: PathLike,
     *,

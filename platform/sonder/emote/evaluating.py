@@ -11,7 +11,7 @@ from sonder.runs.figures import Figure
 from sonder.runs.folder import PathLike
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import validate
+from sonder_envs.inputs import validate, whole_arguments
 from sonder_policies.chance import episode_keys
 from sonder_policies.settings import TrainingSettings
 
@@ -28,6 +28,7 @@ class Evaluation:
     """For each seed, the values for `env.reset(seed=...)` that give its episodes."""
 
 
+@whole_arguments
 def evaluate(
     path: PathLike,
     episodes: int = 1000,

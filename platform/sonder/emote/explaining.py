@@ -10,6 +10,7 @@ from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError, unknown
+from sonder_envs.inputs import whole_arguments
 from sonder_envs.task import Task
 from sonder_policies.settings import TrainingSettings
 
@@ -46,6 +47,7 @@ class Explanation:
     agents: dict[str, AgentExplanation]
 
 
+@whole_arguments
 def explain(
     path: PathLike,
     *,

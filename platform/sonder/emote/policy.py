@@ -12,6 +12,7 @@ from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.foreign.encoding import action_mask, encode
+from sonder_envs.inputs import whole_arguments
 from sonder_envs.task import Array, Grid, blank_rollout
 from sonder_policies.acting import Chooser
 from sonder_policies.imagination.base import Imagination
@@ -151,6 +152,7 @@ class Policy:
         return torch.from_numpy(entries.astype(np.uint8).reshape(1, 1, -1))
 
 
+@whole_arguments
 def load(path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()) -> Policy:
     """The trained policy of one seed of a finished run, by default the first."""
     return Policy(StoredRun(path, trust), seed)

@@ -12,6 +12,7 @@ from sonder_envs.foreign.encoding import Field
 from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game, load_game
+from sonder_envs.games.layout import check_winnable
 from sonder_envs.games.symbols import FLOOR, PELLET
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_callable, load_object
@@ -42,6 +43,7 @@ def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str
 def _game_problem(game: Game, given: dict[str, str]) -> Problem:
     if given:
         raise InputError("others is for foreign environments; set `policy` in the game file")
+    check_winnable(game)
     beside = game.source.parent if game.source else Path()
     frozen = _load_networks(unscripted(game), beside, describe(game), game)
     problem = Problem(name=game.name, text=game.text, frozen=frozen)

@@ -15,7 +15,7 @@ from sonder.emote.config import read_config
 from sonder.runs.folder import SUMMARY, PathLike, RunFolder
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import validate
+from sonder_envs.inputs import parse_json, validate
 from sonder_envs.plugins import is_reference
 from sonder_envs.task import Array
 from sonder_policies.settings import TrainingSettings
@@ -95,7 +95,7 @@ class StoredRun:
     def curves(self) -> dict[str, Array]:
         """`rounds` [points], and each figure [points, seeds] with NaN where there is none."""
         try:
-            stored = json.loads((self.path / CURVES).read_bytes())
+            stored = parse_json((self.path / CURVES).read_bytes())
             curves = {name: np.array(values, float) for name, values in stored.items()}
             rounds = curves.pop("rounds").astype(int)
             if not curves:

@@ -7,6 +7,7 @@ from sonder.emote.problems import GameLike
 from sonder.emote.result import TrainingResult
 from sonder.runs.folder import PathLike, new_run
 from sonder_cluster.addresses import check_place
+from sonder_envs.inputs import whole_arguments
 from sonder_policies.settings import DEFAULT_METHOD
 
 
@@ -15,6 +16,7 @@ def prepare(game: GameLike, **options: Any) -> dict[str, Any]:
     return resolve(game, options).model_dump(mode="json")
 
 
+@whole_arguments
 def train(
     game: GameLike,
     method: str = DEFAULT_METHOD,

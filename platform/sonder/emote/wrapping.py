@@ -14,6 +14,7 @@ from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError
 from sonder_envs.games.symbols import EVENTS, STEP
+from sonder_envs.inputs import whole_arguments
 from sonder_policies.inference.events import event_features
 from sonder_policies.parts import load_part
 from sonder_policies.weighting import Payoffs, event_payoffs
@@ -126,6 +127,7 @@ class ConsiderateTurns(BaseWrapper):
             self.rewards[learner], self._cumulative_rewards[learner] = paid, self._owed
 
 
+@whole_arguments
 def considerate(
     env: Any, path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()
 ) -> Any:

@@ -14,7 +14,7 @@ from sonder.runs.folder import PathLike
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game, load_game
-from sonder_envs.inputs import Settings, validate
+from sonder_envs.inputs import Settings, validate, whole_arguments
 
 if TYPE_CHECKING:
     from sonder.playing.table import Table
@@ -37,6 +37,7 @@ class PlayResult:
     recording: Path | None
 
 
+@whole_arguments
 def play(
     game: Game | PathLike,
     *,

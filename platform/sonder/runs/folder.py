@@ -32,6 +32,7 @@ from sonder.shell import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import sigterm_as_interrupt
 from sonder_envs.errors import InputError, RunError
+from sonder_envs.inputs import parse_json
 
 FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
@@ -125,7 +126,7 @@ class RunFolder:
 
     def _read(self, name: str) -> dict[str, Any]:
         try:
-            content = json.loads((self.path / name).read_bytes())
+            content = parse_json((self.path / name).read_bytes())
             newer = content["format"] > FORMAT
         except (OSError, ValueError, KeyError, TypeError, RecursionError) as error:
             raise InputError(f"{self.path / name} is damaged: {error}") from None

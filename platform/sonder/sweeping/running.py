@@ -24,7 +24,7 @@ from sonder.terminal import say, show_table
 from sonder_cluster.addresses import check_place
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import validate
+from sonder_envs.inputs import validate, whole_arguments
 
 REPORT = "report.html"
 CSV = "results.csv"
@@ -82,6 +82,7 @@ class SweepResult:
             say(f"Stored at:   {self.uri}")
 
 
+@whole_arguments
 def sweep(
     file: PathLike,
     *,
