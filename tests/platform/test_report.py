@@ -15,8 +15,8 @@ import sonder
 from sonder.cli import app
 from sonder.emote.stored import StoredRun
 from sonder.reporting import scenes
-from sonder.reporting.comparing import difference, verdict
-from sonder.runs.figures import figure
+from sonder.reporting.comparing import verdict
+from sonder.runs.figures import Sample, difference, figure
 from sonder.runs.folder import RunFolder
 from sonder_envs.games.game import load_game
 from sonder_policies.collecting import evaluate
@@ -122,10 +122,10 @@ def test_differences_agree_with_scipy():
         (True, stats.ttest_rel(ours, theirs)),
         (False, stats.ttest_ind(ours, theirs, equal_var=False)),
     ]:
-        change = difference(figure(ours), figure(theirs), paired)
+        change = difference(Sample("", ours), Sample("", theirs), paired)
         assert (change["low"], change["high"]) == pytest.approx(tuple(test.confidence_interval()))
         assert (verdict("win", change), verdict("harm", change)) == ("good", "bad")
-    assert difference(figure([0.9]), figure(theirs), paired=False)["low"] is None
+    assert difference(Sample("", [0.9]), Sample("", theirs), paired=False)["low"] is None
     assert verdict("win", figure([-0.1, 0.3])) == ""
 
 

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS, scenario_file
 from sonder.runs.folder import CONFIG, PathLike, RunFolder
+from sonder.runs.samples import with_fresh_intervals
 from sonder_cluster.tabular.scenario import MAX_AGENTS, Scenario
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import Model, Settings, parse_toml, read_text, validate
@@ -34,6 +35,13 @@ class CooperationConfig(Settings):
     @property
     def seed_range(self) -> range:
         return range(self.seed, self.seed + self.seeds)
+
+    @property
+    def scored_per_seed(self) -> int:
+        """How many test trials a seed's figures are means of."""
+        scenario = self.scenario
+        starts = len(scenario.maze.starts or ())
+        return len(scenario.trainees()) * starts * len(scenario.trials.scored_trials)
 
 
 def prepare(
@@ -63,6 +71,10 @@ def resolve_config(
 
 def saved_config(run: RunFolder) -> CooperationConfig:
     return settings_in(run, "cooperate", CooperationConfig)
+
+
+def saved_summary(run: RunFolder) -> dict[str, Any]:
+    return with_fresh_intervals(run.summary(), saved_config(run).scored_per_seed)
 
 
 def settings_in(run: RunFolder, command: str, model: type[Model]) -> Model:

@@ -1,4 +1,4 @@
-"""Deciding claims from a study's cases, with bootstrap intervals over seeds."""
+"""Deciding claims from a study's cases, with intervals over seeds."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,11 +7,11 @@ import numpy as np
 
 from sonder.cooperation.catalogue import SCENARIOS
 from sonder.cooperation.claims import CLAIMS, DISCOUNTED, EXPERTS, Case, Claim, Comparison
+from sonder.runs import figures
 
 MARGIN = 1.1
 """Steps within this factor of each other count as the same."""
 
-RESAMPLES = 2000
 EXPERT_RULES = (EXPERTS, "most-expert", DISCOUNTED)
 HELD, FAILED, UNDECIDED = "held", "did not hold", "undecided"
 RATIOS_THAT_HOLD = {
@@ -29,19 +29,8 @@ Ratio = dict[str, Any]
 
 def ratio_of_means(above: np.ndarray, below: Sequence[np.ndarray]) -> Ratio:
     """mean(above) over the least mean of `below`, with a 95% interval. Seeds are paired."""
-    values = np.array([above, *below])
-    seeds = values.shape[1]
-
-    def ratio(chosen: np.ndarray) -> float:
-        means = values[:, chosen].mean(axis=1)
-        return float(means[0] / means[1:].min())
-
-    low = high = None
-    if seeds > 1:
-        random = np.random.default_rng(0)
-        resampled = [ratio(random.integers(seeds, size=(seeds,))) for _ in range(RESAMPLES)]
-        low, high = np.percentile(resampled, [2.5, 97.5]).tolist()
-    return {"mean": ratio(np.arange(seeds)), "low": low, "high": high}
+    ratio = figures.ratio_of_means(above, min(below, key=np.mean))
+    return {"mean": ratio["mean"], "low": ratio["low"], "high": ratio["high"]}
 
 
 def decide(ratio: Ratio, relation: str) -> str:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sonder.cooperation import pictures
-from sonder.cooperation.config import CooperationConfig, saved_config
+from sonder.cooperation.config import CooperationConfig, saved_config, saved_summary
 from sonder.cooperation.results import Arrays, read_arrays
 from sonder.cooperation.running import REPORT
 from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
@@ -22,7 +22,7 @@ AGENTS_SHOWN = 3
 def write_report(folder: Path) -> Path:
     """Draws a finished run's page again from its files. It unpickles and imports nothing."""
     run = RunFolder(folder)
-    page = render_report(saved_config(run), read_arrays(folder), run.summary())
+    page = render_report(saved_config(run), read_arrays(folder), saved_summary(run))
     write_atomically(folder / REPORT, page)
     return folder / REPORT
 

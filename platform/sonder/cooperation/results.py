@@ -25,10 +25,11 @@ Arrays = dict[str, np.ndarray]
 
 def arm_metrics(tally: Tally, arm: int) -> dict[str, Figure]:
     steps = tally.scored_steps[arm] / tally.scored_per_seed
+    arrived = tally.scored_arrivals[arm] / tally.scored_per_seed
     return {
-        "test_steps": figure(steps),
+        "test_steps": figure(steps, "test_steps"),
         "excess_steps": figure(steps - tally.optimal_steps),
-        "finished": figure(tally.scored_arrivals[arm] / tally.scored_per_seed),
+        "finished": figure(arrived, "finished", tally.scored_per_seed),
     }
 
 
@@ -40,7 +41,7 @@ def summarise(config: CooperationConfig, tally: Tally) -> dict[str, Any]:
         "seeds": list(config.seed_range),
         "metrics": {
             **arm_metrics(tally, SHARED),
-            "optimal_steps": figure(tally.optimal_steps),
+            "optimal_steps": figure(tally.optimal_steps, "optimal_steps"),
             **{f"alone_{name}": value for name, value in arm_metrics(tally, ALONE).items()},
             "steps_saved": figure(saved),
         },

@@ -8,9 +8,16 @@ from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS
 from sonder.cooperation.claims import CLAIMS, VARIANTS, Case
-from sonder.cooperation.config import MAX_SEED, prepare, settings_in
+from sonder.cooperation.config import (
+    MAX_SEED,
+    CooperationConfig,
+    prepare,
+    saved_summary,
+    settings_in,
+)
 from sonder.cooperation.running import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
+from sonder.runs.samples import figures_of, samples_of
 from sonder.terminal import say
 from sonder_cluster.addresses import check_place
 from sonder_cluster.tabular.script import SHARED
@@ -83,7 +90,7 @@ def run(
     """Runs the cases that the folder lacks. The caller holds the folder as its writer."""
     config = settings_in(folder, "reproduce", StudyConfig)
     if folder.finished:
-        return StudyResult(folder.path, folder.summary())
+        return StudyResult(folder.path, _with_fresh_figures(folder.summary(), config))
     from sonder.cooperation.judging import excess_ratios, judge_claims
     from sonder.cooperation.study_report import METRICS, write_study_files
     from sonder.sweeping.trials import Trial, run_study
@@ -111,11 +118,20 @@ def _prepare(case: Case, config: StudyConfig) -> dict[str, Any]:
     )
 
 
+def _with_fresh_figures(summary: dict[str, Any], config: StudyConfig) -> dict[str, Any]:
+    """Format 1's intervals may be impossible."""
+    cases = {}
+    for name, table in summary["cases"].items():
+        run = CooperationConfig.model_validate(_prepare(Case(*name.split(", ")), config))
+        cases[name] = figures_of(samples_of(table, run.scored_per_seed))
+    return summary | {"cases": cases}
+
+
 def _measure(path: Path) -> dict[str, Any]:
     """A finished case's metrics, and each seed's steps in the parts that claims compare."""
     from sonder.cooperation.results import read_arrays
 
-    metrics, arrays = RunFolder(path).summary()["metrics"], read_arrays(path)
+    metrics, arrays = saved_summary(RunFolder(path))["metrics"], read_arrays(path)
     home = arrays["home_steps"][SHARED]
     parts = {
         "test": metrics["test_steps"]["per_seed"],

@@ -2,7 +2,9 @@
 
 from typing import Any
 
-from sonder.runs.figures import format_figure
+import numpy as np
+
+from sonder.runs.figures import figure, format_figure
 
 COMPARISON_HEADERS = ("", "Test steps", "Over the optimum", "Trials finished")
 
@@ -38,5 +40,5 @@ def verdict(summary: dict[str, Any]) -> str:
         return f"{rule} made no clear difference: {difference} steps saved a trial.{caveat}"
     if saved["mean"] > 0:
         return f"{rule} saved {format_figure(saved, 1)} steps a trial over learning alone.{caveat}"
-    cost = format_figure(saved, 1).removeprefix("-")
+    cost = format_figure(figure(-np.array(saved["per_seed"])), 1)
     return f"{rule} cost {cost} more steps a trial than learning alone.{caveat}"

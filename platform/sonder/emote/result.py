@@ -6,6 +6,7 @@ from pathlib import Path
 from sonder.emote.summary import InferredRewards
 from sonder.runs.figures import Figure
 from sonder.runs.folder import RunFolder
+from sonder.runs.samples import with_fresh_intervals
 
 BASELINE = "baseline"
 
@@ -28,5 +29,6 @@ class TrainingResult:
     @classmethod
     def read(cls, path: Path) -> "TrainingResult":
         summary, beside = RunFolder(path).summary(), RunFolder(path / BASELINE)
+        summary = with_fresh_intervals(summary, summary["episodes"])
         values = {key: summary[key] for key in cls.__dataclass_fields__ if key in summary}
         return cls(path, baseline=cls.read(beside.path) if beside.finished else None, **values)

@@ -1,8 +1,11 @@
 """The figures of a training run's summary.json."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from sonder.runs.figures import Figure, figure
+import numpy as np
+
+from sonder.runs.figures import Figure, Sample, figure
+from sonder.runs.samples import VARIANCES, Samples, figures_of
 from sonder_envs.task import Array, Task
 
 if TYPE_CHECKING:
@@ -11,14 +14,34 @@ if TYPE_CHECKING:
 InferredRewards = dict[str, dict[str, Figure]]
 
 
+def outcome_summary(task: Task, outcomes: Array) -> dict[str, Any]:
+    """From the outcomes of episodes, [seeds, episodes, outcomes]. The variances let the seeds of
+    several runs be pooled and compared."""
+    samples = _outcome_samples(task, outcomes)
+    variances = {name: sample.variances for name, sample in samples.items()}
+    return {"metrics": figures_of(samples), VARIANCES: variances}
+
+
 def outcome_figures(task: Task, outcomes: Array) -> dict[str, Figure]:
-    """From the outcomes of episodes, [seeds, episodes, outcomes]."""
-    return dict(zip(task.outcomes, map(figure, outcomes.mean(1).T), strict=True))
+    return figures_of(_outcome_samples(task, outcomes))
 
 
 def inferred_figures(model: "Model") -> InferredRewards:
     """Each other agent's inferred rewards, for the events that were seen to happen to it."""
     return {
-        agent: {event: figure(values) for event, values in events.items()}
+        agent: {
+            event: figure([None if np.isnan(value) else value for value in values])
+            for event, values in events.items()
+        }
         for agent, events in model.inferred_rewards().items()
+    }
+
+
+def _outcome_samples(task: Task, outcomes: Array) -> Samples:
+    episodes = outcomes.shape[1]
+    means = outcomes.mean(1).T.tolist()
+    variances = outcomes.var(1, ddof=1).T.tolist() if episodes > 1 else [[] for _ in means]
+    return {
+        name: Sample(name, mean, episodes, variance)
+        for name, mean, variance in zip(task.outcomes, means, variances, strict=True)
     }

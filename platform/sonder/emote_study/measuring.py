@@ -7,7 +7,9 @@ from sonder.emote.stored import StoredRun
 from sonder.emote.summary import outcome_figures
 from sonder.emote_study.plan import METHODS_WITHOUT_MEMORY, Case, StudyConfig
 from sonder.emote_study.published import TABLE_1, TABLE_2
-from sonder.runs.figures import Figure, figure
+from sonder.emote_study.tables import status_figure, with_fresh_figures
+from sonder.runs.figures import Figure
+from sonder.runs.samples import VARIANCES
 from sonder_policies.collecting import evaluate
 from sonder_policies.imagination.cell_maps import HardCellMap, LearnedCellMap
 from sonder_policies.threads import use_threads
@@ -18,16 +20,18 @@ def summarize(config: StudyConfig, runs: Mapping[Case, StoredRun]) -> dict[str, 
     measured = {}
     for case, run in runs.items():
         entry = case._asdict() | {key: run.summary[key] for key in ("metrics", "inferred_rewards")}
+        entry[VARIANCES] = run.summary.get(VARIANCES, {})
         if case.game in TABLE_2 and (status := imagined_status(run)):
             entry["imagined_status"] = status
         if config.ablations and case.method in METHODS_WITHOUT_MEMORY and not case.variant:
             entry["metrics_without_memory"] = metrics_without_memory(run)
         measured[case.name] = entry
-    return config.model_dump() | {
+    summary = config.model_dump() | {
         "episodes": next(iter(runs.values())).settings.episodes,
         "runs": measured,
         "published": {"table_1": TABLE_1, "table_2": TABLE_2},
     }
+    return with_fresh_figures(summary)
 
 
 def imagined_status(run: StoredRun) -> list[Figure]:
@@ -36,9 +40,9 @@ def imagined_status(run: StoredRun) -> list[Figure]:
     imagination = emote[0] if emote else None
     if isinstance(imagination, LearnedCellMap):
         flip = imagination.flip.sigmoid()
-        return [figure(flip.tolist()), figure((1 - flip).tolist())]
+        return [status_figure(each.tolist(), run.settings.method) for each in (flip, 1 - flip)]
     if isinstance(imagination, HardCellMap):
-        return [figure(images) for images in imagination.status.T.tolist()]
+        return [status_figure(each, run.settings.method) for each in imagination.status.T.tolist()]
     return []
 
 

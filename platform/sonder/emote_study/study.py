@@ -27,7 +27,7 @@ class StudyResult:
         """Prints the study's tables, and the paths to open."""
         from sonder.emote_study.tables import titled_tables
 
-        say("Our ± is a 95% interval over seeds; the paper's is as printed.\n")
+        say("Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n")
         for title, table in titled_tables(self.summary):
             show_table(table.headers, table.rows, title)
         say(f"Report:  {self.report}")
@@ -62,7 +62,9 @@ def run(
     """Trains the runs that the folder lacks. The caller holds the folder as its writer."""
     config = settings_in(folder, "reproduce", PlannedStudy)
     if folder.finished:
-        return StudyResult(folder.path, folder.summary())
+        from sonder.emote_study.tables import with_fresh_figures
+
+        return StudyResult(folder.path, with_fresh_figures(folder.summary()))
     from sonder.sweeping.trials import Trial, run_study
 
     trials = {name: Trial(name, "train", values) for name, values in config.runs.items()}

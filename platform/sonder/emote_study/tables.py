@@ -8,12 +8,29 @@ from typing import Any
 from sonder.emote_study import plan
 from sonder.emote_study.plan import Case
 from sonder.emote_study.published import TABLE_1, TABLE_2
-from sonder.reporting.comparing import difference
-from sonder.reporting.tables import Table, format_change
-from sonder.runs.figures import Figure, format_figure
+from sonder.reporting.tables import Table
+from sonder.runs.figures import Figure, Sample, difference, figure, format_figure
+from sonder.runs.samples import VARIANCES, figures_of, samples_of, with_fresh_intervals
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
+
+
+def status_figure(per_seed: Sequence[float | None], method: str) -> Figure:
+    """The search finds 0 or 1, so each of its seeds is one draw of a rate."""
+    return figure(per_seed, "imagined_status", episodes=int(method == "analogy"))
+
+
+def with_fresh_figures(summary: Summary) -> Summary:
+    """Format 1's intervals may be impossible."""
+    runs, episodes = {}, summary["episodes"]
+    for name, run in summary["runs"].items():
+        runs[name] = run = with_fresh_intervals(run, episodes)
+        if status := run.get("imagined_status"):
+            run["imagined_status"] = [status_figure(s["per_seed"], run["method"]) for s in status]
+        if (table := run.get("metrics_without_memory")) and VARIANCES not in run:
+            run["metrics_without_memory"] = figures_of(samples_of(table, episodes))
+    return summary | {"runs": runs}
 
 
 def performance(summary: Summary, game: str) -> Table:
@@ -67,7 +84,8 @@ def memory(summary: Summary, game: str) -> Table:
         run = _run(summary, game, method)
         for rate in TABLE_1[game]:
             kept, lost = run["metrics"][rate], run["metrics_without_memory"][rate]
-            change = format_change(difference(lost, kept, paired=True), 3)
+            samples = (Sample(rate, each["per_seed"], summary["episodes"]) for each in (lost, kept))
+            change = format_figure(difference(*samples, paired=True), 3, "+")
             rows.append([method, rate, format_figure(kept, 3), format_figure(lost, 3), change])
     return Table(["Method", "Rate", "with memory", "without", "change"], rows, 2)
 

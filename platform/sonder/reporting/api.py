@@ -95,13 +95,14 @@ def write_run_report(folder: RunFolder, summary: dict[str, Any]) -> None:
 
 
 def _cooperation_report(folder: RunFolder, target: Path) -> Path:
-    from sonder.cooperation.config import saved_config
+    from sonder.cooperation.config import saved_config, saved_summary
     from sonder.cooperation.report import render_report, write_report
     from sonder.cooperation.results import read_arrays
 
     if target == folder.path / REPORT:
         return write_report(folder.path)
-    save({target: render_report(saved_config(folder), read_arrays(folder.path), folder.summary())})
+    arrays = read_arrays(folder.path)
+    save({target: render_report(saved_config(folder), arrays, saved_summary(folder))})
     return target
 
 

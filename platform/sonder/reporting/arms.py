@@ -11,7 +11,8 @@ import numpy as np
 
 from sonder.emote.stored import StoredRun
 from sonder.emote.summary import InferredRewards
-from sonder.runs.figures import Figure, figure
+from sonder.runs.figures import Figure
+from sonder.runs.samples import Samples, figures_of, metric_samples, pooled, samples_of
 from sonder_envs.task import Array
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
@@ -44,14 +45,22 @@ class Arm:
         return {key: value for key, value in self.settings.items() if value != usual[key]}
 
     @cached_property
+    def samples(self) -> Samples:
+        return self._pooled([metric_samples(r.summary, r.settings.episodes) for r in self.runs])
+
+    @cached_property
     def metrics(self) -> dict[str, Figure]:
-        return self._pooled([run.summary["metrics"] for run in self.runs])
+        return figures_of(self.samples)
 
     @cached_property
     def inferred_rewards(self) -> InferredRewards:
         each = [run.summary["inferred_rewards"] for run in self.runs]
         agents = dict.fromkeys(agent for rewards in each for agent in rewards)
-        return {name: self._pooled([rewards.get(name, {}) for rewards in each]) for name in agents}
+        tables = {
+            name: [samples_of(rewards.get(name, {}), prefix="inferred/") for rewards in each]
+            for name in agents
+        }
+        return {name: figures_of(self._pooled(tables[name])) for name in agents}
 
     def curve(self, tag: str) -> tuple[Array, Array]:
         """Rounds [points] and values [points, seeds], gaps bridged, once every seed has one."""
@@ -65,13 +74,9 @@ class Arm:
         begun = np.isfinite(table).all(1)
         return rounds[begun], table[begun]
 
-    def _pooled(self, tables: Sequence[dict[str, Figure]]) -> dict[str, Figure]:
-        def per_seed(name: str) -> Iterable[float | None]:
-            for run, table in zip(self.runs, tables, strict=True):
-                yield from table[name]["per_seed"] if name in table else [None] * run.settings.seeds
-
-        names = dict.fromkeys(name for table in tables for name in table)
-        return {name: figure(per_seed(name)) for name in names}
+    def _pooled(self, tables: Sequence[Samples]) -> Samples:
+        pairs = zip(self.runs, tables, strict=True)
+        return pooled((table, place) for run, table in pairs for place in range(run.settings.seeds))
 
 
 @dataclass(eq=False)

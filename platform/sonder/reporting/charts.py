@@ -9,12 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure as Chart
 from matplotlib.ticker import EngFormatter
 from scipy.ndimage import uniform_filter1d
-from scipy.special import stdtrit
 
 from sonder.pages.plots import COLOURS, drawing
 from sonder.reporting.arms import Arm, paid_for, seen_events
 from sonder.reporting.comparing import DEFAULT_BASELINE, RATES
-from sonder.runs.figures import Figure
+from sonder.runs.figures import Figure, student, value_range
 from sonder_envs.task import Task
 from sonder_policies.settings import METHODS
 
@@ -53,9 +52,9 @@ def learning_curves(arms: Sequence[Arm], metric: str, title: str) -> Chart:
             values = uniform_filter1d(values, 1 + 2 * (len(rounds) // 40), axis=0, mode="nearest")
             mean = values.mean(1) if values.size else np.full(len(rounds), np.nan)
             lines += axes.plot(rounds, mean, color=colour, lw=1.3, marker="." * (len(rounds) == 1))
-            if values.size and (seeds := values.shape[1]) > 1:
-                half = stdtrit(seeds - 1, 0.975) * values.std(1, ddof=1) / np.sqrt(seeds)
-                axes.fill_between(rounds, mean - half, mean + half, color=colour, alpha=shade, lw=0)
+            if values.size and values.shape[1] > 1:
+                band = np.clip(student(values), *value_range(metric))
+                axes.fill_between(rounds, *band, color=colour, alpha=shade, lw=0)
             means.append(mean)
         # The interval of two or three seeds is wide enough to flatten the curves.
         drawn = np.concatenate(means)

@@ -4,11 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from scipy.special import stdtrit
-
 from sonder.reporting.arms import Arm, Group
-from sonder.runs.figures import Figure, figure
+from sonder.runs.figures import Figure, difference
 
 DEFAULT_BASELINE = "selfish"
 # The rates that the games report, and whether more is better.
@@ -21,28 +18,12 @@ class Comparison(NamedTuple):
     differences: dict[str, Figure]
 
 
-def difference(value: Figure, baseline: Figure, paired: bool) -> Figure:
-    """Student's interval over each seed's difference if `paired`, and otherwise Welch's."""
-    ours, theirs = (np.array(each["per_seed"], float) for each in (value, baseline))
-    if paired and not np.isnan(ours - theirs).all():
-        return figure(ours - theirs)
-    samples = [each[~np.isnan(each)] for each in (ours, theirs)]
-    mean, sizes = value["mean"] - baseline["mean"], np.array([len(each) for each in samples])
-    if sizes.min() < 2:
-        return Figure(mean=mean, low=None, high=None, per_seed=[])
-    variances, half = np.array([each.var(ddof=1) for each in samples]) / sizes, 0.0
-    if variances.any():
-        freedom = variances.sum() ** 2 / (variances**2 / (sizes - 1)).sum()
-        half = float(stdtrit(freedom, 0.975) * np.sqrt(variances.sum()))
-    return Figure(mean=mean, low=mean - half, high=mean + half, per_seed=[])
-
-
 def compare(arm: Arm, baseline: Arm) -> Comparison:
     """Equal seeds play the same evaluation episodes, so they are compared in pairs."""
     differences = {
-        name: difference(value, baseline.metrics[name], paired=arm.seeds == baseline.seeds)
-        for name, value in arm.metrics.items()
-        if name in baseline.metrics
+        name: difference(value, baseline.samples[name], paired=arm.seeds == baseline.seeds)
+        for name, value in arm.samples.items()
+        if name in baseline.samples
     }
     return Comparison(arm, baseline, differences)
 

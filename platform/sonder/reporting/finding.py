@@ -36,6 +36,7 @@ _Figures = dict[str, Annotated[_Figure, AfterValidator(_has_a_value)]]
 class _Summary(BaseModel):
     metrics: _Figures
     inferred_rewards: dict[str, _Figures] = {}
+    episode_variances: dict[str, list[Annotated[Number, Field(ge=0)]]] = {}
 
 
 class _CooperationMetrics(BaseModel):
@@ -80,6 +81,8 @@ def open_run(
         for name, value in table.items():
             if len(value.per_seed) != run.settings.seeds:
                 raise InputError(f"{_damaged(path)}: {name!r} does not have a value for each seed")
+    if any(len(each) not in (0, run.settings.seeds) for each in checked.episode_variances.values()):
+        raise InputError(f"{_damaged(path)}: it does not have a variance for each seed")
     return run
 
 

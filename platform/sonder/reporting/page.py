@@ -11,7 +11,7 @@ from sonder.reporting.comparing import RATES, baselines_in, comparisons
 from sonder.reporting.finding import Found
 from sonder.reporting.gallery import Gallery
 from sonder.reporting.portrait import portrait
-from sonder.runs.figures import format_figure
+from sonder.runs.figures import figure, format_figure
 from sonder_policies.settings import DEFAULT_METHOD
 
 MOST_GAMES_DRAWN = 4
@@ -32,7 +32,7 @@ def render_report(
     cooperated = [
         [folder.path.resolve().name]
         + [
-            format_figure(folder.summary()["metrics"][n], 1)
+            format_figure(figure(folder.summary()["metrics"][n]["per_seed"], n), 1)
             for n in ("test_steps", "optimal_steps")
         ]
         for folder in found.cooperated

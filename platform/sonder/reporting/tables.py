@@ -20,11 +20,6 @@ def digits(metric: str) -> int:
     return 3 if metric in RATES else 1
 
 
-def format_change(change: Figure, places: int) -> str:
-    text = format_figure(change, places)
-    return text if text.startswith("-") else f"+{text}"
-
-
 def results(arms: Sequence[Arm], metrics: Sequence[str]) -> Table:
     rows = [
         [
@@ -43,7 +38,7 @@ def differences(compared: Sequence[Comparison], metrics: Sequence[str]) -> Table
     def cell(name: str, change: Figure | None) -> str:
         if change is None:
             return ""
-        text = format_change(change, digits(name))
+        text = format_figure(change, digits(name), "+")
         return Markup('<span class="{}">{}</span>').format(verdict(name, change), text)
 
     texts = 1 + (len({each.baseline for each in compared}) > 1)

@@ -3,16 +3,18 @@
 import csv
 import io
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from sonder.runs.figures import Figure, figure, format_figure
+from sonder.cooperation.config import saved_config
+from sonder.runs.figures import format_figure
 from sonder.runs.folder import RunFolder
+from sonder.runs.samples import Samples, figures_of, metric_samples, pooled, samples_of
 from sonder.sweeping.config import SweepConfig, as_text
 from sonder.sweeping.planning import Planned
-from sonder.sweeping.trials import safe_name
+from sonder.sweeping.trials import Command, safe_name
 
 CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
 HEADLINES = {"win": 2, "door": 2, "harm": 2, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
@@ -26,16 +28,16 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
     results = []
     for cell, group in groupby(planned, key=lambda each: each.cell):
         runs = [run for each in group if (run := RunFolder(each.trial.path(folder))).finished]
-        values: dict[str, dict[int, float | None]] = {}
+        held: dict[int, tuple[Samples, int]] = {}
         checksums: dict[int, str] = {}
-        for summary in (run.summary() for run in runs):
-            for index, seed in enumerate(summary["seeds"]):
-                if seed in config.seed_range and seed not in checksums:
-                    checksums[seed] = summary[CHECKSUMS[config.trial_command]][index]
-                    for name, value in _figures(summary):
-                        if value["per_seed"][index] is not None:
-                            values.setdefault(name, {})[seed] = value["per_seed"][index]
-        seeds = sorted(checksums)
+        for run in runs:
+            summary = run.summary()
+            samples = _samples(run, summary, config.trial_command)
+            for place, seed in enumerate(summary["seeds"]):
+                if seed in config.seed_range and seed not in held:
+                    held[seed] = samples, place
+                    checksums[seed] = summary[CHECKSUMS[config.trial_command]][place]
+        seeds = sorted(held)
         results.append(
             {
                 "label": cell.label,
@@ -43,17 +45,19 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
                 "trials": [run.path.relative_to(folder.path).as_posix() for run in runs],
                 "seeds": seeds,
                 "checksums": [checksums[seed] for seed in seeds],
-                "metrics": {name: figure(map(each.get, seeds)) for name, each in values.items()},
+                "metrics": figures_of(pooled(held[seed] for seed in seeds)),
             }
         )
     return results
 
 
-def _figures(summary: dict[str, Any]) -> Iterator[tuple[str, Figure]]:
-    yield from summary["metrics"].items()
+def _samples(run: RunFolder, summary: dict[str, Any], command: Command) -> Samples:
+    episodes = summary["episodes"] if command == "train" else saved_config(run).scored_per_seed
+    samples = metric_samples(summary, episodes)
     for agent, events in summary.get("inferred_rewards", {}).items():
-        for event, value in events.items():
-            yield f"inferred/{agent}/{event}", value
+        inferred = samples_of(events, prefix=f"inferred/{agent}/")
+        samples |= {sample.metric: sample for sample in inferred.values()}
+    return samples
 
 
 def metric_names(cells: Iterable[CellResult]) -> list[str]:
@@ -119,5 +123,6 @@ def write_hparams(folder: Path, cells: Sequence[CellResult]) -> None:
             for key, value in cell["choices"].items()
         }
         with EventWriter(folder / f"{number}_{safe_name(cell['label'])}") as writer:
-            writer.summary(0, hparams_pb(choices, trial_id=cell["label"]))
+            # TensorBoard averages runs of one id. With none, each run's path names its row.
+            writer.summary(0, hparams_pb(choices, trial_id=""))
             writer.scalars(0, {f"result/{name}": v["mean"] for name, v in cell["metrics"].items()})
