@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sonder.cooperation.config import require_runnable, saved_config
+from sonder.cooperation.config import require_runnable, saved_config, saved_summary
 from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
 from sonder.runs.figures import Figure
 from sonder.runs.folder import RunFolder
@@ -68,7 +68,7 @@ def run(
     began = time.perf_counter()
     config = saved_config(folder)
     if folder.finished:
-        return CooperationResult(folder.path, folder.summary())
+        return CooperationResult(folder.path, saved_summary(folder))
     require_runnable(config)
     from sonder.cooperation.results import summarise, write_arrays, write_events
     from sonder_cluster.tabular.simulation import Simulation

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sonder.emote.config import TrainingConfig, read_config
 from sonder.emote.result import BASELINE, TrainingResult
 from sonder.emote.stored import write_curves, write_weights
-from sonder.emote.summary import inferred_figures, outcome_figures
+from sonder.emote.summary import inferred_figures, outcome_summary
 from sonder.reporting.api import write_run_report
 from sonder.runs.folder import RunFolder
 from sonder.terminal import progress_bar
@@ -72,7 +72,7 @@ def _train(
         "seeds": settings.seed_list,
         "rounds": settings.total_rounds,
         "episodes": settings.episodes,
-        "metrics": outcome_figures(problem.task, outcomes),
+        **outcome_summary(problem.task, outcomes),
         "inferred_rewards": inferred_figures(model),
         "weights_sha256": checksums,
     }
