@@ -73,7 +73,7 @@ class Checkpoints:
                 with refusing_misfits(path):
                     if payload[: len(MAGIC)] != MAGIC:
                         return format_1.migrate(bytes(payload))
-                    return trees.decode(bytes(payload[len(MAGIC) :]))
+                    return trees.decode(payload[len(MAGIC) :])
             fallback = f"falling back to {paths[-1].name}" if paths else "starting again"
             logger.warning("The checkpoint %s is damaged; %s.", path, fallback)
             path.unlink()

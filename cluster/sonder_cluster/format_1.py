@@ -6,7 +6,6 @@ what it was given, and any other is refused.
 
 import io
 import pickle
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -53,10 +52,7 @@ def _cooperation(old: dict[str, Any]) -> dict[str, Any]:
 
 
 def _dtype(name: str, *flags: bool, state: tuple[Any, ...]) -> np.dtype:
-    # An array of objects, or with fields, would take the pickle's bytes for addresses.
-    if not re.fullmatch("b1|[iu][1248]|f[248]", name):
-        raise ValueError(f"it holds an array of {name!r:.40}")
-    return np.dtype(name).newbyteorder(state[1])
+    return trees.number_type(name).newbyteorder(state[1])
 
 
 def _array(buffer: bytes, dtype: Any, shape: Any, order: Any, axes: Any = None, **_: Any) -> Any:
