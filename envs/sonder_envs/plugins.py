@@ -1,6 +1,8 @@
 """Loading a user's own function or class, named as `package.module:name`."""
 
 import importlib
+import traceback
+from collections.abc import Iterable
 from typing import Any
 
 from sonder_envs.errors import InputError, unknown
@@ -30,10 +32,27 @@ def load_object(reference: str) -> Any:
         ) from error
     for part in path.split("."):
         if not hasattr(found, part):
+            require_module([reference], "another process")
             public = [name for name in dir(found) if not name.startswith("_")]
             raise InputError(f"{reference}: {unknown('name', part, public)}")
         found = getattr(found, part)
     return found
+
+
+def require_module(references: Iterable[str], reader: str) -> None:
+    """Code in a script or a notebook has a name only in the process that runs it."""
+    for reference in references:
+        if reference.partition(":")[0].strip() == "__main__":
+            raise InputError(
+                f"{reference} is defined in a script or a notebook, which {reader} cannot import; "
+                "move it into a module, and import it from there"
+            )
+
+
+def raised(error: Exception) -> str:
+    """What a user's code raised, and where: a command shows no traceback."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"raised {type(error).__name__}: {error} ({place.filename}, line {place.lineno})"
 
 
 def load_callable(reference: str) -> Any:

@@ -7,6 +7,7 @@ import torch
 import sonder
 from sonder.emote.config import resolve
 from sonder_envs import InputError
+from sonder_envs.foreign.encoding import encode
 from sonder_policies.collecting import Collector, evaluate
 from sonder_policies.explaining import prediction
 from sonder_policies.explaining.findings import examine_fresh_play
@@ -66,7 +67,7 @@ def test_only_the_oracle_reads_the_others_true_rewards(method):
 def test_the_next_state_model_learns_the_learners_moves():
     model, problem = trained(method="e-feature", rounds=4096, replays=16.0)
     field = problem.recipe.fields[0]
-    far = torch.from_numpy(field.encode([[3.0]])).expand(1, 1, 2, 1)
+    far = torch.from_numpy(encode(problem.recipe.fields, [[3.0]])).expand(1, 1, 2, 2)
     rows = {"observation": far, "action": torch.zeros(1, 1), "present": torch.ones(1, 1, 2).bool()}
     own = model.foresight.prospects(rows)["observation"][0, 0, :, 0, 0].detach().numpy()
     left, right = own * field.spread[0] + field.centre[0]

@@ -1,21 +1,25 @@
 """Checking that a foreign environment fits, and measuring it under random play."""
 
+import inspect
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
 from gymnasium.spaces import Discrete
+from pettingzoo import AECEnv, ParallelEnv
 
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.foreign.encoding import MOST_FEATURES, Field, fields_of
-from sonder_envs.foreign.matches import Arrival, open_match
-from sonder_envs.foreign.recipe import Recipe, build_env
+from sonder_envs.foreign.encoding import MOST_FEATURES, Field, fields_of, with_constant
+from sonder_envs.foreign.generators import watching_globals
+from sonder_envs.foreign.matches import open_match
+from sonder_envs.foreign.random_play import RandomPlay, measure, require_independent
+from sonder_envs.foreign.recipe import Recipe, build_env, faults_of
 from sonder_envs.games.symbols import ACTIONS, MAX_AGENTS, STEPS
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.task import PER_TRANSITION, Array, Grid, Task, Vector
+from sonder_envs.task import PER_TRANSITION, Grid, Task, Vector
 
-PROBE_STEPS = 1000
 MOST_ACTIONS = 127
 
 
@@ -33,25 +37,27 @@ class Request(Settings):
 def probe(function: str, request: Request) -> Recipe:
     _require_plain(request.env_arguments)
     env = build_env(function, request.env_arguments)
-    if not hasattr(env, "possible_agents"):
-        kind = type(env).__name__
-        raise InputError(f"{function}: it returned a {kind}, not a PettingZoo environment")
-    try:
+    _require_pettingzoo(function, env)
+    with faults_of(function, InputError), ExitStack() as opened:
+        opened.enter_context(closing(env))
         names = _agents(env, request)
         learner = names.index(str(request.learner))
         actions, fields = _spaces(env, names, learner)
-        play = _play_at_random(env, names, learner, actions, request.max_rounds)
-        fields, paid = _measure(play, fields, learner)
-        observation: Grid | Vector = Vector(size=sum(field.size for field in fields))
+        play = RandomPlay(names, learner, actions, request.max_rounds)
+        with watching_globals() as generators:
+            fields, paid = measure(play, open_match(env, names), fields)
+        if (twin := build_env(function, request.env_arguments)) is env:
+            raise InputError("it must build a new environment on each call")
+        opened.enter_context(closing(twin))
+        with watching_globals():
+            one, another = (open_match(each, names, generators) for each in (env, twin))
+            require_independent(play, one, another, fields)
         if request.fixed_symbols is not None or request.moves is not None:
-            observation = _declared_grid(fields, request, actions)
+            observation: Grid | Vector = _declared_grid(fields, request, actions)
             fields = [fields[0].model_copy(update={"kind": "grid"})]
-    except InputError as error:
-        raise InputError(f"{function}: {error}") from None
-    finally:
-        env.close()
-    if not np.isfinite(paid).all():
-        raise InputError(f"{function}: a reward is a NaN or an infinity")
+        else:
+            fields = with_constant(fields)
+            observation = Vector(size=sum(field.size for field in fields))
     task = Task(
         agents=names,
         learner=learner,
@@ -61,12 +67,26 @@ def probe(function: str, request: Request) -> Recipe:
         outcomes=["rounds", *(f"return/{name}" for name in names)],
         weights=[None] * len(names),
         own_rewards={"per_transition": float(paid.mean())},
-        reward_scale=float(paid.max()) or 1.0,
+        reward_scale=float(np.abs(paid).max()) or 1.0,
     )
     values = {"function": function, "arguments": request.env_arguments, "others": request.others}
-    return validate(
-        Recipe, values | {"max_rounds": request.max_rounds, "fields": fields, "task": task}, ""
-    )
+    found = {"fields": fields, "task": task, "generators": generators}
+    return validate(Recipe, values | found | {"max_rounds": request.max_rounds}, "")
+
+
+def _require_pettingzoo(function: str, env: Any) -> None:
+    """It need not inherit from PettingZoo's classes, but RLlib's look much like them."""
+    spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
+    alike = all(map(callable, spaces)) and hasattr(env, "possible_agents")
+    if not alike and not isinstance(env, AECEnv | ParallelEnv):
+        kind = type(env).__name__
+        raise InputError(f"{function}: it returned a {kind}, not a PettingZoo environment")
+    try:
+        inspect.signature(env.reset).bind(seed=0)
+    except TypeError:
+        raise InputError(
+            f"{function}: its reset() must take a seed, as in reset(seed=None, options=None)"
+        ) from None
 
 
 def _require_plain(arguments: dict[str, Any]) -> None:
@@ -121,62 +141,12 @@ def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Fie
     return int(acts.n), fields
 
 
-def _play_at_random(
-    env: Any, names: Sequence[str], learner: int, actions: int, longest: int
-) -> Iterator[list[Arrival]]:
-    match, random = open_match(env, names), np.random.default_rng(0)
-    waiting: Mapping[int, Any] = {}
-    moved: set[int] = set()
-    for step in range(PROBE_STEPS):
-        if not waiting or step % max(1, longest * len(names)) == 0:
-            arrivals, moved = match.reset(step), set()
-        elif twice := moved & waiting.keys() - {learner}:
-            raise InputError(
-                f"{names[min(twice)]!r} moves more than once between the learner's turns"
-            )
-        else:
-            moved = set() if learner in waiting else moved | waiting.keys()
-            arrivals = match.advance(
-                {seat: _any(random, m, actions) for seat, m in waiting.items()}
-            )
-        over = any(each.ended and each.seat == learner for each in arrivals)
-        waiting = {each.seat: each.mask for each in arrivals if not (each.ended or over)}
-        if arrivals:
-            yield arrivals
-
-
-def _measure(
-    play: Iterator[list[Arrival]], fields: list[Field], learner: int
-) -> tuple[list[Field], Array]:
-    """The fields, standardized, and the sizes of the learner's rewards.
-
-    Observations are encoded as they come: a picture is large, and its array may be used again.
-    """
-    samples: list[list[Array]] = [[] for _ in fields]
-    rewards, steps = [], 0
-    for arrivals in play:
-        steps += 1
-        rewards += [each.reward for each in arrivals if each.seat == learner]
-        for field, sample in zip(fields, samples, strict=True):
-            if field.is_scaled:
-                sample.append(field.encode([each.observation for each in arrivals]))
-    if not steps:
-        raise InputError("it gives no observations")
-    pairs = zip(fields, samples, strict=True)
-    fields = [field.standardized(np.vstack(sample)) if sample else field for field, sample in pairs]
-    return fields, np.abs(rewards or [0])
-
-
-def _any(random: np.random.Generator, mask: Any, actions: int) -> int:
-    return int(random.choice(np.flatnonzero(mask) if np.any(mask) else actions))
-
-
 def _declared_grid(fields: list[Field], request: Request, actions: int) -> Grid:
     field, fixed, moves = fields[0], request.fixed_symbols, request.moves
     if not fixed or moves is None:
         raise InputError("a symbolic grid is declared with both --fixed-symbols and --moves")
     odd = len(field.shape) == 2 and all(side % 2 and side > 1 for side in field.shape)
-    if len(fields) > 1 or field.kind != "symbols" or not odd or any(field.centre):
+    if len(fields) > 1 or field.kind != "symbols" or not odd or any(field.origin):
         raise InputError(
             "a symbolic grid's observation is one 2D array of integers from 0 to at most 31, with "
             "odd sides and the viewer at its centre"

@@ -1,14 +1,16 @@
 """How to build a foreign environment, as plain data."""
 
-from typing import Any, Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Self
 
 from pydantic import Field as Bounded
 from pydantic import model_validator
 
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, RunError
 from sonder_envs.foreign.encoding import Field, require_fit
 from sonder_envs.inputs import Settings
-from sonder_envs.plugins import load_callable
+from sonder_envs.plugins import load_callable, raised
 from sonder_envs.task import Task
 
 
@@ -21,6 +23,8 @@ class Recipe(Settings):
     max_rounds: int = Bounded(ge=1, le=10**6, strict=True)
     fields: list[Field]
     task: Task
+    generators: list[Literal["random", "numpy", "torch"]] = []  # noqa: RUF012
+    """The global random generators that the environment draws from."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -34,9 +38,22 @@ class Recipe(Settings):
         return build_env(self.function, self.arguments)
 
 
+@contextmanager
+def faults_of(function: str, kind: type[InputError] | type[RunError]) -> Iterator[None]:
+    """Whatever goes wrong in playing a user's environment becomes one short error of `kind`."""
+    try:
+        yield
+    except (InputError, RunError) as error:
+        raise kind(f"{function}: {error}") from error.__cause__
+    except MemoryError:
+        raise
+    except Exception as error:
+        raise kind(f"{function}: playing it {raised(error)}") from error
+
+
 def build_env(function: str, arguments: dict[str, Any]) -> Any:
     make = load_callable(function)
     try:
         return make(**arguments)
     except Exception as error:
-        raise InputError(f"{function} raised {type(error).__name__}: {error}") from error
+        raise InputError(f"{function} {raised(error)}") from error

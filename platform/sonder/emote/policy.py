@@ -11,7 +11,7 @@ import torch
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.foreign.encoding import action_mask, encode
+from sonder_envs.foreign.encoding import action_mask, encode, observed
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.task import Array, Grid, blank_rollout
 from sonder_policies.acting import Chooser
@@ -91,7 +91,9 @@ class Policy:
             raise InputError(f"the method {self._settings.method!r} imagines no states")
         features = imagination.imagine(self._entries(observation))[0, 0].numpy()
         if not isinstance(self.task.observation, Grid):
-            return features
+            recipe = self._run.problem.recipe
+            assert recipe is not None
+            return features[: sum(field.size for field in observed(recipe.fields))]
         return EmpatheticState(*split_state(self.task.observation, features))
 
     def inferred_reward(

@@ -1,5 +1,6 @@
 """From what a user names, a game or a foreign environment with its policies, to a `Problem`."""
 
+import math
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -7,8 +8,9 @@ from typing import Any
 
 import safetensors.numpy
 
-from sonder_envs.errors import InputError
-from sonder_envs.foreign.encoding import Field
+from sonder_envs.errors import InputError, RunError
+from sonder_envs.foreign.encoding import Field, observed
+from sonder_envs.foreign.generators import hashed
 from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game, load_game
@@ -21,6 +23,7 @@ from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun, Prob
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
 RLLIB_MARK = "class_and_ctor_args.pkl"
+TRIAL_WORLDS, TRIAL_ROUNDS = 2, 33
 FOREIGN_OPTIONS = ("learner", "env_arguments", "max_rounds", "fixed_symbols", "moves")
 
 
@@ -82,7 +85,8 @@ def _load_networks(
                 if (folder / RLLIB_MARK).exists():
                     networks[name] = _load_module(folder, task, place)
                 else:
-                    networks[name] = load_run(folder, task, task.agents.index(name), game)
+                    recipe = place if isinstance(place, Recipe) else None
+                    networks[name] = load_run(folder, task, task.agents.index(name), game, recipe)
         except InputError as error:
             raise InputError(f"the policy of {name!r}: {error}") from None
     return networks
@@ -100,8 +104,11 @@ def _load_module(path: Path, task: Task, place: Game | Recipe) -> FrozenModule:
         plain = [Field(path=["observation"], shape=[task.observation.entries], kind="numbers")]
         readings = {sum(task.observation.sizes): [], task.observation.entries: plain}
     else:
-        plain = [Field(path=each.path, shape=each.shape, kind="numbers") for each in place.fields]
-        pairs = zip(place.fields, plain, strict=True)
+        plain = [
+            Field(path=each.path, shape=each.shape, kind="numbers")
+            for each in observed(place.fields)
+        ]
+        pairs = zip(observed(place.fields), plain, strict=True)
         one_hot = [each if each.kind == "symbols" else numbers for each, numbers in pairs]
         readings = {sum(each.size for each in fields): fields for fields in (one_hot, plain)}
     if imported.inputs not in readings:
@@ -111,13 +118,14 @@ def _load_module(path: Path, task: Task, place: Game | Recipe) -> FrozenModule:
     return FrozenModule(source=str(path), fields=readings[imported.inputs], **values)
 
 
-def load_run(path: Path, task: Task, seat: int, game: Game | None) -> FrozenRun:
+def load_run(
+    path: Path, task: Task, seat: int, game: Game | None, recipe: Recipe | None = None
+) -> FrozenRun:
     from sonder.emote.stored import ACTING, StoredRun
 
     run = StoredRun(path)
     trained, settings = run.problem, run.settings_for(None)
-    views = (trained.task.observation, task.observation)
-    alike = views[0].sizes == views[1].sizes and views[0].entries == views[1].entries
+    alike = _shape_of(trained.task, trained.recipe) == _shape_of(task, recipe)
     if not alike or trained.task.actions != task.actions or bool(trained.recipe) == bool(game):
         raise InputError(
             f"{path} trained in {trained.name}, with other observations or actions; in a game, the "
@@ -131,6 +139,15 @@ def load_run(path: Path, task: Task, seat: int, game: Game | None) -> FrozenRun:
         kinds=_recolouring(game, seat, trained.game) if game else [],
         fields=trained.recipe.fields if trained.recipe else [],
     )
+
+
+def _shape_of(task: Task, recipe: Recipe | None) -> Any:
+    """A frozen run reads an environment's observations by its own fields, whatever the host's."""
+    if recipe is None:
+        return task.observation.sizes
+    return {
+        tuple(each.path): (math.prod(each.shape), each.symbols) for each in observed(recipe.fields)
+    }
 
 
 def _recolouring(game: Game, seat: int, trained_in: Game) -> list[int]:
@@ -148,9 +165,13 @@ def _try_policies(problem: Problem) -> None:
     """A policy that returns nonsense is refused now, and not once Ray has started."""
     import numpy as np
 
-    worlds = problem.worlds(np.zeros(1, np.int64))
-    rollout = worlds.new_rollout(2)
-    for row in range(2):
-        worlds.observe(rollout, row)
-        rollout.steps.action[row] = rollout.steps.legal[row].argmax(-1)
-        worlds.step(rollout, row)
+    try:
+        worlds = problem.worlds(np.arange(TRIAL_WORLDS))
+        rollout, random = worlds.new_rollout(1), np.random.default_rng(hashed("trial"))
+        for _ in range(TRIAL_ROUNDS):
+            worlds.observe(rollout, 0)
+            legal = rollout.steps.legal[0]
+            rollout.steps.action[0] = (legal * (1 + random.random(legal.shape))).argmax(-1)
+            worlds.step(rollout, 0)
+    except RunError as error:
+        raise InputError(str(error)) from error.__cause__
