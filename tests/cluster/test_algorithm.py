@@ -5,11 +5,14 @@ import zlib
 import numpy as np
 import pytest
 import ray
+import safetensors.torch
 import torch
 from ray.rllib.core.rl_module.rl_module import RLModule
 
 from sonder_cluster.rllib import Emote, EmoteConfig
 from sonder_envs.errors import InputError
+from sonder_policies.model import build_model
+from sonder_policies.problem import FrozenRun, Problem
 from sonder_policies.rllib.learner import EmoteLearner
 from sonder_policies.training import train
 
@@ -45,15 +48,30 @@ def test_the_algorithm_gives_the_bits_of_the_plain_loop(method, stock_updates):
     assert finish(config.build_algo()) == plain(config)
 
 
-def test_the_frozen_module_is_the_other_agent_and_training_leaves_it_alone():
+def test_a_scripts_module_plays_as_the_other_agent():
     algorithm = tiny().build_algo()
     frozen, collector = algorithm.get_module("frozen_other"), algorithm.env_runner.collector
     states = {"obs": {"state": collector.worlds.engine.snapshots()}}
     before = frozen.forward_inference(states)["actions"]
     assert before.tolist() == collector.worlds.engine.scripted_actions(1).tolist()
+    algorithm.stop()
+
+
+def test_training_leaves_a_frozen_network_alone():
+    config = tiny("selfish")
+    game, settings = config.problem, config.training_settings.model_copy(update={"seeds": 1})
+    stored = build_model(game, settings).learner.online.state_dict()
+    like_the_learner = {"task": game.task, "settings": settings, "kinds": range(7), "fields": []}
+    twin = FrozenRun(source="twin", weights=safetensors.torch.save(stored), **like_the_learner)
+    text = game.text.replace('"hunter"', '"twin"')
+    beside = Problem(name=game.name, text=text, frozen={"other": twin})
+    algorithm = EmoteConfig().emote(beside, method="selfish", **TINY).build_algo()
+    module = algorithm.learner.module["frozen_other"]
+    players = module.player, algorithm.env_runner.collector.worlds.players[1]
     finish(algorithm)
-    assert torch.equal(frozen.forward_inference(states)["actions"], before)
-    assert not algorithm.learner.get_optimizers_for_module("frozen_other")
+    assert not torch.equal(algorithm.updater.model.learner.online.first[:1], stored["first"])
+    for player in players:
+        torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
 
 
 class WithoutEmoteLoss(EmoteLearner):

@@ -9,10 +9,12 @@ import pytest
 import sonder
 import sonder_envs
 from sonder.cli import main
+from sonder.emote.stored import StoredRun
 from sonder.runs.folder import new_run
 from sonder_cluster.events import read_scalars
 from sonder_envs import InputError
 from sonder_envs.games.symbols import PELLET
+from sonder_policies.training import train
 
 
 @pytest.fixture
@@ -101,7 +103,10 @@ def test_a_population_has_a_figure_and_a_policy_for_each_seed(command, local_ray
     assert sonder.evaluate(run, 10, seed=5).metrics["rounds"]["mean"] == rounds["per_seed"][1]
     beta = sonder.results(run).query("metric == 'beta'")
     assert set(beta.seed) == {4, 5}
-    assert beta.value.between(0.26, 0.74).all()
+    stored, reported = StoredRun(run), []
+    train(stored.problem, stored.settings, lambda _, figures: reported.extend(figures["beta"]))
+    assert beta.value.tolist() == pytest.approx(reported, abs=1e-4)
+    assert np.ptp(reported) > 0.01
     assert command("evaluate", run, "--seed", 0) == (
         2,
         f"sonder: {run} has no seed 0; it holds seeds 4 to 5\n",

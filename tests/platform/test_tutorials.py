@@ -13,21 +13,28 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"),
+    ("page", "rounds", "expected"),
     [
-        ("tutorials/own-game", "About 'neighbour'"),
-        ("tutorials/own-environment", "Inferred and true rewards of a transition correlate"),
-        ("tutorials/own-method", "my_method:DoNoHarm"),
-        ("tutorials/recorded-behaviour", "held-out moves"),
-        ("policies", "wins"),
+        # A pellet is worth 10 to the neighbour, as it is to the learner.
+        ("tutorials/own-game", 32_768, r"About 'neighbour'(?s:.*)^(9|10)\.\d+\n\Z"),
+        (
+            "tutorials/own-environment",
+            16_384,
+            r"correlate at (0\.9|1\.0)(?s:.*)^1\n(0\.[89]|1\.[01])",
+        ),
+        ("tutorials/own-method", 4096, "my_method:DoNoHarm"),
+        ("tutorials/recorded-behaviour", 65_536, "It treats yellow pellets as I treat red ones"),
+        ("policies", 65_536, r"^(1\d|20) wins$"),
     ],
 )
-def test_the_code_runs(page, expected, local_ray, tmp_path, monkeypatch, capsys):
+def test_the_code_gives_what_the_page_says(
+    page, rounds, expected, local_ray, tmp_path, monkeypatch, capsys
+):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("sonder.emote.running.write_run_report", lambda folder, summary: None)
     monkeypatch.setattr("sonder_policies.explaining.prediction.CLASSIFIER_STEPS", 10)
-    text = re.sub(r"(rounds[ =])[\d_]{6,}", r"\g<1>4096", (DOCS / f"{page}.md").read_text())
+    text = re.sub(r"(rounds[ =])[\d_]{6,}", rf"\g<1>{rounds}", (DOCS / f"{page}.md").read_text())
     names = {}
     for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
         if file := re.match(r"# (\w+\.\w+)\n", code):
@@ -40,4 +47,5 @@ def test_the_code_runs(page, expected, local_ray, tmp_path, monkeypatch, capsys)
                 main()
             assert not stop.value.code, capsys.readouterr().err
     configs = "".join(file.read_text() for file in tmp_path.glob("runs/*/config.json"))
-    assert expected in capsys.readouterr().out + configs
+    said = configs + capsys.readouterr().out
+    assert re.search(expected, said, re.MULTILINE), said
