@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from sonder_envs.errors import InputError, unknown
+from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
@@ -69,7 +70,8 @@ def write_recording(
 ) -> None:
     """Each episode is its seed and every seat's actions, in the order of play."""
     path = Path(path).expanduser()
-    path.write_bytes(recording_bytes(load_game(game, winnable=False), episodes, path))
+    content = recording_bytes(load_game(game, winnable=False), episodes, path)
+    path.write_bytes(make_room(path, content))
 
 
 def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
