@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.cooperation import catalogue, report
+from sonder.cooperation import catalogue
 from sonder.cooperation.config import prepare, resolve_config
 from sonder.cooperation.results import read_arrays
 from sonder.cooperation.running import run
@@ -126,7 +126,7 @@ def test_own_measures_and_weightings_work_as_built_in_ones(scenario, tmp_path, m
 
     (tmp_path / "own_sharing.py").unlink()
     del sys.modules["own_sharing"]
-    assert "own_sharing:mean" in report.write_report(tmp_path / "c").read_text(encoding="utf-8")
+    assert "own_sharing:mean" in sonder.report(tmp_path / "c").path.read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("rule", ["none", "most-expert", "visits", "pooled"])

@@ -186,6 +186,37 @@ def test_a_users_file_is_never_replaced(run, tmp_path):
     assert pdfs[-1].read_bytes() == b"%PDF-1.4 mine"
 
 
+def test_a_comparison_leaves_the_page_of_the_folder_that_it_is_made_in(
+    run, tmp_path, tables_only, monkeypatch
+):
+    other, own = twin(run, tmp_path / "other", [0, 1], batch=8), (run / "report.html").read_bytes()
+    monkeypatch.chdir(run)
+    first, second = sonder.report(".", other).path, sonder.report(".", baseline=other).path
+    assert (first.name, second.name) == ("report-2.html", "report-3.html")
+    assert sonder.report(".", other, out=run).path.samefile(first)
+    with pytest.raises(sonder.InputError, match="own page"):
+        sonder.report(other, out="report.html")
+    assert (run / "report.html").read_bytes() == own
+
+
+def test_a_named_page_keeps_the_one_that_was_there(run, tmp_path, tables_only, caplog):
+    first = sonder.report(run, out=tmp_path / "page.html").path.read_bytes()
+    sonder.report(run, out=tmp_path / "page.html")
+    assert not caplog.text
+    assert sonder.report(run / "baseline", out=tmp_path / "page.html").path.read_bytes() != first
+    assert (tmp_path / "page.earlier-1.html").read_bytes() == first
+    assert "page.earlier-1.html" in caplog.text
+
+
+def test_two_runs_of_one_game_keep_their_own_figures(run, tmp_path, monkeypatch):
+    monkeypatch.setattr("sonder.reporting.page.MOST_PORTRAITS", 0)
+    first = {pdf: pdf.read_bytes() for pdf in sonder.report(run / "baseline", pdf=tmp_path).pdfs}
+    second = sonder.report(run, pdf=tmp_path).pdfs
+    assert first == {pdf: pdf.read_bytes() for pdf in first}
+    assert tmp_path / "duel-curve-win.pdf" in first
+    assert tmp_path / "duel-curve-win-2.pdf" in second
+
+
 def test_code_that_a_run_names_is_imported_only_if_trusted(run, tmp_path, monkeypatch):
     source = "from sonder_policies.imagination.search import SearchedAnalogy"
     (tmp_path / "strangers_code.py").write_text(source)

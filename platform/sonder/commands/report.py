@@ -12,7 +12,10 @@ def report(
     runs: Annotated[list[str], Argument(metavar="DIR...", help="Run, sweep or study folders.")],
     out: Annotated[
         str | None,
-        Option(metavar="FILE", help="By default report.html: in DIR, or here for several."),
+        Option(
+            metavar="FILE",
+            help="By default report.html: in DIR, or here for several.",
+        ),
     ] = None,
     baseline: Annotated[
         str | None, Option(help="A method or a run folder to compare with.  [default: selfish]")

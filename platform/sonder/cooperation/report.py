@@ -2,29 +2,17 @@
 
 import json
 import textwrap
-from pathlib import Path
 from typing import Any
 
 from sonder.cooperation import pictures
-from sonder.cooperation.config import CooperationConfig, saved_config, saved_summary
-from sonder.cooperation.results import Arrays, read_arrays
-from sonder.cooperation.running import REPORT
+from sonder.cooperation.config import CooperationConfig
+from sonder.cooperation.results import Arrays
 from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
 from sonder.pages.html import render_page
 from sonder.pages.plots import inline_image
-from sonder.runs.folder import RunFolder
-from sonder_cluster.files import write_atomically
 
 STARTS_SHOWN = 4
 AGENTS_SHOWN = 3
-
-
-def write_report(folder: Path) -> Path:
-    """Draws a finished run's page again from its files. It unpickles and imports nothing."""
-    run = RunFolder(folder)
-    page = render_report(saved_config(run), read_arrays(folder), saved_summary(run))
-    write_atomically(folder / REPORT, page)
-    return folder / REPORT
 
 
 def render_report(config: CooperationConfig, arrays: Arrays, summary: dict[str, Any]) -> str:

@@ -14,9 +14,9 @@ from sonder.cooperation.judging import FAILED, HELD, MARGIN, format_ratio
 from sonder.cooperation.running import REPORT
 from sonder.pages.html import render_page
 from sonder.pages.plots import COLOURS, drawing, inline_image, label_log_axis, pdf_bytes
+from sonder.reporting.saving import save
 from sonder.runs.figures import format_figure
 from sonder.terminal import say, show_table
-from sonder_cluster.files import write_atomically
 
 METRICS = ("test_steps", "excess_steps", "optimal_steps", "finished")
 # A logarithmic axis has no zero, and a few seeds can do better than the optimum by luck.
@@ -38,9 +38,8 @@ def write_study_files(folder: Path, summary: dict[str, Any]) -> None:
         classes={HELD: "good", FAILED: "bad"},
         margin=MARGIN,
     )
-    write_atomically(folder / REPORT, page)
-    write_atomically(folder / "excess.pdf", pdf_bytes(excess_figure(summary, list(SCENARIOS))))
-    write_atomically(folder / "results.csv", _csv(summary))
+    pdf = pdf_bytes(excess_figure(summary, list(SCENARIOS)))
+    save({folder / REPORT: page, folder / "excess.pdf": pdf, folder / "results.csv": _csv(summary)})
 
 
 def show_study(summary: dict[str, Any]) -> None:

@@ -13,8 +13,7 @@ from sonder.pages.html import render_page
 from sonder.pages.plots import inline_image, pdf_bytes
 from sonder.reporting import charts, scenes
 from sonder.reporting.arms import Arm
-from sonder.reporting.saving import REPORT
-from sonder_cluster.files import write_atomically
+from sonder.reporting.saving import REPORT, save
 from sonder_policies.pictures import view_pairs
 
 EXAMPLES = 3
@@ -44,11 +43,8 @@ def write_study_files(
         tables=tables,
         pictures={name: inline_image(chart) for name, chart in drawn.items()},
     )
-    write_atomically(folder / REPORT, page)
-    write_atomically(folder / "results.csv", tables.as_csv(summary))
-    (folder / "figures").mkdir(exist_ok=True)
-    for name, chart in drawn.items():
-        write_atomically(folder / "figures" / f"{name}.pdf", pdf_bytes(chart))
+    pdfs = {folder / "figures" / f"{name}.pdf": pdf_bytes(chart) for name, chart in drawn.items()}
+    save({folder / REPORT: page, folder / "results.csv": tables.as_csv(summary), **pdfs})
 
 
 def empathetic_states(runs: Sequence[StoredRun]) -> Chart:

@@ -1,18 +1,18 @@
 """`sonder.report`, and the page that a training run writes for itself."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from sonder.emote.config import read_config
 from sonder.emote.result import BASELINE
 from sonder.reporting.finding import COLLECTIONS, Found, find_runs, open_run
-from sonder.reporting.saving import REPORT, require_replaceable, save
+from sonder.reporting.saving import REPORT, free_names, is_own_page, redraw, require_ours, save
 from sonder.runs.figures import Figure
 from sonder.runs.folder import PathLike, RunFolder
-from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError, unknown
 from sonder_policies.settings import PARTS
 
@@ -43,19 +43,20 @@ def report(
     """Writes one self-contained page about finished runs, sweeps or studies.
 
     It goes to `out`, or else to report.html: in the folder if one is named, and here if several.
-    In a sweep's or a study's folder it is runs.html.
+    In a sweep's or a study's folder it is runs.html. No other result is ever replaced.
     `baseline` is a method, a row's label or a run folder; by default, `selfish`. `pdf` is a folder
     for the figures.
     """
     if not paths:
         raise InputError("name at least one run folder")
     folders = [Path(path).expanduser() for path in paths]
-    found, target = find_runs(folders, trust), _destination(folders, out)
-    require_replaceable(target)
+    found = find_runs(folders, trust)
+    with _writing():
+        target = _destination(folders, out, is_alone=len(folders) == 1 and baseline is None)
     if not found.trained and len(folders) == len(found.cooperated) == 1:
         if baseline is not None or pdf is not None:
             raise InputError("a baseline and PDF figures are for `train` runs, not `cooperate`")
-        return Report(_cooperation_report(found.cooperated[0], target))
+        return Report(*_write(target, _cooperation_report(found.cooperated[0]), {}))
     from sonder.reporting.arms import group_runs
     from sonder.reporting.comparing import comparisons
 
@@ -68,10 +69,8 @@ def report(
     groups, gallery = group_runs(found.trained), Gallery(exports=pdf is not None)
     page = render_report(found, groups, chosen, gallery)
     pdfs = {Path(pdf or "").expanduser() / name: data for name, data in gallery.pdfs.items()}
-    save({**pdfs, target: page})
     return Report(
-        target,
-        list(pdfs),
+        *_write(target, page, pdfs),
         {group.name: {arm.label: arm.metrics for arm in group.arms} for group in groups},
         {g.name: {c.arm.label: c.differences for c in comparisons(g, chosen)} for g in groups},
     )
@@ -90,30 +89,58 @@ def write_run_report(folder: RunFolder, summary: dict[str, Any]) -> None:
     if config.baseline:
         runs.append(open_run(folder.path / BASELINE, trust))
     page = render_report(Found(runs), group_runs(runs), DEFAULT_BASELINE, Gallery(exports=False))
-    require_replaceable(folder.path / REPORT)
-    write_atomically(folder.path / REPORT, page)
+    redraw(folder.path / REPORT, page)
 
 
-def _cooperation_report(folder: RunFolder, target: Path) -> Path:
+def _cooperation_report(folder: RunFolder) -> str:
     from sonder.cooperation.config import saved_config, saved_summary
-    from sonder.cooperation.report import render_report, write_report
+    from sonder.cooperation.report import render_report
     from sonder.cooperation.results import read_arrays
 
-    if target == folder.path / REPORT:
-        return write_report(folder.path)
-    arrays = read_arrays(folder.path)
-    save({target: render_report(saved_config(folder), arrays, saved_summary(folder))})
-    return target
+    return render_report(saved_config(folder), read_arrays(folder.path), saved_summary(folder))
 
 
-def _destination(folders: list[Path], out: PathLike | None) -> Path:
+class _Destination(NamedTuple):
+    path: Path
+    chosen_by: Literal["the folder", "the user", "default"]
+
+
+def _destination(folders: list[Path], out: PathLike | None, is_alone: bool) -> _Destination:
+    collects = RunFolder(folders[0]).config().get("command") in COLLECTIONS
+    own = folders[0] / (RUNS_OF_A_COLLECTION if collects else REPORT)
+    path, is_named = own if len(folders) == 1 else Path(REPORT), False
     if out is not None:
         path = Path(out).expanduser()
-        return path / REPORT if path.is_dir() or str(out).endswith(os.sep) else path
-    if len(folders) > 1:
-        return Path(REPORT)
-    collects = RunFolder(folders[0]).config().get("command") in COLLECTIONS
-    return folders[0] / (RUNS_OF_A_COLLECTION if collects else REPORT)
+        is_named = not (path.is_dir() or str(out).endswith(os.sep))
+        path = path if is_named else path / REPORT
+    require_ours(path)
+    if is_alone and path.resolve() == own.resolve():
+        return _Destination(path, "the folder")
+    if is_named and is_own_page(path):
+        raise InputError(f"{path} is its folder's own page; choose another --out")
+    return _Destination(path, "the user" if is_named else "default")
+
+
+def _write(target: _Destination, page: str, pdfs: dict[Path, bytes]) -> tuple[Path, list[Path]]:
+    """Writes nothing if a user's file is in the way."""
+    with _writing():
+        path, pdfs = target.path, free_names(pdfs)
+        if target.chosen_by == "default":
+            (path,) = free_names({path: page.encode()})
+        save(pdfs)
+        if target.chosen_by == "the folder":
+            redraw(path, page)
+        else:
+            save({path: page})
+    return path, list(pdfs)
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write to {error.filename}: {error.strerror}") from None
 
 
 def _chosen_baseline(baseline: PathLike | None, groups: list["Group"]) -> str | Path:

@@ -38,6 +38,11 @@ class Arm:
         return shared_settings(self.runs[0].settings)
 
     @cached_property
+    def code(self) -> Any:
+        """The digests of the user's code, which a sweep's trials have."""
+        return self.runs[0].folder.config().get("code")
+
+    @cached_property
     def changes(self) -> dict[str, Any]:
         """The settings that are not the method's defaults, less those that `as_printed` implies."""
         chosen = {"method": self.method, "as_printed": self.settings["as_printed"]}
@@ -100,8 +105,9 @@ def group_runs(runs: Iterable[StoredRun]) -> list[Group]:
             run.problem.model_dump_json(), Group(run.problem.name, run.problem, [])
         )
         settings, seeds = shared_settings(run.settings), set(run.settings.seed_list)
+        code = run.folder.config().get("code")
         for arm in group.arms:
-            if arm.settings == settings and seeds.isdisjoint(arm.seeds):
+            if arm.settings == settings and arm.code == code and seeds.isdisjoint(arm.seeds):
                 arm.runs.append(run)
                 break
         else:

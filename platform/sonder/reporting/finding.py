@@ -48,6 +48,10 @@ class _CooperationSummary(BaseModel):
     metrics: _CooperationMetrics
 
 
+class _Collection(BaseModel):
+    outdated: set[str] = set()
+
+
 @dataclass
 class Found:
     trained: list[StoredRun] = field(default_factory=list)
@@ -88,14 +92,15 @@ def open_run(
 
 def _folders(folder: RunFolder, unfinished: list[str]) -> Iterator[RunFolder]:
     """A run with its selfish twin, or the finished runs of a sweep or a study."""
-    folder.summary()
-    config = folder.config()
+    summary, config = folder.summary(), folder.config()
     if config.get("command") not in COLLECTIONS:
         yield folder
         if config.get("baseline") is True and (folder.path / BASELINE).is_dir():
             yield RunFolder(folder.path / BASELINE)
         return
-    trials = [RunFolder(file.parent) for file in sorted(folder.path.glob(f"*/*/{CONFIG}"))]
+    outdated = validate(_Collection, summary, _damaged(folder.path)).outdated
+    paths = (file.parent for file in sorted(folder.path.glob(f"trials/*/{CONFIG}")))
+    trials = [RunFolder(path) for path in paths if path.name not in outdated]
     if not any(trial.finished for trial in trials):
         raise InputError(f"{folder.path} holds no finished runs of `train` or `cooperate`")
     for trial in trials:

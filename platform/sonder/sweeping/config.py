@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from sonder.sweeping.code import CodeDigests
 from sonder.sweeping.trials import Command, Trial
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, parse_toml, read_text, validate
@@ -70,6 +71,8 @@ class SweepConfig(Settings):
     population: int
     threads: int
     cells: list[Cell]
+    inherited: dict[str, str] = Field(default_factory=dict)
+    """By a cell's fingerprint, that of the format 1 trials which count as its own."""
 
     @property
     def seed_range(self) -> range:
@@ -77,6 +80,17 @@ class SweepConfig(Settings):
 
     def trial(self, cell: Cell) -> Trial:
         return Trial(cell.label, self.trial_command, cell.config)
+
+    def with_present_code(self) -> Self:
+        """Cells that have no digests, as in format 1, stay as they are."""
+        digests = CodeDigests()
+        cells = [
+            Cell(choices=cell.choices, config=digests.stamp(cell.config))
+            if "code" in cell.config
+            else cell
+            for cell in self.cells
+        ]
+        return self.model_copy(update={"cells": cells})
 
 
 def as_text(value: Any) -> str:
@@ -99,6 +113,7 @@ def read_sweep(path: Path) -> SweepConfig:
     # The last population is checked, since it has the largest seeds.
     seeds = {"seed": sweep.seed + sweep.seeds - population, "seeds": population}
     cells: dict[str, Cell] = {}
+    digests = CodeDigests()
     for place, method, *values in itertools.product(places, methods, *axes.values()):
         settings = dict(zip(axes, values, strict=True))
         try:
@@ -106,7 +121,7 @@ def read_sweep(path: Path) -> SweepConfig:
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
         varied = {key: value for key, value in settings.items() if len(axes[key]) > 1}
-        cell = Cell(choices=choices | varied, config=config)
+        cell = Cell(choices=choices | varied, config=digests.stamp(config))
         cells.setdefault(Trial("", command, config).fingerprint, cell)
     if len({cell.label for cell in cells.values()}) < len(cells):
         raise InputError(f"{source}: two different files have the same name; rename one")

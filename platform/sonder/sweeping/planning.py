@@ -1,6 +1,7 @@
 """Packing a sweep's seeds into trials, round those that its folder already holds."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from sonder.sweeping.config import Cell, SweepConfig
@@ -19,7 +20,9 @@ def plan(config: SweepConfig, file_names: Iterable[str]) -> list[Planned]:
     planned = []
     for cell in config.cells:
         trial = config.trial(cell)
-        earlier = found.get(trial.fingerprint, {})
+        former = config.inherited.get(trial.fingerprint, "")
+        inherited = {s: each for s, each in found.get(former, {}).items() if each.state == "done"}
+        earlier = found.get(trial.fingerprint, {}) | inherited
         states: dict[range, State] = {}
         for seeds in sorted(earlier, key=lambda seeds: earlier[seeds].state != "done"):
             state, gaps = earlier[seeds].state, list(_gaps(wanted, states))
@@ -32,7 +35,8 @@ def plan(config: SweepConfig, file_names: Iterable[str]) -> list[Planned]:
                 seeds = gap[start : start + config.population]
                 states[seeds] = earlier[seeds].state if seeds in earlier else "new"
         for seeds in sorted(states, key=lambda seeds: seeds.start):
-            planned.append(Planned(cell, trial.with_seeds(seeds), states[seeds]))
+            own = replace(trial, known_as=former) if seeds in inherited else trial
+            planned.append(Planned(cell, own.with_seeds(seeds), states[seeds]))
     return planned
 
 

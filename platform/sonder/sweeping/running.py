@@ -17,17 +17,18 @@ from sonder.runs.folder import (
 from sonder.runs.storage import file_names, local_path, storage_uri
 from sonder.shell import command_line
 from sonder.sweeping.config import SweepConfig, read_sweep
+from sonder.sweeping.earlier import CSV, REPORT, inheriting, keep_results, outdated_trials
 from sonder.sweeping.planning import plan
 from sonder.sweeping.results import CellResult, as_csv, gather, headline_names, table, write_hparams
 from sonder.sweeping.trials import State, describe, run_trials
 from sonder.terminal import say, show_table
 from sonder_cluster.addresses import check_place
 from sonder_cluster.files import write_atomically
+from sonder_cluster.stores import DiskStore, UriStore
 from sonder_envs.errors import InputError
+from sonder_envs.exports import holds
 from sonder_envs.inputs import validate, whole_arguments
 
-REPORT = "report.html"
-CSV = "results.csv"
 MOST_ROWS_SHOWN = 40
 
 
@@ -100,15 +101,30 @@ def sweep(
     config = read_sweep(Path(file).expanduser())
     if dry_run:
         names = [] if out is None else _files_of_sweep(out)
+        if out is not None and names:
+            uri = storage_uri(out)
+            config = inheriting(config, UriStore(uri) if uri else DiskStore(local_path(out)))
         return SweepPlan({describe(each.trial): each.state for each in plan(config, names)})
     check_place(address, cores)
     again = out is not None and holds_run(out)
     with reopened_run(out) if out and again else new_run(out, f"sweep-{config.name}") as folder:
         if again:
             _require_sweep(folder)
-        (folder.path / SUMMARY).unlink(missing_ok=True)
-        folder.write_config("sweep", config.model_dump(mode="json"))
+            config = inheriting(config, DiskStore(folder.path))
+        _begin(folder, config)
         return run(folder, address=address, cores=cores, progress=progress)
+
+
+def _begin(folder: RunFolder, config: SweepConfig) -> None:
+    """Makes `config` the folder's. Unless that changes nothing, its results so far are put by."""
+    values = config.model_dump(mode="json")
+    if folder.finished:
+        same = values.items() <= ({"inherited": {}} | folder.config()).items()
+        if same and all(each.state == "done" for each in plan(config, file_names(folder.path))):
+            return
+        keep_results(folder)
+        (folder.path / SUMMARY).unlink()
+    folder.write_config("sweep", values)
 
 
 def _files_of_sweep(out: PathLike) -> list[str]:
@@ -139,7 +155,10 @@ def run(
     config = validate(SweepConfig, stored, f"{folder.path / CONFIG} is damaged")
     planned = plan(config, file_names(folder.path))
     if any(each.state != "done" for each in planned):
-        (folder.path / SUMMARY).unlink(missing_ok=True)
+        # No row may mix the seeds of old code with those of new.
+        config = config.with_present_code()
+        _begin(folder, config)
+        planned = plan(config, file_names(folder.path))
     trials = [each.trial for each in planned]
     failed = run_trials(
         folder, trials, address=address, cores=cores, threads=config.threads, progress=progress
@@ -147,8 +166,12 @@ def run(
     from sonder.sweeping.page import render_report
 
     cells = gather(folder, config, planned)
-    write_atomically(folder.path / CSV, as_csv(cells))
-    write_atomically(folder.path / REPORT, render_report(config.name, cells, failed))
+    files = {CSV: as_csv(cells), REPORT: render_report(config.name, cells, failed)}
+    if not all(holds(folder.path / name, text.encode()) for name, text in files.items()):
+        keep_results(folder)
+    for name, text in files.items():
+        write_atomically(folder.path / name, text)
     write_hparams(folder.path / "hparams", cells)
-    folder.write_summary({"cells": cells, "failed": failed})
+    outdated = outdated_trials(config, DiskStore(folder.path))
+    folder.write_summary({"cells": cells, "failed": failed, "outdated": outdated})
     return SweepResult(folder.path, cells, failed, folder.uri)

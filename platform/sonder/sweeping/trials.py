@@ -5,7 +5,7 @@ import json
 import re
 import shutil
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -32,6 +32,8 @@ class Trial:
     name: str
     command: Command
     config: dict[str, Any]
+    known_as: str = ""
+    """The fingerprint of a format 1 trial, which its config no longer gives."""
 
     @property
     def seeds(self) -> range:
@@ -42,13 +44,13 @@ class Trial:
         change: dict[str, Any] = {"seed": seeds.start, "seeds": len(seeds)}
         if self.command == "train":
             change = {"settings": self.config["settings"] | change}
-        return Trial(self.name, self.command, self.config | change)
+        return replace(self, config=self.config | change)
 
     @cached_property
     def fingerprint(self) -> str:
         """The same for trials that differ in their seeds alone."""
         text = json.dumps([self.command, self.with_seeds(range(0)).config], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        return self.known_as or hashlib.sha256(text.encode()).hexdigest()[:12]
 
     @property
     def folder_name(self) -> str:
