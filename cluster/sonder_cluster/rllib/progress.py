@@ -17,6 +17,7 @@ from sonder_policies.optimizer import Adam
 if TYPE_CHECKING:
     from sonder_cluster.rllib.algorithm import Emote
 
+ROWS = ("fields", "held")
 VIEWS = ("observation", "next_observation", "scene")
 MASKS = ("legal", "next_legal")
 
@@ -72,23 +73,31 @@ def _check_updater(
     for name, sums in saved["tally"].items():
         require_like(sums, np.zeros((2, seeds)), name)
     for replay, empty in zip(saved["replays"], blank["replays"], strict=True):
-        for name in empty.keys() - {"fields"}:
-            require_like(replay[name], empty[name], f"a replay's {name}")
-            _require_below(replay[name], 2**62, f"a replay's {name}")
-        for name, rings in replay["fields"].items():
-            _check_field(name, rings, task)
+        _check_replay(replay, empty, task)
 
 
-def _check_field(name: str, rings: np.ndarray, task: Task) -> None:
-    """`rings` is shaped [rings, rows, ...]."""
+def _check_replay(saved: Mapping[str, Any], blank: Mapping[str, Any], task: Task) -> None:
+    """A new replay has its counters, and no rows until the first arrive."""
+    for name, value in saved.items():
+        if not isinstance(blank[name], dict):
+            require_like(value, blank[name], f"a replay's {name}")
+            _require_below(value, 2**62, f"a replay's {name}")
+        elif name in ROWS:
+            for field, rows in value.items():
+                _check_field(field, rows, task)
+        else:
+            _check_replay(value, blank[name], task)
+
+
+def _check_field(name: str, rows: np.ndarray, task: Task) -> None:
     view, label = task.observation, f"a replay's {name}"
     width = {**dict.fromkeys(VIEWS, view.entries), **dict.fromkeys(MASKS, task.actions)}.get(name)
-    if width and rings.shape[-1] != width:
-        raise ValueError(f"{label} has {rings.shape[-1]} entries, not {width}")
+    if width and rows.shape[-1] != width:
+        raise ValueError(f"{label} has {rows.shape[-1]} entries, not {width}")
     if name == "action":
-        _require_below(rings, task.actions, label)
+        _require_below(rows, task.actions, label)
     elif name in VIEWS and isinstance(view, Grid):
-        _require_below(rings, np.array(view.sizes), label)
+        _require_below(rows, np.array(view.sizes), label)
 
 
 def _require_below(array: np.ndarray, limit: int | np.ndarray, name: str) -> None:
