@@ -159,7 +159,7 @@ def refusing_misfits(source: Path | str) -> Iterator[None]:
 
 @contextmanager
 def keeping_checkpoints(folder: Path) -> Iterator[Checkpoints]:
-    """Within the block, Ctrl-C and SIGTERM wait for the next `offer`."""
+    """Within the block, Ctrl-C, SIGTERM and SIGHUP wait for the next `offer`."""
     with deferred_interrupts() as stop_requested:
         checkpoints = Checkpoints(folder, stop_requested)
         try:

@@ -1,4 +1,4 @@
-"""Ctrl-C and SIGTERM, which both mean "stop in a way that can be resumed"."""
+"""Ctrl-C, SIGTERM and SIGHUP, which all mean "stop in a way that can be resumed"."""
 
 import signal
 import threading
@@ -11,6 +11,9 @@ from typing import Any
 
 # `timeout` and other wrappers send one request twice: to the process, and to its group.
 ECHO_SECONDS = 0.5
+
+hung_up = threading.Event()
+"""Set by SIGHUP. The terminal may be gone, so that writing to it fails."""
 
 _outer_request: ContextVar[threading.Event | None] = ContextVar("stop request", default=None)
 
@@ -27,7 +30,8 @@ def stopping_on(event: threading.Event) -> Iterator[None]:
 
 @contextmanager
 def sigterm_as_interrupt() -> Iterator[None]:
-    """SIGTERM raises KeyboardInterrupt, so that the same clean-up runs for both."""
+    """SIGTERM raises KeyboardInterrupt, as does SIGHUP, so that the same clean-up runs for all."""
+    hung_up.clear()
     with _handling([signal.SIGTERM], signal.default_int_handler):
         yield
 
@@ -57,10 +61,21 @@ def deferred_interrupts() -> Iterator[threading.Event]:
 
 @contextmanager
 def _handling(signals: list[signal.Signals], handler: Callable[..., Any]) -> Iterator[None]:
+    """The handler gets the first SIGHUP too, unless `nohup` has had it ignored."""
+
+    def hang_up(number: int, frame: FrameType | None) -> None:
+        # The terminal and the shell each send one, and neither means "hurry".
+        if not hung_up.is_set():
+            hung_up.set()
+            handler(number, frame)
+
+    handlers = dict.fromkeys(signals, handler)
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        handlers[signal.SIGHUP] = hang_up
     with ExitStack() as restore:
         # Python delivers signals to the main thread alone.
         if threading.current_thread() is threading.main_thread():
-            for number in signals:
-                previous = signal.signal(number, handler)
+            for number, each in handlers.items():
+                previous = signal.signal(number, each)
                 restore.callback(signal.signal, number, previous or signal.SIG_DFL)
         yield

@@ -15,6 +15,7 @@ from sonder.commands.report import report
 from sonder.commands.reproduce import reproduce
 from sonder.commands.resume import resume
 from sonder.commands.sweep import sweep
+from sonder_cluster.detached import exiting_promptly
 from sonder_envs.errors import InputError, RunError
 
 
@@ -50,6 +51,7 @@ command()(sweep)
 command()(resume)
 
 
+@exiting_promptly()
 def main() -> None:
     try:
         app(prog_name="sonder")

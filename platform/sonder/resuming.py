@@ -1,18 +1,20 @@
 """`sonder.resume`."""
 
 import logging
+from collections.abc import Collection
 from typing import Any
 
-from sonder.runs.folder import SUMMARY, PathLike, RunFolder, installed_versions, reopened_run
+from sonder.runs.folder import PathLike, RunFolder, installed_versions, reopened_run
+from sonder.runs.trust import untrusted
 from sonder.studies import STUDIES
 from sonder_cluster.addresses import check_place
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import validate, whole_arguments
+from sonder_envs.inputs import whole_arguments
 from sonder_envs.plugins import load_callable
 
 # Each takes a held folder, `address`, `cores` and `progress`, and goes on from what it holds.
 RUNNERS = {
-    "train": "sonder.emote.running:run",
+    "train": "sonder.emote.extending:go_on",
     "cooperate": "sonder.cooperation.running:run",
     "sweep": "sonder.sweeping.running:run",
 }
@@ -25,14 +27,15 @@ def resume(
     run: PathLike,
     *,
     rounds: int | None = None,
+    trust: Collection[str] = (),
     address: str | None = None,
     cores: int | None = None,
     progress: bool = True,
 ) -> Any:
     """Finishes an interrupted run with the results of an unbroken one, and returns what its
-    command's function would have. `rounds` extends a training run to a new total.
+    command's function would have. `rounds` gives a training run a new total.
 
-    Checkpoints are pickles, and a config may name code to import: resume only your own runs.
+    `trust` lists the `package.module:name` references that the run may import.
     """
     check_place(address, cores)
     with reopened_run(run) as folder:
@@ -40,18 +43,28 @@ def resume(
         command, runner = config.get("command"), _runner(config)
         if runner is None:
             raise InputError(f"{run} holds a `{command}` run, which cannot be resumed")
-        if rounds is not None:
-            if command != "train":
-                raise InputError(f"--rounds extends a `train` run, and {run} is a `{command}` run")
-            _extend(folder, rounds)
-        elif command == "train" and folder.finished:
-            from sonder.emote.result import TrainingResult
-
-            return TrainingResult.read(folder.path)
+        if rounds is not None and command != "train":
+            raise InputError(f"--rounds extends a `train` run, and {run} is a `{command}` run")
+        # A finished sweep still runs the trials that failed.
+        goes_on = command == "sweep" or not folder.finished or folder.extension.begun
+        if goes_on or rounds is not None:
+            _require_trust(folder, trust, rounds)
+            _warn_of_other_versions(config.get("versions", {}))
         if not folder.finished:
             folder.upgrade()
-            _warn_of_other_versions(config.get("versions", {}))
-        return load_callable(runner)(folder, address=address, cores=cores, progress=progress)
+        options = {"rounds": rounds} if command == "train" else {}
+        return load_callable(runner)(
+            folder, address=address, cores=cores, progress=progress, **options
+        )
+
+
+def _require_trust(folder: RunFolder, trust: Collection[str], rounds: int | None) -> None:
+    if missing := untrusted(folder.named_code(), trust):
+        total = "" if rounds is None else f" --rounds {rounds}"
+        raise InputError(
+            f"{folder.uri or folder.path} needs the code {', '.join(map(repr, missing))}. If you "
+            f"trust it, name it again (trust=[...] in Python): {folder.resume_command}{total}"
+        )
 
 
 def _runner(config: dict[str, Any]) -> str | None:
@@ -59,23 +72,6 @@ def _runner(config: dict[str, Any]) -> str | None:
     if config.get("command") == "reproduce" and (start := STUDIES.get(str(config.get("study")))):
         return f"{start.partition(':')[0]}:run"
     return RUNNERS.get(str(config.get("command")))
-
-
-def _extend(folder: RunFolder, rounds: int) -> None:
-    from sonder.emote.config import read_config
-    from sonder_policies.settings import TrainingSettings
-
-    config = read_config(folder)
-    settings = validate(TrainingSettings, config.settings.model_dump() | {"rounds": rounds}, "")
-    planned = config.settings.total_rounds
-    if settings.total_rounds == planned and not folder.finished:
-        return
-    if settings.total_rounds <= planned:
-        raise InputError(f"--rounds is the new total, so it must be over this run's {planned:,}")
-    if folder.finished and not any((folder.path / "checkpoints").glob("*.checkpoint")):
-        raise InputError(f"{folder.path} has no checkpoint to extend; train it anew")
-    (folder.path / SUMMARY).unlink(missing_ok=True)
-    config.model_copy(update={"settings": settings}).write(folder)
 
 
 def _warn_of_other_versions(recorded: dict[str, str | None]) -> None:

@@ -1,6 +1,7 @@
 import errno
 import os
 import signal
+from contextlib import contextmanager
 from unittest.mock import Mock
 
 import pytest
@@ -101,3 +102,37 @@ def test_a_later_second_signal_stops_at_once(tmp_path, monkeypatch):
         signal.raise_signal(signal.SIGINT)
         checkpoints.offer(lambda: "never saved")
     assert Checkpoints(tmp_path).load() is None
+
+
+def test_a_hang_up_checkpoints_and_leaves_its_message_in_the_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(interrupts, "ECHO_SECONDS", -1)
+    closed = OSError(errno.EIO, "Input/output error")
+    monkeypatch.setattr("sys.stderr", Mock(write=Mock(side_effect=closed)))
+    with (
+        handling_hang_ups(signal.SIG_DFL),
+        pytest.raises(KeyboardInterrupt),
+        new_run(tmp_path, "") as run,
+    ):
+        run.write_config("train", {})
+        try:
+            with keeping_checkpoints(tmp_path / "checkpoints") as checkpoints:
+                signal.raise_signal(signal.SIGHUP)
+                signal.raise_signal(signal.SIGHUP)
+                checkpoints.offer(lambda: "saved")
+        finally:
+            raise closed  # As a progress bar does when it ends.
+    assert Checkpoints(tmp_path / "checkpoints").load() == "saved"
+    assert f"sonder resume {tmp_path}" in (tmp_path / "stopped.txt").read_text()
+
+
+def test_under_nohup_a_hang_up_stops_nothing(tmp_path):
+    with handling_hang_ups(signal.SIG_IGN), interrupts.deferred_interrupts() as requested:
+        signal.raise_signal(signal.SIGHUP)
+        assert signal.getsignal(signal.SIGHUP) == signal.SIG_IGN and not requested.is_set()
+
+
+@contextmanager
+def handling_hang_ups(handler):
+    previous = signal.signal(signal.SIGHUP, handler)
+    yield
+    signal.signal(signal.SIGHUP, previous)

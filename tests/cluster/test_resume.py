@@ -39,7 +39,7 @@ def test_rounds_extends_a_finished_run(finished):
     before = read_scalars(finished.path / "tensorboard")["loss/learner"]
     assert sonder.resume(finished.path) == finished
     with pytest.raises(InputError, match="over this run's 1,024"):
-        sonder.resume(finished.path, rounds=1024)
+        sonder.resume(finished.path, rounds=512)
     longer = sonder.resume(finished.path, rounds=1536)
     assert longer.rounds == 1536 and longer.weights_sha256 != finished.weights_sha256
     after = read_scalars(finished.path / "tensorboard")["loss/learner"]

@@ -1,10 +1,17 @@
+import itertools
 import shutil
+import signal
+import threading
+import time
 import uuid
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
-from sonder.runs.folder import new_run, reopened_run
+from sonder.runs.folder import RunFolder, new_run, reopened_run
+from sonder.runs.storage import file_names
+from sonder_cluster import heartbeat, stores
 from sonder_cluster.mirror import Mirror
 from sonder_cluster.stores import DiskStore, UriStore
 from sonder_envs.errors import InputError, RunError
@@ -119,3 +126,91 @@ def test_a_run_outlasts_the_working_directory_of_its_job(tmp_path, monkeypatch, 
     shutil.copytree(again.path, "uploaded")
     with reopened_run("uploaded"):
         assert "which Ray may delete" in caplog.text
+
+
+def test_the_heartbeat_goes_on_during_a_slow_upload(uri, monkeypatch):
+    def slow(store, name, content):
+        ages.extend(age_after_a_beat(store) for _ in range(2))
+
+    def age_after_a_beat(store):
+        before = store.read_note(heartbeat.HEARTBEAT)[0]
+        for _ in range(2000):
+            if (now := store.read_note(heartbeat.HEARTBEAT)[0]) not in (before, b""):
+                return float(now) - float(before or 0)
+            time.sleep(0.005)
+
+    ages = []
+    monkeypatch.setattr(heartbeat, "BEAT_SECONDS", 0.02)
+    monkeypatch.setattr(UriStore, "write", slow)
+    with new_run(uri, "x") as run:
+        run.write_config("train", {})
+    assert len(ages) == 2 and all(ages)
+
+
+def test_a_writer_that_was_replaced_during_an_outage_writes_no_more(uri, monkeypatch):
+    with pytest.raises(RunError, match="taken it over"), new_run(uri, "x") as run:
+        UriStore(uri).write_note(heartbeat.HEARTBEAT, b"1.5")
+        monkeypatch.setattr(heartbeat, "SILENCE_SECONDS", 0)
+        run.write_summary({})
+    assert not UriStore(uri).names() and UriStore(uri).read(heartbeat.HEARTBEAT) == b"1.5"
+
+
+class Killed(BaseException):
+    pass
+
+
+@pytest.mark.parametrize("cut", [0, 5])
+@pytest.mark.parametrize("writes", [0, 1])
+def test_a_kill_during_an_upload_leaves_the_old_file_or_the_new(uri, monkeypatch, writes, cut):
+    def write_then_die(store, name, content):
+        dies = next(count) == writes
+        write(store, name, content[:cut] if dies else content)
+        if dies:
+            raise Killed
+
+    with new_run(uri, "x") as run:
+        run.write_config("train", {"seed": 1})
+    write, count = UriStore._write, itertools.count()
+    with monkeypatch.context() as patch, pytest.raises(Killed):
+        patch.setattr(UriStore, "_write", write_then_die)
+        UriStore(uri).write("config.json", b'{"format": 2, "seed": 2}')
+    with reopened_run(uri) as again:
+        assert again.config()["seed"] == 1 + writes
+
+
+def test_an_empty_summary_is_not_a_result(uri, tmp_path):
+    UriStore(uri).write_note("trials/a/summary.json", b"")
+    DiskStore(tmp_path / "download").write("summary.json", b"")
+    assert file_names(uri) == file_names(tmp_path / "download") == []
+    assert not RunFolder(tmp_path / "download").finished
+
+
+def test_a_renamed_result_is_uploaded_before_the_old_one_goes(tmp_path):
+    disk, copy = DiskStore(tmp_path / "run"), Recording(tmp_path / "copy")
+    Recording.log = []
+    disk.write("a/summary.json", b"1")
+    (mirror := Mirror(disk.folder, copy)).push()
+    (disk.folder / "a").rename(disk.folder / "b")
+    mirror.push()
+    assert copy.log[1:] == ["b/summary.json", "-a/summary.json"]
+
+
+def test_no_name_in_storage_leads_out_of_the_folder(tmp_path):
+    store = Mock(names=lambda: ["a/../../outside", "inside"], read=lambda name: b"x")
+    Mirror(tmp_path / "run", store).pull()
+    assert DiskStore(tmp_path).names() == ["run/inside"]
+
+
+@pytest.mark.parametrize("stop", [InputError, KeyboardInterrupt])
+def test_storage_that_never_answers_is_given_up_on_or_interrupted(uri, monkeypatch, request, stop):
+    def hang(*_):
+        if stop is KeyboardInterrupt:
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        over.wait()
+
+    over = threading.Event()
+    request.addfinalizer(over.set)
+    monkeypatch.setattr(stores, "ANSWER_SECONDS", 0.5 if stop is InputError else 60)
+    monkeypatch.setattr(UriStore, "_info", hang)
+    with pytest.raises(stop, match="no answer" if stop is InputError else None), new_run(uri, "x"):
+        pass

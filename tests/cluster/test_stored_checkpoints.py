@@ -37,7 +37,7 @@ def test_a_tree_comes_back_with_its_types():
 def test_a_training_run_of_format_1_goes_on_from_its_checkpoint(stored, local_ray, name):
     run = stored(name)
     before = Checkpoints(run / "checkpoints").load()
-    result = sonder.resume(run, progress=False)
+    result = sonder.resume(run, trust=["lanes:Lanes", "lanes:onward"], progress=False)
     after = Checkpoints(run / "checkpoints").load()
     assert (before["updater"]["rounds_done"], result.rounds) == (640, 1024)
     assert curve(run)[:5] == [list(figures["loss/learner"]) for _, figures in before["reports"]]

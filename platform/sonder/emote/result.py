@@ -5,10 +5,9 @@ from pathlib import Path
 
 from sonder.emote.summary import InferredRewards
 from sonder.runs.figures import Figure
+from sonder.runs.folder import BASELINE as BASELINE
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import with_fresh_intervals
-
-BASELINE = "baseline"
 
 
 @dataclass(frozen=True)

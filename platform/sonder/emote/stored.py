@@ -73,8 +73,9 @@ class StoredRun:
     def __init__(
         self, path: PathLike, trust: Collection[str] = (), summary: dict[str, Any] | None = None
     ) -> None:
-        self.folder = RunFolder(Path(path).expanduser())
-        self.path, self.trust = self.folder.path, [trust] if isinstance(trust, str) else trust
+        self.path = Path(path).expanduser()
+        self.folder = RunFolder(self.path).latest()
+        self.trust = [trust] if isinstance(trust, str) else trust
         self.config = read_config(self.folder)
         self.summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
@@ -83,7 +84,7 @@ class StoredRun:
     @cached_property
     def tensors(self) -> dict[str, Array]:
         try:
-            tensors = safetensors.numpy.load((self.path / WEIGHTS).read_bytes())
+            tensors = safetensors.numpy.load((self.folder.path / WEIGHTS).read_bytes())
             whole = checksums(tensors) == self.summary["weights_sha256"]
         except (OSError, ValueError, TypeError, KeyError, safetensors.SafetensorError) as error:
             raise InputError(f"{self.path / WEIGHTS} is damaged: {error}") from None
@@ -95,7 +96,7 @@ class StoredRun:
     def curves(self) -> dict[str, Array]:
         """`rounds` [points], and each figure [points, seeds] with NaN where there is none."""
         try:
-            stored = parse_json((self.path / CURVES).read_bytes())
+            stored = parse_json((self.folder.path / CURVES).read_bytes())
             curves = {name: np.array(values, float) for name, values in stored.items()}
             rounds = curves.pop("rounds").astype(int)
             if not curves:

@@ -7,9 +7,9 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cache
 from importlib import metadata
@@ -20,25 +20,30 @@ from urllib.parse import urlsplit
 from filelock import FileLock, Timeout
 
 from sonder.runs.storage import (
-    claim_storage,
-    copied_to,
+    Storage,
+    claimed,
     file_names,
+    has_content,
     is_temporary,
     link_in_job,
     local_path,
     storage_uri,
 )
+from sonder.runs.trust import named_code, trust_options
 from sonder.shell import command_line
 from sonder_cluster.files import write_atomically
-from sonder_cluster.interrupts import sigterm_as_interrupt
+from sonder_cluster.interrupts import hung_up, sigterm_as_interrupt
+from sonder_cluster.mirror import CONFIG as CONFIG
+from sonder_cluster.mirror import SUMMARY as SUMMARY
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import parse_json
 
 FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
 SUMMARY_FORMAT = 1
-CONFIG = "config.json"
-SUMMARY = "summary.json"
+BASELINE = "baseline"
+EXTENSION = "extension"
+STOPPED = "stopped.txt"
 LOCK = ".lock"
 RECORDED_VERSIONS = ("sonder-rl", "numba", "numpy", "ray", "torch")
 
@@ -52,6 +57,8 @@ class RunFolder:
     path: Path
     uri: str | None = None
     """The storage that the folder is copied to while it is written."""
+    flush: Callable[[], None] = field(default=lambda: None, compare=False, repr=False)
+    """Returns once that storage has all that the folder does."""
 
     def write_config(self, command: str, config: Mapping[str, Any]) -> None:
         head = {"format": FORMAT, "command": command, "versions": installed_versions()}
@@ -80,15 +87,40 @@ class RunFolder:
         return self._read(SUMMARY)
 
     @property
+    def begun(self) -> bool:
+        return (self.path / CONFIG).exists()
+
+    @property
     def finished(self) -> bool:
-        return (self.path / SUMMARY).exists()
+        return has_content(self.path / SUMMARY)
+
+    @property
+    def extension(self) -> "RunFolder":
+        """Where a finished training run goes on to a larger total."""
+        return RunFolder(self.path / EXTENSION)
+
+    def latest(self) -> "RunFolder":
+        """The folder to read the result from. A finished extension may be replacing this one."""
+        if self.extension.finished:
+            return self.extension
+        path = self.path.resolve()
+        if path.name == BASELINE and (extension := RunFolder(path.parent).extension).finished:
+            return RunFolder(extension.path / BASELINE)
+        return self
+
+    def named_code(self) -> list[str]:
+        """The user's own code that going on with this run imports."""
+        folders = [self, self.extension] if self.extension.finished else [self]
+        names = [name for each in folders for name in named_code(each.config(), each.path / CONFIG)]
+        return list(dict.fromkeys(names))
 
     @property
     def resume_command(self) -> str:
-        return command_line("sonder", "resume", self.uri or self.path)
+        trust = trust_options(self.named_code())
+        return command_line("sonder", "resume", self.uri or self.path, *trust)
 
     @contextmanager
-    def writing(self) -> Iterator["RunFolder"]:
+    def writing(self, storage: Storage | None = None) -> Iterator["RunFolder"]:
         """Holds the folder as its only writer. The hold ends with the process, however it ends."""
         lock = FileLock(self.path / LOCK)
         try:
@@ -97,28 +129,39 @@ class RunFolder:
             raise InputError(f"{self.path} is in use by another run") from None
         except OSError as error:
             raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        copied = storage.mirrored_in(self.path) if storage else nullcontext(self.flush)
         try:
-            with self._explaining_stops(), copied_to(self.uri, self.path):
-                yield self
+            with self._explaining_stops(), copied as flush:
+                yield replace(self, flush=flush)
+                (self.path / STOPPED).unlink(missing_ok=True)
         finally:
             lock.release()
 
     @contextmanager
     def _explaining_stops(self) -> Iterator[None]:
-        """Tells how to go on after Ctrl-C, SIGTERM or a full disk."""
-        resume = self.resume_command
+        """Tells how to go on after Ctrl-C, SIGTERM, SIGHUP or a full disk."""
         try:
             with sigterm_as_interrupt():
                 yield
-        except KeyboardInterrupt:
-            if (self.path / CONFIG).exists() and not self.finished:
-                print(f"Stopped. Go on with: {resume}", file=sys.stderr)
-            raise
-        except OSError as error:
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        except (KeyboardInterrupt, OSError, SystemExit) as error:
+            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+                then = f"go on with: {self.resume_command}" if self.begun else "start again"
+                raise RunError(f"the disk is full; free some space, then {then}") from None
+            # A progress bar's last write to a closed terminal fails, in place of the interrupt.
+            if not (isinstance(error, KeyboardInterrupt) or hung_up.is_set()):
                 raise
-            then = f"go on with: {resume}" if (self.path / CONFIG).exists() else "start again"
-            raise RunError(f"the disk is full; free some space, then {then}") from None
+            with suppress(InputError, OSError):
+                self._tell_how_to_go_on()
+            raise KeyboardInterrupt from None
+
+    def _tell_how_to_go_on(self) -> None:
+        message = f"Stopped. Go on with: {self.resume_command}\n"
+        if self.extension.begun and not self.extension.finished:
+            rounds = self.summary().get("rounds")
+            message += f"The result of {rounds} rounds is kept; --rounds corrects the new total.\n"
+        if hung_up.is_set():
+            write_atomically(self.path / STOPPED, message)
+        print(message, end="", file=sys.stderr)
 
     def _write(self, name: str, content: Mapping[str, Any]) -> None:
         text = json.dumps(content, indent=2, allow_nan=False)
@@ -147,14 +190,14 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
     uri = storage_uri(out)
     if uri and file_names(uri):
         raise not_empty(uri)
-    claim_storage(uri)
-    path = _make_folder(None if uri else out, label)
-    if not (path / LOCK).exists():
-        _require_empty(path)
-    with RunFolder(path, uri).writing() as folder:
-        _require_empty(path)
-        _warn_if_temporary(folder)
-        yield folder
+    with claimed(uri) as storage:
+        path = _make_folder(None if uri else out, label)
+        if not (path / LOCK).exists():
+            _require_empty(path)
+        with RunFolder(path, uri).writing(storage) as folder:
+            _require_empty(path)
+            _warn_if_temporary(folder)
+            yield folder
 
 
 def holds_run(place: PathLike) -> bool:
@@ -165,18 +208,29 @@ def holds_run(place: PathLike) -> bool:
 @contextmanager
 def reopened_run(place: PathLike) -> Iterator[RunFolder]:
     """Holds a run that exists. One in storage is fetched into a new folder under runs/."""
-    if uri := storage_uri(place):
-        if not holds_run(uri):
-            raise InputError(f"{uri} is not a run folder: it has no {CONFIG}")
-        claim_storage(uri)
-        folder = RunFolder(_make_folder(None, Path(urlsplit(uri).path).name), uri)
-    else:
-        folder = RunFolder(local_path(place))
-        folder.config()
-        link_in_job(place)
-    with folder.writing():
-        _warn_if_temporary(folder)
-        yield folder
+    uri = storage_uri(place)
+    if uri and not holds_run(uri):
+        raise InputError(f"{uri} is not a run folder: it has no {CONFIG}")
+    with claimed(uri) as storage:
+        if uri:
+            folder = RunFolder(_make_folder(None, Path(urlsplit(uri).path).name), uri)
+        else:
+            folder = RunFolder(local_path(place))
+            folder.config()
+            _refuse_links(folder.path)
+            link_in_job(place)
+        with folder.writing(storage) as held:
+            _warn_if_temporary(held)
+            yield held
+
+
+def _refuse_links(path: Path) -> None:
+    """Through a link, a stranger's folder could have any of the user's files written to."""
+    root = path.resolve()
+    for parent, folders, files in os.walk(root):
+        for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
+            if not Path(os.path.realpath(link)).is_relative_to(root):
+                raise InputError(f"{link} links to a place outside the run; replace it by a copy")
 
 
 def _warn_if_temporary(folder: RunFolder) -> None:

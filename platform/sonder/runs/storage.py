@@ -1,19 +1,19 @@
 """Run folders behind a storage URI. The run works in a local folder, which is mirrored there."""
 
+import logging
 import os
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from sonder_cluster.mirror import Mirror
+from sonder_cluster.heartbeat import Heartbeat
+from sonder_cluster.mirror import SUMMARY, Mirror
 from sonder_cluster.stores import JOB_RUNS, DiskStore, UriStore, is_uri
 from sonder_envs.errors import InputError, RunError
 
-# Object stores have no locks, so a writer leaves the time here whenever it copies.
-HEARTBEAT = ".writer"
-SILENCE_SECONDS = 30
+logger = logging.getLogger(__name__)
 
 
 def storage_uri(place: str | os.PathLike[str] | None) -> str | None:
@@ -47,51 +47,69 @@ def link_in_job(place: str | os.PathLike[str]) -> None:
 
 
 def file_names(place: str | os.PathLike[str]) -> list[str]:
-    """The relative names of all the files in a folder or behind a URI."""
+    """The relative names of the files in a folder or behind a URI, but for cut-short summaries."""
     if not (uri := storage_uri(place)):
-        return DiskStore(local_path(place)).names()
+        path = local_path(place)
+        names = DiskStore(path).names()
+        return [name for name in names if not name.endswith(SUMMARY) or has_content(path / name)]
     with _reaching(uri):
-        return [name for name in UriStore(uri).names() if name != HEARTBEAT]
+        return UriStore(uri).names()
 
 
-def claim_storage(uri: str | None) -> None:
-    """Refuses storage that another run is writing to, or that cannot be written to."""
-    if uri is None:
-        return
-    with _reaching(uri):
-        store = UriStore(uri)
-        beaten = float(store.read(HEARTBEAT) or 0) if HEARTBEAT in store.names() else 0.0
-        if time.time() - beaten < SILENCE_SECONDS:
-            raise InputError(
-                f"{uri} is in use by another run; if that was killed, try again in "
-                f"{SILENCE_SECONDS} seconds"
-            )
-        _beat(store)
+def has_content(path: Path) -> bool:
+    """A kill during an upload can leave an empty file, and a download brings that along."""
+    return path.is_file() and path.stat().st_size > 0
 
 
-def _beat(store: UriStore) -> None:
-    store.write(HEARTBEAT, str(time.time()).encode())
+@dataclass(frozen=True)
+class Storage:
+    """A URI that this process is the one writer of."""
+
+    uri: str
+    store: UriStore
+    heartbeat: Heartbeat
+
+    @contextmanager
+    def mirrored_in(self, path: Path) -> Iterator[Callable[[], None]]:
+        """Fills `path` with what is stored, and then keeps the storage up to date.
+
+        Yields a function that returns once all that `path` holds is stored.
+        """
+        mirror = Mirror(path, self.store, self.heartbeat.require_alive)
+
+        def flush() -> None:
+            try:
+                mirror.push()
+            except OSError as error:
+                raise RunError(
+                    f"cannot copy the run to {self.uri}: {error}. It is kept in {path}"
+                ) from None
+
+        with _reaching(self.uri):
+            self.store.recover()
+            mirror.pull()
+        try:
+            with mirror.following():
+                yield flush
+        finally:
+            try:
+                flush()
+            except KeyboardInterrupt:
+                logger.warning("The upload was stopped, so the latest files are only in %s.", path)
+                raise
 
 
 @contextmanager
-def copied_to(uri: str | None, path: Path) -> Iterator[None]:
-    """Fills `path` with what `uri` holds, which is claimed, and then keeps `uri` up to date."""
+def claimed(uri: str | None) -> Iterator[Storage | None]:
+    """Refuses storage that another run is writing to, or that cannot be written to."""
     if uri is None:
-        yield
+        yield None
         return
-    store = UriStore(uri)
-    mirror = Mirror(path, store)
-    with _reaching(uri):
-        mirror.pull()
-    try:
-        with mirror.following(lambda: _beat(store)):
-            yield
-    finally:
-        try:
-            mirror.push()
-            store.delete(HEARTBEAT)
-        except OSError as error:
-            raise RunError(f"cannot copy the run to {uri}: {error}. It is kept in {path}") from None
+    with ExitStack() as stack:
+        with _reaching(uri):
+            store = UriStore(uri)
+            stack.enter_context((heartbeat := Heartbeat(store, uri)).beating())
+        yield Storage(uri, store, heartbeat)
 
 
 @contextmanager

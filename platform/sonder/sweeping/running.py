@@ -123,6 +123,7 @@ def _begin(folder: RunFolder, config: SweepConfig) -> None:
         if same and all(each.state == "done" for each in plan(config, file_names(folder.path))):
             return
         keep_results(folder)
+        folder.flush()
         (folder.path / SUMMARY).unlink()
     folder.write_config("sweep", values)
 

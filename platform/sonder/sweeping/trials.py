@@ -12,6 +12,7 @@ from typing import Any, Literal, NamedTuple
 
 from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
 from sonder.runs.storage import file_names
+from sonder.runs.trust import require_planned
 from sonder.terminal import progress_bar, say
 from sonder_cluster.addresses import chosen_address
 from sonder_envs.errors import RunError
@@ -169,6 +170,7 @@ def _lay_out(folder: RunFolder, trials: Sequence[Trial]) -> list[Trial]:
             own.path.mkdir(parents=True, exist_ok=True)
             own.write_config(trial.command, trial.config)
         if not own.finished:
+            require_planned(own.config(), trial.config, own.path)
             waiting.append(trial)
     return waiting
 
