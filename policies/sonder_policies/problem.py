@@ -52,6 +52,16 @@ class FrozenRun(FrozenWeights):
         return alike and same and in_range and not self.fields
 
 
+class Filter(Settings):
+    """RLlib's MeanStdFilter, with the statistics that it ended with."""
+
+    mean: list[float]
+    spread: list[float]
+    clip: float | None
+    in_float64: bool
+    """Whether it was given float64, which must not be narrowed before it is centred."""
+
+
 class FrozenModule(FrozenWeights):
     """The layers of a stock RLlib module."""
 
@@ -60,6 +70,7 @@ class FrozenModule(FrozenWeights):
     samples: bool
     fields: list[Field]
     """How it reads an observation, unless it takes a game's one-hot features."""
+    filter: Filter | None = None
 
 
 FrozenNetwork = Annotated[FrozenRun | FrozenModule, Discriminator("kind")]

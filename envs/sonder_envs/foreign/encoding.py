@@ -197,7 +197,7 @@ def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:
     """The mask in an observation or in its info, or None."""
     if isinstance(observation, Mapping) and MASK in observation:
         return observation[MASK]
-    return info.get(MASK)
+    return info.get(MASK) if info else None
 
 
 def fields_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Field]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from sonder_envs.errors import InputError
-from sonder_envs.foreign.encoding import MASK
+from sonder_envs.foreign.encoding import action_mask
 from sonder_envs.foreign.generators import Generators, global_generators, hashed
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
@@ -64,11 +64,7 @@ class _Seats:
     ) -> Arrival:
         # Many environments give no last observation to an agent that has just left.
         seen = self._seen[seat] = self._seen.get(seat) if seen is None else copied(seen)
-        mask = None
-        if type(seen) is not np.ndarray and isinstance(seen, Mapping) and MASK in seen:
-            mask = seen[MASK]
-        elif info:
-            mask = info.get(MASK)
+        mask = action_mask(seen, info) if info or type(seen) is not np.ndarray else None
         if mask is not None and (mask := np.array(mask, bool).ravel()).shape != self._mask_shape:
             raise InputError(
                 f"the action_mask of {self.names[seat]!r} has {mask.size} entries, for "

@@ -61,10 +61,8 @@ class Policy:
 
         `info` is for environments that put the action mask there.
         """
-        entries = self._entries(observation)
-        mask = action_mask(observation, info or {})
-        legal = np.array([True] * self.task.actions if mask is None else mask, bool).reshape(1, -1)
-        if legal.shape[1] != self.task.actions or not legal.any():
+        entries, legal = self._entries(observation), self._legal(observation, info or {})
+        if not legal.any():
             raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
         q = self._network(entries)[0].numpy()
         return int(self._chooser.choose(q, entries[0].numpy(), legal)[0])
@@ -102,16 +100,26 @@ class Policy:
         action: int,
         following: Observation,
         agent: str | None = None,
+        *,
+        terminated: bool = False,
+        info: Mapping[str, Any] | None = None,
     ) -> float:
-        """In a foreign environment: the reward inferred for one transition of another agent."""
+        """In a foreign environment: the reward inferred for one transition of another agent.
+
+        `terminated` and `info` are those that came with `following`.
+        """
         imagination, model = self._imagination(agent), self._model
         assert model.emote is not None and model.inference is not None
         if self.task.has_events:
             raise InputError("a game's rewards are inferred by event; see `inferred_rewards`")
+        if not 0 <= action < self.task.actions:
+            raise InputError(f"the action {action!r} is not from 0 to {self.task.actions - 1}")
         rollout = blank_rollout(self.task, 1, 1, moves=True, prospects=False)
         moves: Any = rollout.moves
         moves.observation[:], moves.action[:] = self._entries(observation), action
-        moves.next_observation[:], moves.next_legal[:] = self._entries(following), True
+        moves.next_observation[:], moves.terminated[:] = self._entries(following), terminated
+        legal = self._legal(following, info or {})
+        moves.next_legal[:] = legal if legal.any() else True
         evidence = as_batch(model.inference.evidence(rollout, imagination.seat)[0])
         return float(model.inference.estimate(imagination, model.emote.q_copy, evidence))
 
@@ -139,6 +147,13 @@ class Policy:
         if agent is not None and agent not in emote.names:
             raise unknown("other agent", agent, emote.names)
         return emote[0 if agent is None else emote.names.index(agent)]
+
+    def _legal(self, observation: Observation, info: Mapping[str, Any]) -> Array:
+        mask = action_mask(observation, info)
+        legal = np.array([True] * self.task.actions if mask is None else mask, bool).reshape(1, -1)
+        if legal.shape[1] != self.task.actions:
+            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
+        return legal
 
     def _entries(self, observation: Observation) -> torch.Tensor:
         if recipe := self._run.problem.recipe:

@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.numpy
 
 from sonder_envs.errors import InputError, RunError
-from sonder_envs.foreign.encoding import Field, observed
+from sonder_envs.foreign.encoding import observed
 from sonder_envs.foreign.generators import hashed
 from sonder_envs.foreign.recipe import Recipe
 from sonder_envs.games.description import describe
@@ -19,7 +19,7 @@ from sonder_envs.games.symbols import FLOOR, PELLET
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_callable, load_object
 from sonder_envs.task import Task
-from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun, Problem, unscripted
+from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem, unscripted
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
 RLLIB_MARK = "class_and_ctor_args.pkl"
@@ -82,40 +82,16 @@ def _load_networks(
             elif policy != "random":
                 folder = path if path.is_dir() else Path(policy).expanduser()
                 game = place if isinstance(place, Game) else None
+                recipe = place if isinstance(place, Recipe) else None
                 if (folder / RLLIB_MARK).exists():
-                    networks[name] = _load_module(folder, task, place)
+                    from sonder.emote.rllib_agents import load_module
+
+                    networks[name] = load_module(folder, name, task, recipe)
                 else:
-                    recipe = place if isinstance(place, Recipe) else None
                     networks[name] = load_run(folder, task, task.agents.index(name), game, recipe)
         except InputError as error:
             raise InputError(f"the policy of {name!r}: {error}") from None
     return networks
-
-
-def _load_module(path: Path, task: Task, place: Game | Recipe) -> FrozenModule:
-    """Its number of inputs says whether it reads plain numbers or one-hot features."""
-    from sonder_policies.rllib.importing import import_module
-
-    if (path / "algorithm_state.pkl").exists():
-        inner = path / "learner_group" / "learner" / "rl_module" / "MODULE"
-        raise InputError(f"{path} is an Algorithm's checkpoint; name one module's, at {inner}")
-    imported = import_module(path, task.actions)
-    if isinstance(place, Game):
-        plain = [Field(path=["observation"], shape=[task.observation.entries], kind="numbers")]
-        readings = {sum(task.observation.sizes): [], task.observation.entries: plain}
-    else:
-        plain = [
-            Field(path=each.path, shape=each.shape, kind="numbers")
-            for each in observed(place.fields)
-        ]
-        pairs = zip(observed(place.fields), plain, strict=True)
-        one_hot = [each if each.kind == "symbols" else numbers for each, numbers in pairs]
-        readings = {sum(each.size for each in fields): fields for fields in (one_hot, plain)}
-    if imported.inputs not in readings:
-        sizes = " or ".join(map(str, readings))
-        raise InputError(f"{path} takes {imported.inputs} inputs, and an observation has {sizes}")
-    values = {key: getattr(imported, key) for key in ("layers", "weights", "samples")}
-    return FrozenModule(source=str(path), fields=readings[imported.inputs], **values)
 
 
 def load_run(

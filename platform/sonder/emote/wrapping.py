@@ -1,7 +1,6 @@
 """`sonder.considerate`: a PettingZoo wrapper that pays the learner what a run inferred."""
 
-import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,9 +12,10 @@ from sonder.emote.policy import Policy
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
 from sonder_envs.errors import InputError
+from sonder_envs.foreign.encoding import blame
+from sonder_envs.foreign.matches import checked_reward, copied
 from sonder_envs.games.symbols import EVENTS, STEP
 from sonder_envs.inputs import whole_arguments
-from sonder_policies.inference.events import event_features
 from sonder_policies.parts import load_part
 from sonder_policies.weighting import Payoffs, event_payoffs
 
@@ -28,6 +28,7 @@ class Paymaster:
         if settings.inference in ("none", "true-rewards"):
             raise InputError(f"{run.path} inferred no rewards: its method is {settings.method!r}")
         run.require_trust(settings.weighting)
+        self._recipe = run.problem.recipe
         self.policy, inference = Policy(run, seed), run.model(settings).inference
         assert inference is not None
         self.learner, self.others = (
@@ -38,28 +39,38 @@ class Paymaster:
         self._weighting, self._beta = load_part(settings, "weighting")(self.task, settings), None
         if self._weighting.uses_beta:
             self._beta = torch.tensor([[run.curves["beta"][-1, settings.seed - run.settings.seed]]])
-        self._paid: dict[tuple[float, ...], float] = {}
+        self._paid: dict[tuple[Any, ...], float] = {}
 
-    def for_events(self, own: float, events: Mapping[str, Collection[str]]) -> float:
-        bits = [
-            sum(1 << i for i in range(STEP) if EVENTS[i] in events[name]) for name in self.others
-        ]
+    def for_events(self, own: float, events: Mapping[str, Sequence[str]]) -> float:
+        theirs = [tuple(events[name]) for name in self.others]
         # Few different things happen in a game, and looking one up is faster than weighing it.
-        if (key := (own, *bits)) not in self._paid:
-            features = event_features(torch.tensor([[bits]]))
+        if (key := (own, *theirs)) not in self._paid:
+            counts = torch.tensor([[[[each.count(e) for e in EVENTS[:STEP]] for each in theirs]]])
+            plain = counts.sum(-1, keepdim=True) == 0
+            features = torch.cat([counts, plain], -1).float()
             self._paid[key] = self._weigh(own, *event_payoffs(features, self._weights, self._known))
         return self._paid[key]
 
-    def for_transitions(self, own: float, before: Any, actions: Any, after: Any) -> float:
-        moved = [name in actions and name in after for name in self.others]
-        rewards = [
-            self.policy.inferred_reward(before[name], actions[name], after[name], name)
-            if did
-            else 0
-            for name, did in zip(self.others, moved, strict=True)
-        ]
-        inferred = torch.tensor([[rewards]], dtype=torch.float32)
-        return self._weigh(own, inferred, (inferred - self._weights[..., -1]) * torch.tensor(moved))
+    def for_transitions(
+        self, own: float, before: Any, actions: Any, after: Any, terminations: Any, infos: Any
+    ) -> float:
+        """`actions` holds those of the agents that were playing."""
+        assert self._recipe is not None
+        rewards = dict.fromkeys(self.others, 0.0)
+        for name in rewards.keys() & actions.keys():
+            # As in training, one that left without a last observation keeps the one before.
+            seen = before[name], after.get(name, before[name])
+            try:
+                ending = {"terminated": bool(terminations.get(name)), "info": infos.get(name)}
+                rewards[name] = self.policy.inferred_reward(
+                    seen[0], actions[name], seen[1], name, **ending
+                )
+            except InputError:
+                blame(self._recipe.fields, seen, [name, name])
+                raise
+        inferred = torch.tensor([[list(rewards.values())]], dtype=torch.float32)
+        counted = torch.tensor([name in actions for name in self.others]) & self._known[..., -1]
+        return self._weigh(own, inferred, (inferred - self._weights[..., -1]) * counted)
 
     def _weigh(self, own: float, inferred: torch.Tensor, gains: torch.Tensor) -> float:
         payoffs = Payoffs(torch.tensor([[np.float32(own)]]), inferred, gains, self._beta)
@@ -72,21 +83,31 @@ class ConsiderateParallel(BaseParallelWrapper):
         self.paymaster = paymaster
 
     def reset(self, seed: int | None = None, options: Any = None) -> Any:
-        self._seen, infos = super().reset(seed, options)
-        return self._seen, infos
+        observations, infos = super().reset(seed, options)
+        self._seen: dict[str, Any] = {}
+        self._remember(observations)
+        return observations, infos
 
     def step(self, actions: Any) -> Any:
-        pay, before = self.paymaster, self._seen
-        if not pay.task.has_events:
-            before = copy.deepcopy(before)
-        self._seen, rewards, terminations, truncations, infos = super().step(actions)
-        if (own := rewards.get(pay.learner)) is not None:
+        pay = self.paymaster
+        moves = {name: copied(actions[name]) for name in self.env.agents if name in actions}
+        observations, rewards, terminations, truncations, infos = super().step(actions)
+        if pay.learner in rewards:
+            own = checked_reward(rewards[pay.learner], pay.learner)
             if pay.task.has_events:
                 paid = pay.for_events(own, {name: infos[name]["events"] for name in pay.others})
             else:
-                paid = pay.for_transitions(own, before, actions, self._seen)
+                paid = pay.for_transitions(
+                    own, self._seen, moves, observations, terminations, infos
+                )
             rewards = {**rewards, pay.learner: paid}
-        return self._seen, rewards, terminations, truncations, infos
+        self._remember(observations)
+        return observations, rewards, terminations, truncations, infos
+
+    def _remember(self, observations: Mapping[str, Any]) -> None:
+        """The environment may use its arrays again, and the caller may change them."""
+        if not self.paymaster.task.has_events:
+            self._seen |= copied(dict(observations))
 
 
 class ConsiderateTurns(BaseWrapper):

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import safetensors.torch
 import torch
 from ray.rllib.core.columns import Columns
+from ray.rllib.core.distribution.torch.torch_distribution import TorchCategorical
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModule
 from ray.rllib.core.rl_module.rl_module import RLModule
 from torch import nn
 
 from sonder_envs.errors import InputError
-from sonder_policies.frozen import ACTIVATIONS, stack_layers
+from sonder_policies.network_players import ACTIVATIONS, stack_layers
 
 TRIALS = 256
 
@@ -49,15 +50,27 @@ def import_module(path: Path, actions: int) -> Imported:
         if isinstance(layer, nn.Linear) or type(layer).__name__ in ACTIVATIONS:
             layer.register_forward_hook(lambda *call: calls.append(call))
     inputs = torch.randn(TRIALS, shape[0], generator=torch.Generator().manual_seed(0))
-    out = module.forward_inference({Columns.OBS: inputs})
+    # Large inputs show a module that clips them in place.
+    inputs[TRIALS // 2 :] *= 100
+    out = module.forward_inference({Columns.OBS: (given := inputs.clone())})
     samples = Columns.ACTIONS not in out
-    chosen = out[Columns.ACTION_DIST_INPUTS].argmax(-1) if samples else out[Columns.ACTIONS]
-    for chain in _chains(calls, inputs, actions):
+    if samples and module.get_inference_action_dist_cls() is not TorchCategorical:
+        raise unfit
+    for chain in _chains(calls, given, actions):
         layers = [type(layer).__name__ for layer in chain]
         weights = safetensors.torch.save(nn.Sequential(*chain).state_dict())
-        if (stack_layers(layers, weights)(inputs).argmax(-1) == chosen).float().mean() > 0.99:
+        if _chooses_alike(stack_layers(layers, weights)(inputs), out):
             return Imported(layers, weights, shape[0], samples)
     raise unfit
+
+
+def _chooses_alike(found: torch.Tensor, out: dict[str, Any]) -> bool:
+    if Columns.ACTIONS in out:
+        return bool((found.argmax(-1) == out[Columns.ACTIONS]).float().mean() > 0.99)
+    logits = out[Columns.ACTION_DIST_INPUTS]
+    return found.shape == logits.shape and torch.allclose(
+        found.log_softmax(-1), logits.log_softmax(-1), rtol=1e-4, atol=1e-4
+    )
 
 
 def _chains(calls: list[Call], inputs: torch.Tensor, actions: int) -> list[list[nn.Module]]:

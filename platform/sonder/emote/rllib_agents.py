@@ -1,0 +1,73 @@
+"""A stock RLlib module as an independent agent, which reads its observations as it did at home."""
+
+import math
+from pathlib import Path
+
+from sonder_envs.errors import InputError
+from sonder_envs.foreign.encoding import MASK, Field, observed
+from sonder_envs.foreign.recipe import Recipe
+from sonder_envs.task import Task
+from sonder_policies.problem import FrozenModule
+from sonder_policies.rllib.connectors import WRAP_IT, read_connectors
+from sonder_policies.rllib.importing import import_module
+
+
+def load_module(path: Path, agent: str, task: Task, recipe: Recipe | None) -> FrozenModule:
+    inner = Path("learner_group", "learner", "rl_module", "MODULE")
+    if (path / "algorithm_state.pkl").exists():
+        raise InputError(
+            f"{path} is an Algorithm's checkpoint; name one module's, at {path / inner}"
+        )
+    imported, connectors = import_module(path, task.actions), read_connectors(path, agent)
+    own = (
+        observed(recipe.fields) if recipe else [_numbers(["observation"], task.observation.entries)]
+    )
+    if connectors and connectors.flattened:
+        readings = [_matched(path, connectors.flattened, own, task.actions)]
+    else:
+        readings = _readings(path, own, recipe is None)
+    by_size = {sum(f.size for f in each) or sum(task.observation.sizes): each for each in readings}
+    if imported.inputs not in by_size:
+        sizes = " or ".join(map(str, by_size))
+        raise InputError(f"{path} takes {imported.inputs} inputs, and an observation has {sizes}")
+    fields, filter_ = by_size[imported.inputs], connectors.filter if connectors else None
+    if connectors is None and any(field.is_scaled for field in fields):
+        raise InputError(
+            f"{path} does not say whether its observations were filtered; name it within its "
+            f"Algorithm's checkpoint, as {'CHECKPOINT' / inner}, or {WRAP_IT}"
+        )
+    if filter_ and len(filter_.mean) != imported.inputs:
+        raise InputError(f"{path} has a MeanStdFilter that does not fit its inputs; {WRAP_IT}")
+    values = {key: getattr(imported, key) for key in ("layers", "weights", "samples")}
+    return FrozenModule(source=str(path), fields=fields, filter=filter_, **values)
+
+
+def _numbers(path: list[str | int], entries: int) -> Field:
+    return Field(path=path, shape=[entries], kind="numbers")
+
+
+def _readings(path: Path, own: list[Field], in_game: bool) -> list[list[Field]]:
+    """Its environment gave it a flat vector, of plain numbers or with one-hot symbols."""
+    if in_game:
+        return [[], own]
+    if (order := [field.path for field in own]) != sorted(order):
+        raise InputError(
+            f"{path} does not say in which order it read the keys of an observation, as declared "
+            f"or sorted; {WRAP_IT}"
+        )
+    plain = [_numbers(field.path, math.prod(field.shape)) for field in own]
+    pairs = zip(own, plain, strict=True)
+    return [plain, [field if field.kind == "symbols" else numbers for field, numbers in pairs]]
+
+
+def _matched(path: Path, home: list[Field], own: list[Field], actions: int) -> list[Field]:
+    """The fields that it had at home, if this environment has them all."""
+    entries = {tuple(field.path): math.prod(field.shape) for field in own}
+    entries |= {(*key, index): 1 for key, count in entries.items() for index in range(count)}
+    entries |= {(MASK,): actions} | {(MASK, index): 1 for index in range(actions)}
+    for field in home:
+        if entries.get(tuple(field.path)) != math.prod(field.shape):
+            raise InputError(
+                f"{path} was trained on other observations: {field.label} of shape {field.shape}"
+            )
+    return home

@@ -1,0 +1,198 @@
+"""A user's own code as an independent agent: a function, or a class for one with a memory."""
+
+import inspect
+import operator
+import reprlib
+from collections import deque
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sonder_envs.errors import InputError
+from sonder_envs.foreign.encoding import MASK
+from sonder_envs.foreign.generators import Generators, global_generators, hashed, watching_globals
+from sonder_envs.foreign.matches import copied
+from sonder_envs.plugins import load_callable, raised
+from sonder_envs.task import Array, Task, Turn
+from sonder_policies.reachable import Reachable
+
+NO_MEMORY = np.zeros(0)
+WITNESSES, NEW_WITNESSES = 24, 3
+AUDIT_EVERY = 512
+CLOSE_AUDITS = 128
+
+
+class CodePlayer:
+    """Calls the user's code with what the PettingZoo environment would give it.
+
+    Each call finds the random generators that it uses seeded by the turn's draw, so that runs
+    repeat however the worlds are batched.
+    """
+
+    memory = NO_MEMORY
+
+    def __init__(self, reference: str, code: Any, called: Any, task: Task) -> None:
+        self.reference, self.code = reference, code
+        # A game's rules say what a blocked move does.
+        self._in_game = task.has_events
+        self._package = reference.strip().partition(":")[0].partition(".")[0]
+        self._generators: Generators | None = None
+        self._wants_mask = False
+        with suppress(ValueError):
+            self._wants_mask = MASK in inspect.signature(called).parameters
+
+    def act(self, turn: Turn) -> Array:
+        generators, legal, actions = self._generators, turn.legal.tolist(), []
+        with generators.borrowed() if generators else nullcontext():
+            for index, seen in enumerate(turn.raw):
+                if generators:
+                    generators.seed(int(turn.draws[index] * 2**32))
+                answer = self._ask(self._agent(turn, index), seen, legal[index])
+                actions.append(self._checked(answer, legal[index]))
+        return np.array(actions, np.int8)
+
+    def _agent(self, turn: Turn, index: int) -> Callable[..., Any]:
+        return self.code
+
+    def _ask(self, agent: Callable[..., Any], seen: Any, legal: list[bool]) -> Any:
+        try:
+            if self._wants_mask:
+                return agent(seen, action_mask=np.array(legal, np.int8))
+            return agent(seen)
+        except Exception as error:
+            raise InputError(f"{self.reference} {raised(error)}") from error
+
+    def _checked(self, answer: Any, legal: list[bool]) -> int:
+        action = _as_action(answer)
+        if not 0 <= action < len(legal):
+            raise InputError(
+                f"{self.reference} returned {reprlib.repr(answer)}, not an action from 0 to "
+                f"{len(legal) - 1}"
+            )
+        if not (legal[action] or self._in_game):
+            raise InputError(
+                f"{self.reference} returned the illegal action {action}, where the action_mask "
+                f"allows {np.flatnonzero(legal).tolist()}; a parameter named {MASK} gets the mask"
+            )
+        return action
+
+
+def _as_action(answer: Any) -> int:
+    try:
+        return operator.index(answer)
+    except TypeError:
+        return -1
+
+
+class ClassPlayer(CodePlayer):
+    """Each episode of each world has an instance of its own."""
+
+    def __init__(self, reference: str, code: type, task: Task) -> None:
+        super().__init__(reference, code, code.__call__, task)
+        if self._in_game:
+            raise InputError(f"{reference} is a class; {_how_to_remember(self._in_game)}")
+        self._agents: dict[int, Any] = {}
+        self._generators = _together(Reachable(code, self._package), list(global_generators()))
+
+    def _agent(self, turn: Turn, index: int) -> Callable[..., Any]:
+        world = int(turn.worlds[index])
+        if turn.first[index]:
+            try:
+                self._agents[world] = self.code()
+            except Exception as error:
+                raise InputError(f"{self.reference}() {raised(error)}") from error
+        return self._agents[world]
+
+
+@dataclass
+class Witness:
+    """An earlier question, and the function's answer to it under `seed`."""
+
+    seen: Any
+    legal: list[bool]
+    seed: int
+    answer: int | None = None
+
+
+class FunctionPlayer(CodePlayer):
+    """One function serves all the worlds, so a memory would mix their episodes.
+
+    Now and then it is asked earlier questions again, in two orders. It is refused if its answers
+    change and so has the data that it can reach: chance changes only the one, a cache the other.
+    """
+
+    def __init__(self, reference: str, code: Any, task: Task) -> None:
+        super().__init__(reference, code, code, task)
+        self._witnesses: deque[Witness] = deque(maxlen=WITNESSES)
+        self._reachable: Reachable | None = None
+        self._globals: list[str] = []
+        self._turns, self._changes = 0, False
+
+    def act(self, turn: Turn) -> Array:
+        self._turns = turns = self._turns + 1
+        closely = self._changes and turns <= CLOSE_AUDITS
+        if closely or turns.bit_count() == 1 or turns % AUDIT_EVERY == 0:
+            self._audit(turn)
+        return super().act(turn)
+
+    def _audit(self, turn: Turn) -> None:
+        for index in range(0, len(turn.raw), -(-len(turn.raw) // NEW_WITNESSES)):
+            seed = hashed("witness", self._turns, index)
+            witness = Witness(copied(turn.raw[index]), turn.legal[index].tolist(), seed)
+            self._witnesses.append(witness)
+        with watching_globals() as used:
+            # A first call may load a model or make a generator.
+            self._ask(self.code, copied(witness.seen), witness.legal)
+        self._globals = sorted({*self._globals, *used})
+        before = self._reachable or Reachable(self.code, self._package)
+        consistent = self._answers_alike(_together(before, list(global_generators())))
+        self._reachable = after = Reachable(self.code, self._package)
+        changed = after.may_differ_from(before)
+        if not after.has_generators_of(before):
+            self._witnesses.clear()
+        elif changed and not consistent:
+            raise InputError(
+                f"{self.reference} keeps state between calls, but one function plays in many "
+                f"episodes at once; {_how_to_remember(self._in_game)}"
+            )
+        self._changes |= changed
+        draws = after.generators or self._globals
+        self._generators = _together(after, self._globals) if draws else None
+
+    def _answers_alike(self, generators: Generators) -> bool:
+        alike = True
+        with generators.borrowed():
+            for witness in (*self._witnesses, *reversed(self._witnesses)):
+                generators.seed(witness.seed)
+                try:
+                    answer = _as_action(self._ask(self.code, copied(witness.seen), witness.legal))
+                except InputError:
+                    answer = -1
+                alike &= witness.answer in (None, answer)
+                witness.answer = answer
+        return alike
+
+
+def _together(reachable: Reachable, names: list[str]) -> Generators:
+    """The generators that are in reach, and the global ones of those names."""
+    named = [thing for name, thing in global_generators().items() if name in names]
+    return Generators(list({id(each): each for each in named + reachable.generators}.values()))
+
+
+def _how_to_remember(in_game: bool) -> str:
+    how = (
+        "for an agent with a memory, name a class with __call__(self, observation), of which each "
+        "episode gets a new instance"
+    )
+    outside = ", and train in a function that returns sonder_envs.env(GAME), not in the game file"
+    return how + outside * in_game
+
+
+def code_player(reference: str, task: Task) -> CodePlayer:
+    code = load_callable(reference)
+    if isinstance(code, type) and any("__call__" in vars(base) for base in code.__mro__):
+        return ClassPlayer(reference, code, task)
+    return FunctionPlayer(reference, code, task)

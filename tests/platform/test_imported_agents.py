@@ -1,0 +1,119 @@
+"""An RLlib module must give the odds that it gives behind its own connectors."""
+
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+from ray.rllib.algorithms.ppo import PPOConfig
+from ray.rllib.connectors.env_to_module import FlattenObservations, MeanStdFilter
+from ray.rllib.connectors.env_to_module.observation_preprocessor import (
+    MultiAgentObservationPreprocessor,
+)
+from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
+from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
+from ray.tune import register_env
+
+from sonder.emote.config import resolve
+from sonder_envs import InputError
+from sonder_envs.task import Turn
+from sonder_policies.frozen import make_player
+
+BOX = spaces.Box(-np.inf, np.inf, (2,), np.float64)
+SPACES = {
+    "box": BOX,
+    "dict": spaces.Dict(own=BOX, goal=spaces.MultiDiscrete([2, 4]), aim=spaces.Discrete(3)),
+}
+
+
+@pytest.fixture(autouse=True)
+def environment(own_code, monkeypatch):
+    import awkward
+
+    class Spaced(awkward.Guess):
+        def __init__(self, kind):
+            super().__init__()
+            self.possible_agents, self.kind = ["a", "b"], kind
+
+        def observation_space(self, agent):
+            return SPACES[self.kind]
+
+        def observations(self):
+            return {name: self.observe(name) for name in "ab"}
+
+        def observe(self, name):
+            own = self.random.normal([50, 0], 3 if name == "b" else 1)
+            if self.kind == "box":
+                return own + 1e9
+            return {"own": own, "goal": self.random.integers([2, 4]), "aim": self.round % 3}
+
+    monkeypatch.setattr(awkward, "Spaced", Spaced, raising=False)
+    return Spaced
+
+
+class Negated(MultiAgentObservationPreprocessor):
+    def preprocess(self, observations, episode):
+        return {name: -seen for name, seen in observations.items()}
+
+
+def saved(folder, environment, kind, connectors):
+    """An env runner that has played, and its module's folder in an Algorithm's layout."""
+    register_env("spaced", lambda config: ParallelPettingZooEnv(environment(kind)))
+    config = (
+        PPOConfig()
+        .environment("spaced", disable_env_checking=True)
+        .env_runners(env_to_module_connector=lambda *_, **__: connectors())
+        .multi_agent(policies={"p"}, policy_mapping_fn=lambda *_, **__: "p")
+        .rl_module(model_config={"fcnet_hiddens": [16]})
+        .debugging(seed=0)
+    )
+    runner = MultiAgentEnvRunner(config)
+    runner.sample(num_timesteps=40)
+    runner.save_to_path(folder / "env_runner")
+    runner.module["p"].save_to_path(module := folder / "learner_group/learner/rl_module/p")
+    return runner, module
+
+
+def imported(module, kind):
+    options = {"learner": "a", "others": {"b": str(module)}, "env_arguments": {"kind": kind}}
+    return resolve("awkward:Spaced", options).problem
+
+
+@pytest.mark.parametrize(
+    ("kind", "pieces"),
+    [
+        ("dict", [FlattenObservations]),
+        ("box", [MeanStdFilter]),
+        ("dict", [FlattenObservations, MeanStdFilter]),
+    ],
+)
+def test_it_plays_as_behind_its_connectors(local_ray, tmp_path, environment, kind, pieces):
+    runner, module = saved(
+        tmp_path, environment, kind, lambda: [piece(multi_agent=True) for piece in pieces]
+    )
+    problem, raw, observe = imported(module, kind), [], environment.observe
+    for piece in runner._env_to_module.connectors:
+        piece._update_stats = False
+
+    def recorded(env, name):
+        seen = observe(env, name)
+        raw.extend([seen] * (name == "b"))
+        return seen
+
+    environment.observe = recorded
+    episode = runner.sample(num_episodes=1)[0].agent_episodes["b"]
+    logits = torch.tensor(np.array(episode.get_extra_model_outputs("action_dist_inputs")))
+    first = logits.double().softmax(-1)[:, 0].numpy()
+    player = make_player("", problem.frozen["b"], problem.task, 10)
+    for nudge, action in ((-1e-5, 0), (1e-5, 1)):
+        turn = Turn(np.arange(10), None, np.ones((10, 2), bool), raw[:10], None, first + nudge)
+        assert player.act(turn).tolist() == [action] * 10
+
+
+def test_what_cannot_be_followed_is_refused(local_ray, tmp_path, environment):
+    _, module = saved(tmp_path, environment, "box", lambda: [Negated()])
+    with pytest.raises(InputError, match=r"through the connectors .*Negated"):
+        imported(module, "box")
+    with pytest.raises(InputError, match="does not say whether its observations were filtered"):
+        imported(shutil.copytree(module, tmp_path / "alone"), "box")
