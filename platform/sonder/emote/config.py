@@ -11,7 +11,7 @@ from sonder.runs.folder import CONFIG, RunFolder
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.plugins import is_reference
+from sonder_envs.plugins import is_reference, require_module
 from sonder_envs.resources import WITH_TORCH, require_memory
 from sonder_policies.memory import memory_needed
 from sonder_policies.parts import check_own_part, fitted_to
@@ -59,6 +59,7 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
     if config.env_runners > checked.worlds:
         raise InputError(f"env_runners: more than the {checked.worlds} worlds")
+    require_module(problem.code if config.env_runners else (), "env runners")
     check_memory(problem, checked)
     return config
 
