@@ -33,7 +33,7 @@ class Guess(ParallelEnv):
         if self.trait in ("numpy", "random"):
             self.random = np.random if self.trait == "numpy" else random
             self.random.seed(seed)
-        self.cue = seed % 2
+        self.cue = (seed or 0) % 2
         return self.observations(), self.infos()
 
     def step(self, actions):

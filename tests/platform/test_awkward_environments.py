@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import torch
 from gymnasium import spaces
-from test_frozen_agents import game_with
 
 from sonder.emote.config import resolve
-from sonder_envs import InputError
+from sonder.emote.own_rewards import own_rewards
+from sonder_envs import Game, InputError, load_game
 from sonder_envs.errors import RunError
 from sonder_envs.foreign import random_play
 from sonder_envs.foreign.encoding import Field, encode, fields_of
@@ -75,7 +75,9 @@ def test_a_function_leaves_the_users_generators_as_they_were():
 
 def test_the_learners_own_reward_keeps_its_sign_and_counts_no_resets():
     task = configured(trait="cost").problem.task
-    assert (task.own_rewards, task.reward_scale) == ({"per_transition": -1}, 1)
+    assert (task.own_rewards, task.reward_scale) == ({"per_transition": -1, "step": -1}, 1)
+    trained = {"return/a": {"mean": -5.0}, "return/b": {"mean": 7.0}, "rounds": {"mean": 10.0}}
+    assert own_rewards(task, trained)["per_transition"] == -0.5
 
 
 def test_a_network_learns_from_an_observation_that_is_at_its_mean():
@@ -130,9 +132,10 @@ def test_a_function_with_a_memory_is_refused(policy):
         configured(policy)
 
 
-def test_a_function_with_a_memory_is_refused_in_a_game(tmp_path):
+def test_a_function_with_a_memory_is_refused_in_a_game():
+    text = load_game("assistive-2").text.replace("door_first = true", "")
     with pytest.raises(InputError, match=r"keeps state between calls.*sonder_envs.env\(GAME\)"):
-        resolve(game_with(tmp_path, "awkward:an_object"), {})
+        resolve(Game(text.replace("forager", "awkward:an_object")), {})
 
 
 def test_a_cache_and_unseeded_chance_are_not_taken_for_a_memory():

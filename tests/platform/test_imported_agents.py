@@ -88,7 +88,7 @@ def imported(module, kind):
         ("dict", [FlattenObservations, MeanStdFilter]),
     ],
 )
-def test_it_plays_as_behind_its_connectors(local_ray, tmp_path, environment, kind, pieces):
+def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces):
     runner, module = saved(
         tmp_path, environment, kind, lambda: [piece(multi_agent=True) for piece in pieces]
     )
@@ -111,7 +111,7 @@ def test_it_plays_as_behind_its_connectors(local_ray, tmp_path, environment, kin
         assert player.act(turn).tolist() == [action] * 10
 
 
-def test_what_cannot_be_followed_is_refused(local_ray, tmp_path, environment):
+def test_what_cannot_be_followed_is_refused(tmp_path, environment):
     _, module = saved(tmp_path, environment, "box", lambda: [Negated()])
     with pytest.raises(InputError, match=r"through the connectors .*Negated"):
         imported(module, "box")

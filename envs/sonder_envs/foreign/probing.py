@@ -66,7 +66,7 @@ def probe(function: str, request: Request) -> Recipe:
         events=list(PER_TRANSITION),
         outcomes=["rounds", *(f"return/{name}" for name in names)],
         weights=[None] * len(names),
-        own_rewards={"per_transition": float(paid.mean())},
+        own_rewards={"per_transition": float(paid.mean()), "step": float(np.median(paid))},
         reward_scale=float(np.abs(paid).max()) or 1.0,
     )
     values = {"function": function, "arguments": request.env_arguments, "others": request.others}

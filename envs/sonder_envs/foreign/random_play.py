@@ -96,11 +96,8 @@ def require_independent(play: RandomPlay, match: Match, twin: Match, fields: lis
     # One that does not repeat itself even alone cannot be judged.
     if (alone := record(iter(()))) != record(iter(())):
         return
-    try:
-        alike = record(play.steps(twin, MEASURED_STEPS)) == alone
-    except Exception:
-        alike = False
-    if not alike:
+    # The twin runs ahead, or the two might write the same values.
+    if record(islice(play.steps(twin, MEASURED_STEPS), 1, None, 2)) != alone:
         raise InputError(
             "two copies of it change each other's episodes, and training steps many at once; build "
             "a new one on each call, with its own arrays and generator in place of any that its "
