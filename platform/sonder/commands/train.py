@@ -99,6 +99,7 @@ def _policies(assignments: list[str] | None) -> dict[str, str]:
 
 def show_training(result: "TrainingResult") -> None:
     from sonder.commands.evaluate import show_metrics
+    from sonder.emote.own_rewards import own_rewards
     from sonder.emote.stored import StoredRun
     from sonder.runs.figures import digits_for, format_figure
     from sonder.shell import command_line
@@ -106,7 +107,7 @@ def show_training(result: "TrainingResult") -> None:
 
     say()
     show_metrics([result, result.baseline] if result.baseline else [result])
-    own = StoredRun(result.path).problem.task.own_rewards
+    own = own_rewards(StoredRun(result.path).problem.task, result.metrics)
     for agent, events in result.inferred_rewards.items():
         digits = digits_for(value["mean"] for value in events.values())
         rows = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sonder.emote.own_rewards import own_rewards
 from sonder.emote.sentences import sentences
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
@@ -72,9 +73,8 @@ def explain(
         findings = _examine_file(run, settings, trajectories, agent or others[0], address)
     imagines = trajectories is not None or settings.imagination != "classifier"
     agents = {n: _in_words(f, task, imagines) for n, f in findings.items() if agent in (None, n)}
-    return Explanation(
-        run.path, run.problem.name, settings.method, settings.seed, task.own_rewards, agents
-    )
+    own = own_rewards(task, run.summary["metrics"])
+    return Explanation(run.path, run.problem.name, settings.method, settings.seed, own, agents)
 
 
 def _examine_play(

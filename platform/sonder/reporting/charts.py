@@ -10,6 +10,7 @@ from matplotlib.figure import Figure as Chart
 from matplotlib.ticker import EngFormatter
 from scipy.ndimage import uniform_filter1d
 
+from sonder.emote.own_rewards import own_rewards
 from sonder.pages.plots import COLOURS, drawing
 from sonder.reporting.arms import Arm, paid_for, seen_events
 from sonder.reporting.comparing import DEFAULT_BASELINE, RATES
@@ -78,7 +79,8 @@ def reward_bars(arms: Sequence[Arm], agent: str, task: Task, title: str) -> Char
     height = 0.8 + len(events) * (0.16 + 0.045 * len(labels)) + 0.2 * -(-len(labels) // columns)
     with drawing(WIDTH, height) as chart:
         axes, rows = chart.subplots(), np.arange(len(events)) - 0.4 + thickness / 2
-        own = [paid_for(event, task.own_rewards) for event in events]
+        paid = own_rewards(task, *(arm.metrics for arm in arms if arm.label in tables))
+        own = [paid_for(event, paid) for event in events]
         bars: list[Any] = [
             axes.barh(rows, own, thickness, color="#cfd5de", ec="#566173", lw=0.5, zorder=2)
         ]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from sonder.emote.own_rewards import own_rewards
 from sonder.reporting.arms import Arm, Group, format_setting, paid_for, seen_events
 from sonder.reporting.comparing import RATES, Comparison, verdict
 from sonder.runs.figures import Figure, format_figure
@@ -57,7 +58,8 @@ def rewards(group: Group, arms: Sequence[Arm], seat: int, true: dict[str, float]
     task = group.problem.task
     inferred = {arm.label: arm.inferred_rewards.get(task.agents[seat]) for arm in arms}
     tables = {label: table for label, table in inferred.items() if table}
-    known = {"learner's own": task.own_rewards} | ({"true": true} if true else {})
+    own = own_rewards(task, *(arm.metrics for arm in arms if arm.label in tables))
+    known = {"learner's own": own} | ({"true": true} if true else {})
     rows = [
         [
             event,
