@@ -243,6 +243,7 @@ class Faults:
             for name, code in re.findall(r"```python\n# (my_\w+\.py)\n(.*?)```", text, re.DOTALL):
                 (job / name).write_text(code)
         sharing = ("--sharing", rule, "--expertness", measure)
+        trusted = [f"--trust={name}" for name in (*parts.values(), measure, rule)]
         alone = {
             "games": (*self.train, *(f"--{key}={name}" for key, name in parts.items())),
             "mazes": ("sonder", "cooperate", "doors", "--seeds", seeds, "--actors", 0, *sharing),
@@ -262,11 +263,10 @@ class Faults:
                 for driver in [each for each in everything if is_named(each, "sonder")]:
                     driver.kill()
                 finish(process, 1)
-                finish(submit("resume", f"runs/{name}"))
+                finish(submit("resume", f"runs/{name}", *trusted))
                 shutil.copytree(kept, folder / name)
         paths = os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(job)]))
         with_code = ("env", f"PYTHONPATH={paths}")
-        trusted = [f"--trust={name}" for name in parts.values()]
         for name, command in alone.items():
             finish(start(*with_code, "sonder", "report", folder / name, *trusted))
             page = (folder / name / "runs.html").read_text()

@@ -27,6 +27,7 @@ from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from sonder_cluster.addresses import chosen_address, require_cluster
+from sonder_cluster.worker_path import only_the_drivers_path
 from sonder_envs.errors import InputError, RunError
 
 LOCAL_VARIABLES = {
@@ -56,7 +57,7 @@ def ray_session(
         if log_file is not None:
             session.enter_context(_logging_to(log_file))
         if not ray.is_initialized():
-            with _keeping_sigterm_handler():
+            with _keeping_sigterm_handler(), only_the_drivers_path():
                 if address := chosen_address(address):
                     _join(session, address)
                 else:

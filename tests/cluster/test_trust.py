@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -95,3 +96,10 @@ def test_no_link_in_a_folder_is_written_through(stored, tmp_path):
     with pytest.raises(InputError, match=r"ray\.log links to a place outside"):
         sonder.resume(run)
     assert profile.read_text() == "mine"
+
+
+def test_workers_import_from_no_folder_that_the_driver_does_not(local_ray):
+    import ray
+
+    given = ray._private.worker.global_worker.core_worker.get_job_config().py_driver_sys_path
+    assert {Path(entry).resolve() for entry in given} <= {Path(e).resolve() for e in sys.path}
