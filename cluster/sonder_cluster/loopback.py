@@ -13,31 +13,26 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import psutil
-from ray._private import services
-from ray._private.node import Node
-from ray._private.parameter import RayParams
-from ray._private.ray_constants import PROCESS_TYPE_DASHBOARD
-from ray._private.utils import write_ray_address
 
 from sonder_cluster.interrupts import sigterm_as_interrupt
-from sonder_cluster.startup import kill_with_descendants, private_variables
+from sonder_cluster.private_ray import private_variables, short_path
+from sonder_cluster.ray_patches import start_node
+from sonder_cluster.startup import kill_with_descendants
 from sonder_cluster.stores import JOB_RUNS
 from sonder_envs.errors import RunError
 
 NODE_PROGRAM = "from sonder_cluster.loopback import serve_node; serve_node()"
 STORE_BYTES = 200 * 2**20
-# For `ray job` and `ray list`. Each of the dashboard's other modules would be one more process.
-DASHBOARD_MODULES = "JobHead,NodeHead,StateHead"
 
 
 class LoopbackCluster:
     """`variables` is the environment with which a command can reach the cluster."""
 
     def __init__(self, variables: dict[str, str], stack: ExitStack) -> None:
-        self.variables = os.environ | variables | {"RAY_TMPDIR": variables["HOME"]}
+        root = stack.enter_context(short_path(Path(variables["HOME"])))
+        self.variables = os.environ | variables | {"RAY_TMPDIR": root}
         self.variables.pop("RAY_ADDRESS", None)
         self.nodes: list[psutil.Popen] = []
         self.address = self.jobs_url = ""
@@ -83,10 +78,8 @@ def loopback_cluster() -> Iterator[LoopbackCluster]:
 
 def serve_node() -> None:
     """Runs one node until its standard input closes."""
-    options = json.loads(sys.argv[1])
-    head = options["gcs_address"] is None
-    parameters = RayParams(
-        **options,
+    addresses = start_node(
+        **json.loads(sys.argv[1]),
         object_store_memory=STORE_BYTES,
         min_worker_port=0,
         max_worker_port=0,
@@ -94,18 +87,7 @@ def serve_node() -> None:
         dashboard_agent_listen_port=0,
         no_monitor=True,
     )
-    start_process = services.start_ray_process
-
-    def start_lean(command: list[str], process_type: str, **options: Any) -> Any:
-        if process_type == PROCESS_TYPE_DASHBOARD:
-            command = [*command, f"--modules-to-load={DASHBOARD_MODULES}"]
-        return start_process(command, process_type, **options)
-
-    with patch.object(services, "start_ray_process", start_lean):
-        node = Node(parameters, head=head, spawn_reaper=True)
-    # As `ray start` does. Without it, a job joins whichever Ray on this machine is found first.
-    write_ray_address(node.gcs_address)
-    print(json.dumps([node.gcs_address, f"http://{node.webui_url}"]), flush=True)
+    print(json.dumps(addresses), flush=True)
     sys.stdin.read()
 
 

@@ -7,41 +7,40 @@ interface. The Ray that starts here contacts nothing outside and listens on loop
 import atexit
 import logging
 import os
-import secrets
 import signal
-import sys
-import tempfile
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from functools import partial
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
 from unittest.mock import patch
 
 import psutil
 import ray
-from ray._private import ray_constants, services
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from sonder_cluster import ray_patches
 from sonder_cluster.addresses import chosen_address, require_cluster
+from sonder_cluster.private_ray import (
+    memory_options,
+    private_variables,
+    short_path,
+    temporary_root,
+    worker_environment,
+)
+from sonder_cluster.waiting import StartWatch
 from sonder_cluster.worker_path import only_the_drivers_path
 from sonder_envs.errors import InputError, RunError
+from sonder_envs.resources import (
+    RAY,
+    WITH_TORCH,
+    WITHOUT_TORCH,
+    memory_limit,
+    require_memory,
+    usable_cores,
+)
 
-LOCAL_VARIABLES = {
-    "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    # Workers started ahead of time would lack the job's variables, and so never be used.
-    "RAY_enable_worker_prestart": "0",
-    "RAY_prestart_worker_first_driver": "0",
-    # At Ray's usual low priority, trials all but stop whenever anything else is running.
-    "RAY_worker_niceness": "0",
-}
-# A Ray for one run has no use for these processes, and starting them takes most of its time.
-UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
+START_ATTEMPTS = 3
+JOB_VARIABLE = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 
 @contextmanager
@@ -62,8 +61,8 @@ def ray_session(
                     _join(session, address)
                 else:
                     _start_locally(session, cores)
-            if log_file is not None and (node := ray._private.worker._global_node):
-                logging.getLogger("ray").info("Workers print to %s", node.get_logs_dir_path())
+            if log_file is not None and (logs := ray_patches.log_folder()):
+                logging.getLogger("ray").info("Workers print to %s", logs)
         yield
 
 
@@ -72,17 +71,6 @@ def start_ray(address: str | None = None, *, cores: int | None = None) -> None:
     session = ExitStack()
     session.enter_context(ray_session(address, cores=cores))
     atexit.register(session.close)
-
-
-@contextmanager
-def private_variables() -> Iterator[dict[str, str]]:
-    """The environment for the processes of a Ray that keeps to itself, with a token of its own."""
-    with tempfile.TemporaryDirectory(prefix="sonder-ray-") as home:
-        # Ray asks the cloud's metadata service who it is unless HOME holds a cluster file.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
-        token = Path(home, "token")
-        token.write_text(secrets.token_hex(32))
-        yield {**LOCAL_VARIABLES, "HOME": home, "RAY_AUTH_TOKEN_PATH": str(token)}
 
 
 def kill_with_descendants(roots: Sequence[psutil.Process]) -> None:
@@ -99,35 +87,50 @@ def kill_with_descendants(roots: Sequence[psutil.Process]) -> None:
 
 
 def _start_locally(session: ExitStack, cores: int | None) -> None:
-    variables = session.enter_context(private_variables())
-    worker_variables = {"HOME": str(Path.home())}
-    # Ray reads its variable for this on import, which may have happened already.
-    session.enter_context(patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-    session.callback(_end_locally, variables["RAY_AUTH_TOKEN_PATH"])
-    left_out: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
-    with patch.dict(os.environ, variables), patch.multiple(Node, **left_out), _in_own_groups():
-        AuthenticationTokenLoader.instance().reset_cache()
+    require_memory(0, WITHOUT_TORCH, RAY, subject="Ray")
+    watch = StartWatch()
+    for attempts_left in reversed(range(START_ATTEMPTS)):
         try:
-            ray.init(
-                address="local",
-                num_cpus=cores,
-                include_dashboard=False,
-                log_to_driver=False,
-                runtime_env={"env_vars": worker_variables},
-            )
-        except Exception as error:  # On an overloaded machine, Ray gives up with a bare Exception.
-            raise RunError(f"Ray failed to start: {error}") from error
+            with ExitStack() as attempt:
+                _attempt_start(attempt, cores, watch)
+                session.push(attempt.pop_all())
+                return
+        except Exception as error:  # Ray raises bare Exceptions.
+            if not (attempts_left and isinstance(error, TimeoutError)):
+                raise RunError(f"Ray failed to start: {error}") from error
 
 
-def _in_own_groups() -> AbstractContextManager[Any]:
-    """A SIGTERM to the command's process group must leave Ray up until the run has checkpointed."""
-    if sys.platform != "linux":  # There, the shared group is how Ray ends with a killed driver.
-        return nullcontext()
-    return patch.object(services, "ConsolePopen", partial(services.ConsolePopen, process_group=0))
+def _attempt_start(session: ExitStack, cores: int | None, watch: StartWatch) -> None:
+    variables = session.enter_context(private_variables())
+    root = session.enter_context(short_path(temporary_root(spare=variables["HOME"])))
+    workers = worker_environment()
+    session.enter_context(ray_patches.on_loopback())
+    session.callback(_end_locally, variables["RAY_AUTH_TOKEN_PATH"])
+    with (
+        patch.dict(os.environ, variables, RAY_TMPDIR=root),
+        ray_patches.lean_start(),
+        ray_patches.without_uv_hook(),
+        ray_patches.checked_start(watch),
+    ):
+        ray_patches.forget_token()
+        ray.init(
+            address="local",
+            num_cpus=cores or _workers_that_fit(),
+            include_dashboard=False,
+            log_to_driver=False,
+            runtime_env=workers,
+            **memory_options(disk=root),
+        )
+
+
+def _workers_that_fit() -> int:
+    """Ray starts a process for each CPU, and a container may have many cores and little memory."""
+    room = (memory_limit().size - RAY.resident) // WITH_TORCH.resident - 1
+    return max(1, min(usable_cores(), room))
 
 
 def _end_locally(token_path: str) -> None:
-    def kill_processes(*_: object, **__: object) -> None:
+    def kill_processes() -> None:
         ours = []
         for child in psutil.Process().children():
             with suppress(psutil.Error):
@@ -135,11 +138,9 @@ def _end_locally(token_path: str) -> None:
                     ours.append(child)
         kill_with_descendants(ours)
 
-    # Ray would wait a second for a graceful end, and then leave its workers to notice in time.
-    with patch.object(Node, "kill_all_processes", kill_processes):
-        ray.shutdown()
+    ray_patches.shut_down_with(kill_processes)
     kill_processes()  # An interrupted start leaves processes that `ray.shutdown` does not know.
-    AuthenticationTokenLoader.instance().reset_cache()
+    ray_patches.forget_token()
 
 
 def _is_alive(process: psutil.Process) -> bool:
@@ -155,8 +156,11 @@ def _is_alive(process: psutil.Process) -> bool:
 def _join(session: ExitStack, address: str) -> None:
     require_cluster(address)
     session.callback(ray.shutdown)
+    # A job that is submitted as `uv run sonder ...` has uv install Sonder on the nodes.
+    uploaded = "working_dir" in os.environ.get(JOB_VARIABLE, "")
     try:
-        ray.init(address=address, log_to_driver=False)
+        with nullcontext() if uploaded else ray_patches.without_uv_hook():
+            ray.init(address=address, log_to_driver=False)
     except (ConnectionError, RuntimeError) as error:
         raise InputError(
             f"cannot join the Ray cluster at {address}: {error}. Run this on one of its nodes, "
@@ -177,11 +181,6 @@ def _keeping_sigterm_handler() -> Iterator[None]:
 
 @contextmanager
 def _logging_to(log_file: Path) -> Iterator[None]:
-    logger = logging.getLogger("ray")
-
-    def log_notice(notice: dict[str, Any], ignore_prefix: bool) -> None:
-        logger.warning("\n".join(notice["lines"]))
-
     handler = logging.FileHandler(log_file, encoding="utf-8")
     handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
     handler.handleError = lambda record: None  # type: ignore[method-assign]  # On a full disk.
@@ -189,7 +188,7 @@ def _logging_to(log_file: Path) -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("ray", "ray.rllib", "ray.train", "ray.data")]
     with ExitStack() as stack:
         stack.callback(_close_quietly, handler)
-        stack.enter_context(patch.object(ray._private.worker, "print_to_stdstream", log_notice))
+        stack.enter_context(ray_patches.notices_to(loggers[0]))
         for each in loggers:
             if each.handlers:
                 stack.enter_context(patch.object(each, "handlers", [handler]))

@@ -19,18 +19,23 @@ from unittest.mock import patch
 import ray
 from ray import tune
 from ray.tune.experiment import Trial
+from ray.tune.schedulers import FIFOScheduler
 
 from sonder_cluster.checkpoints import checkpoint_seconds, for_a_trial
 from sonder_cluster.interrupts import deferred_interrupts, stopping_on
 from sonder_cluster.mirror import Mirror
 from sonder_cluster.node_store import NodeStore, serving_disk
+from sonder_cluster.ray_patches import StaysInDirectory
 from sonder_cluster.stores import DiskStore, Store
+from sonder_cluster.waiting import awaiting
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.plugins import load_callable
 
 ERROR = "error.txt"
 CRASHES_ALLOWED = 3
 PROGRESS_SECONDS = 1.0
+# Trials that wait for a core are what makes a cluster grow. This is Tune's own number.
+FEWEST_PENDING = 200
 MISSING_LOGS_WARNER = "ray.tune.analysis.experiment_analysis"
 TUNE_VARIABLES = {
     # The folders hold all that is needed to go on, so Tune's own logs and snapshots are not.
@@ -55,25 +60,29 @@ def run_folders(
     `work` is a function's `package.module:name`; it goes on from what its folder holds. Returns
     the folders that failed, with the reasons. `on_progress` counts in folders.
     """
+    pending = at_once or max(FEWEST_PENDING, int(1.1 * ray.cluster_resources().get("CPU", 0)))
+    watcher = _Watcher(on_progress)
     space = {
         "work": work,
         "threads": threads,
         "checkpoint_seconds": checkpoint_seconds(),
         "home": ray.get_runtime_context().get_node_id(),
-        "folder": tune.grid_search([str(folder.absolute()) for folder in folders]),
     }
     with (
         tempfile.TemporaryDirectory(prefix="sonder-tune-") as scratch,
-        patch.dict(os.environ, TUNE_VARIABLES),
+        patch.dict(os.environ, TUNE_VARIABLES, TUNE_MAX_PENDING_TRIALS_PG=str(pending)),
         patch.object(logging.getLogger(MISSING_LOGS_WARNER), "disabled", True),
+        awaiting("a trial", threads, still=lambda: watcher.is_stalled(len(folders))),
         serving_disk() as disk,
         deferred_interrupts() as stop_requested,
     ):
-        watcher = _Watcher(on_progress)
         tune.Tuner(
             tune.with_resources(FolderTrial, {"cpu": threads}),
             param_space=space | {"disk": disk},
             tune_config=tune.TuneConfig(
+                num_samples=len(folders),
+                search_alg=_EachFolder(folders),
+                scheduler=_InOrder(),
                 reuse_actors=True,
                 max_concurrent_trials=at_once,
                 trial_name_creator=lambda trial: Path(trial.config["folder"]).name,
@@ -92,7 +101,7 @@ def run_folders(
     return {folder: reason for folder, reason in failures.items() if reason}
 
 
-class FolderTrial(tune.Trainable):
+class FolderTrial(StaysInDirectory, tune.Trainable):
     """The work runs in a thread, so that Tune can ask for its progress or stop it."""
 
     def setup(self, config: dict[str, Any]) -> None:
@@ -114,11 +123,6 @@ class FolderTrial(tune.Trainable):
         self.cleanup()
         self.setup(new_config)
         return True
-
-    def _setup_logdir(self) -> None:
-        """Tune would change directory, and users' code may open files by relative paths."""
-        with patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0"):
-            super()._setup_logdir()
 
     def _work(self, config: dict[str, Any]) -> None:
         def on_progress(done: int, total: int) -> None:
@@ -149,21 +153,60 @@ class FolderTrial(tune.Trainable):
                 store.write(ERROR, traceback.format_exc().encode())
 
 
+class _EachFolder(tune.search.Searcher):
+    """Tune's grid search copies the whole grid for each trial."""
+
+    def __init__(self, folders: Sequence[Path]) -> None:
+        super().__init__()
+        self._folders = enumerate(folders)
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        number, folder = next(self._folders)
+        return {"number": number, "folder": str(folder.absolute())}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass
+
+    def set_search_properties(self, metric: Any, mode: Any, config: dict, **spec: Any) -> bool:
+        return True
+
+
+class _InOrder(FIFOScheduler):
+    def choose_trial_to_run(self, tune_controller: Any) -> Trial | None:
+        """Tune's own looks through every finished trial, at every step."""
+        live = tune_controller.get_live_trials()
+        pending = (trial for trial in live if trial.status == Trial.PENDING)
+        return min(pending, key=lambda trial: trial.config["number"], default=None)
+
+
 class _Watcher(tune.Callback):
     def __init__(self, on_progress: Callable[[float], None]) -> None:
         self.failures: dict[str, str] = {}
-        self._fractions: dict[str, float] = {}
+        self.running: dict[str, float] = {}
+        """How far each trial that has started has got."""
         self._ended, self._on_progress = 0, on_progress
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Tune pickles its callbacks, and a progress bar cannot be."""
         return tune.Callback, ()
 
+    def is_stalled(self, trials: int) -> bool:
+        return not self.running and self._ended < trials
+
+    def on_trial_start(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
+        self.running[trial.trial_id] = 0.0
+
+    def on_trial_recover(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
+        self.running.pop(trial.trial_id, None)
+
     def on_trial_result(
         self, iteration: int, trials: list, trial: Trial, result: dict, **info: Any
     ) -> None:
-        self._fractions[trial.trial_id] = result["fraction"]
-        self._on_progress(self._ended + sum(self._fractions.values()))
+        self.running[trial.trial_id] = result["fraction"]
+        self._on_progress(self._ended + sum(self.running.values()))
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
         self._end(trial, trial.last_result.get("failure", ""))
@@ -176,9 +219,9 @@ class _Watcher(tune.Callback):
 
     def _end(self, trial: Trial, failure: str) -> None:
         self.failures[trial.config["folder"]] = failure
-        self._fractions.pop(trial.trial_id, None)
+        self.running.pop(trial.trial_id, None)
         self._ended += 1
-        self._on_progress(self._ended + sum(self._fractions.values()))
+        self._on_progress(self._ended + sum(self.running.values()))
 
 
 class _StopOn(tune.Stopper):

@@ -1,6 +1,8 @@
 import json
 import os
+import shlex
 import signal
+import site
 import socket
 import subprocess
 import sys
@@ -12,8 +14,10 @@ import pytest
 import ray
 from ray._private import ray_constants, services
 
+from sonder_cluster import private_ray, startup
 from sonder_cluster.startup import ray_session
 from sonder_envs.errors import InputError, RunError
+from sonder_envs.resources import GB, Limit
 
 
 @pytest.fixture
@@ -36,13 +40,15 @@ def starts(monkeypatch, tmp_path):
                 "cluster_file": (Path.home() / "ray_bootstrap_config.yaml").exists(),
                 "token": Path(os.environ["RAY_AUTH_TOKEN_PATH"]).read_text(),
                 "node_address": services.get_node_ip_address(),
+                "temporary": Path(os.environ["RAY_TMPDIR"]).resolve(),
+                "uv_hook": ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV,
             }
         )
 
     monkeypatch.setattr(ray, "init", record)
     monkeypatch.setattr(ray, "shutdown", lambda: None)
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
-    monkeypatch.setattr("sonder_cluster.startup.AuthenticationTokenLoader", Mock())
+    monkeypatch.setattr("sonder_cluster.ray_patches.AuthenticationTokenLoader", Mock())
     handler = signal.getsignal(signal.SIGTERM)
     yield calls
     signal.signal(signal.SIGTERM, handler)
@@ -63,6 +69,51 @@ def test_a_local_ray_is_told_to_contact_nothing_outside(starts, tmp_path):
     assert start["runtime_env"]["env_vars"]["HOME"] == str(tmp_path)
     assert not Path(start["environment"]["HOME"]).exists()
     assert not list(tmp_path.iterdir())
+
+
+def test_rays_processes_find_what_was_installed_for_the_user(starts, monkeypatch, tmp_path):
+    monkeypatch.delenv("PYTHONUSERBASE", raising=False)
+    monkeypatch.setattr(site, "USER_BASE", None)
+    with ray_session():
+        command = [sys.executable, "-c", "import site; print(site.getuserbase())"]
+        seen = subprocess.check_output(command, env=starts[0]["environment"], text=True)
+    assert Path(seen.strip()).is_relative_to(tmp_path)
+
+
+def test_workers_run_this_python_whatever_its_path_and_even_under_uv(starts, monkeypatch):
+    monkeypatch.setattr(sys, "executable", "/it's my/python")
+    with ray_session():
+        assert shlex.split(starts[0]["runtime_env"]["py_executable"]) == ["/it's my/python"]
+    assert not starts[0]["uv_hook"]
+
+
+def test_sockets_fit_under_a_long_temporary_folder(starts, monkeypatch, tmp_path):
+    monkeypatch.setenv("RAY_TMPDIR", str(long := tmp_path / ("long " * 20)))
+    with ray_session():
+        root = starts[0]["environment"]["RAY_TMPDIR"]
+    assert starts[0]["temporary"] == long.resolve()
+    assert len(f"{root}/ray/session_2000-01-01_00-00-00_000000_4194304/sockets/plasma_store") <= 103
+    assert long.is_dir() and not os.path.lexists(root)
+
+
+@pytest.mark.parametrize(("cores", "gigabytes", "cpus"), [(3, 16, 3), (64, 2, 2)])
+def test_ray_gets_the_processs_share(starts, monkeypatch, tmp_path, cores, gigabytes, cpus):
+    monkeypatch.setattr(startup, "usable_cores", lambda: cores)
+    for module in (startup, private_ray):
+        monkeypatch.setattr(module, "memory_limit", lambda: Limit(gigabytes * GB, ""))
+    monkeypatch.setattr(private_ray, "SHARED_MEMORY", tmp_path / "missing")
+    with ray_session():
+        (start,) = starts
+    assert start["num_cpus"] == cpus
+    assert start["object_store_memory"] < gigabytes * GB / 3
+    assert start["object_store_memory"] + start["_memory"] == gigabytes * GB
+    assert start["_plasma_directory"] == start["environment"]["RAY_TMPDIR"]
+
+
+def test_a_start_that_was_only_too_slow_is_tried_again(starts, monkeypatch):
+    monkeypatch.setattr(ray, "init", init := Mock(side_effect=[TimeoutError(), None]))
+    with ray_session():
+        assert init.call_count == 2
 
 
 def test_the_callers_sigterm_handler_survives_the_start(starts):

@@ -1,22 +1,20 @@
 """The RLlib Algorithm and its config."""
 
-import logging
 import tempfile
 import time
 import uuid
 from typing import Any, Self
-from unittest.mock import patch
 
 import numpy as np
 import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
-from ray.rllib.env.env_runner_group import EnvRunnerGroup
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
 from sonder_cluster.rllib.runner import ArrayEnvRunner, Position
 from sonder_cluster.startup import start_ray
+from sonder_cluster.waiting import starting_runners
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.game import load_game
 from sonder_envs.inputs import validate
@@ -33,8 +31,6 @@ ITERATION_SECONDS = 1.0
 # Requests fail, and use up a retry, all the while that a runner restarts.
 SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
-
-logger = logging.getLogger(__name__)
 
 Report = tuple[int, dict[str, Array]]
 """The rounds done, and each seed's figures since the report before."""
@@ -120,12 +116,7 @@ class Emote(Algorithm):
         super().__init__(*args, **kwargs)
 
     def setup(self, config: EmoteConfig) -> None:
-        needed = self.config.num_env_runners * self.config.num_cpus_per_env_runner
-        if (cpus := ray.cluster_resources().get("CPU", 0)) < round(needed, 2):
-            logger.warning("The env runners need %g CPUs, and Ray has %g; waiting.", needed, cpus)
-        # RLlib passes runners their config by reference, and Ray prints an error about that.
-        by_value = property(lambda group: group._remote_config, lambda group, reference: None)
-        with patch.object(EnvRunnerGroup, "_remote_config_obj_ref", by_value, create=True):
+        with starting_runners(self.config.num_env_runners, self.config.num_cpus_per_env_runner):
             super().setup(config)
         self.learner: EmoteLearner = self.learner_group._learner
         # The local runner acts with the Learner's own modules, so no weights are copied.

@@ -11,6 +11,7 @@ from sonder_cluster.tabular.group import AgentGroup
 from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.service import SharingService
 from sonder_cluster.tabular.team import MemberLostError, Team
+from sonder_cluster.waiting import awaiting
 from sonder_envs.errors import InputError, RunError
 
 
@@ -75,7 +76,9 @@ def actor_team(scenario: Scenario, actors: int | None = None) -> Iterator[ActorT
     """Ray must be running. The actors end with the block."""
     team = ActorTeam(scenario, actors)
     try:
-        ray.wait([member.__ray_ready__.remote() for member in team.groups], num_returns=team.actors)
+        with awaiting("an agent's actor", team.cores_each, team.actors):
+            ready = [member.__ray_ready__.remote() for member in team.groups]
+            ray.wait(ready, num_returns=team.actors)
         yield team
     finally:
         team.close()

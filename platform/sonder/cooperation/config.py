@@ -91,14 +91,20 @@ def require_runnable(config: CooperationConfig) -> None:
     scenario = config.scenario
     for plugin in scenario.sharing.plugins:
         load_callable(plugin)
+    run = f"a run of {len(scenario.trainees())} agents over {len(scenario.clock()):,} trials"
+    advice = "use fewer agents or trials, or a smaller maze"
+    require_memory(memory_needed(config), WITHOUT_TORCH, subject=run, advice=advice)
+
+
+def memory_needed(config: CooperationConfig) -> int:
+    """About how many bytes the run's tables and results take."""
+    scenario = config.scenario
     agents, starts = len(scenario.trainees()), len(scenario.maze.starts or ())
     drawing = scenario.maze.map or ""
     states = len(drawing) - drawing.count("#") - drawing.count("\n")
     results = agents * (len(scenario.clock()) + starts * scenario.trials.test)
     results += config.seeds * (agents + starts)
-    needed = agents * states * BYTES_PER_AGENT_STATE + 64 * results
-    run = f"a run of {agents} agents on {states:,} states, over {len(scenario.clock()):,} trials,"
-    require_memory(needed, WITHOUT_TORCH, subject=run)
+    return agents * states * BYTES_PER_AGENT_STATE + 64 * results
 
 
 def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:

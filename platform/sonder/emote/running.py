@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from sonder.emote.config import TrainingConfig, read_config
+from sonder.emote.config import TrainingConfig, check_memory, read_config
 from sonder.emote.result import BASELINE, TrainingResult
 from sonder.emote.stored import write_curves, write_weights
 from sonder.emote.summary import inferred_figures, outcome_summary
@@ -22,6 +22,7 @@ def run(
 ) -> TrainingResult:
     """The caller holds the folder as its writer. With `report`, it gains report.html."""
     config = read_config(folder)
+    check_memory(config.problem, config.settings)  # It may have begun on a larger machine.
     with progress_bar(config.label, config.all_rounds, progress) as show:
 
         def advance(rounds: int) -> None:

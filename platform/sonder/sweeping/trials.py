@@ -13,7 +13,8 @@ from typing import Any, Literal, NamedTuple
 from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
 from sonder.runs.storage import file_names
 from sonder.runs.trust import require_planned
-from sonder.terminal import progress_bar, say
+from sonder.sweeping.capacity import trials_at_once
+from sonder.terminal import progress_bar
 from sonder_cluster.addresses import chosen_address
 from sonder_envs.errors import RunError
 
@@ -121,14 +122,12 @@ def run_trials(
         with ray_session(address, cores=cores, log_file=folder.path / "ray.log"):
             cpus = int(ray.cluster_resources().get("CPU", 0))
             if not chosen_address(address):
-                threads = min(threads, cores or cpus, cpus)
-            elif cpus < threads:
-                say(f"Each trial needs {threads} CPUs, and the cluster has {cpus}; waiting.")
+                threads = max(1, min(threads, cores or cpus, cpus))
             failures = run_folders(
                 f"{__name__}:{run_one.__name__}",
                 list(waiting),
                 threads=threads,
-                at_once=max(1, cores // threads) if cores and cores != cpus else None,
+                at_once=trials_at_once(waiting.values(), threads, cores, cpus),
                 on_progress=lambda done: show(int(done * PROGRESS_UNITS)),
             )
     return {describe(waiting[path]): reason for path, reason in failures.items()}

@@ -1,0 +1,156 @@
+"""Every patch of Ray's private API. Check each against Ray's source when its version changes."""
+
+import logging
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import ray
+from ray._private import node, ray_constants, services, worker
+from ray._private.parameter import RayParams
+from ray._private.utils import write_ray_address
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+# A Ray for one run has no use for these processes, and starting them takes most of its time.
+UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
+# For `ray job` and `ray list`. Each of the dashboard's other modules would be one more process.
+DASHBOARD_MODULES = "JobHead,NodeHead,StateHead"
+POLL_MILLISECONDS = 100
+
+StartCheck = Callable[[Path, list[str]], None]
+"""Takes Ray's log folder, and the names of its processes that have died. Ray swallows a
+RuntimeError, so it raises another to end the start."""
+
+
+def on_loopback() -> AbstractContextManager[Any]:
+    """Ray reads its variable for this on import, which may have happened already."""
+    return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def without_uv_hook() -> AbstractContextManager[Any]:
+    """Under `uv run`, Ray would upload the working folder and have each worker install it."""
+    return patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+
+
+def forget_token() -> None:
+    AuthenticationTokenLoader.instance().reset_cache()
+
+
+@contextmanager
+def lean_start() -> Iterator[None]:
+    """For `ray.init`, when the Ray serves one run."""
+    left_out: dict[str, Any] = dict.fromkeys(UNUSED_SERVICES, lambda *_, **__: None)
+    with ExitStack() as patches:
+        patches.enter_context(patch.multiple(node.Node, **left_out))
+        patches.enter_context(_posix_quoting())
+        # A SIGTERM to the command's process group must leave Ray up until the run has
+        # checkpointed. Outside Linux, the shared group is how Ray ends with a killed driver.
+        if sys.platform == "linux":
+            apart = partial(services.ConsolePopen, process_group=0)
+            patches.enter_context(patch.object(services, "ConsolePopen", apart))
+        yield
+
+
+@contextmanager
+def checked_start(check: StartCheck) -> Iterator[None]:
+    """`ray.init` waits until `check` raises. Left alone, it waits 30 s for a process that has
+    died, and no longer for one that is only slow."""
+    nodes: list[node.Node] = []
+    start_head, read_port = node.Node.start_head_processes, node.wait_for_persisted_port
+    get_node = services.get_node
+
+    def remember(starting: node.Node) -> None:
+        nodes.append(starting)
+        start_head(starting)
+
+    def wait_for(attempt: Callable[[], Any]) -> Any:
+        while True:
+            with suppress(RuntimeError, ray.exceptions.RayError):
+                if answer := attempt():
+                    return answer
+            dead = [name for name, _ in nodes[0].dead_processes()]
+            check(Path(nodes[0].get_logs_dir_path()).resolve(), dead)
+
+    def await_port(*arguments: Any, timeout_ms: int) -> int:
+        return wait_for(lambda: read_port(*arguments, timeout_ms=POLL_MILLISECONDS))
+
+    def await_node(*arguments: Any) -> Any:
+        wait_for(lambda: nodes[0].get_gcs_client().get_all_node_info(timeout=1))
+        return get_node(*arguments)
+
+    with (
+        patch.object(node.Node, "start_head_processes", remember),
+        patch.object(node, "wait_for_persisted_port", await_port),
+        patch.object(services, "get_node", await_node),
+    ):
+        yield
+
+
+def shut_down_with(kill: Callable[[], None]) -> None:
+    """Ray would wait a second for a graceful end, and then leave its workers to notice in time."""
+    with patch.object(node.Node, "kill_all_processes", lambda *_, **__: kill()):
+        ray.shutdown()
+
+
+def notices_to(logger: logging.Logger) -> AbstractContextManager[Any]:
+    """Ray prints its nodes' warnings to the terminal, whatever `log_to_driver` says."""
+
+    def log(notice: dict[str, Any], ignore_prefix: bool) -> None:
+        logger.warning("\n".join(notice["lines"]))
+
+    return patch.object(worker, "print_to_stdstream", log)
+
+
+def log_folder() -> Path | None:
+    """Where the Ray processes of this node write."""
+    return Path(own.get_logs_dir_path()).resolve() if (own := worker._global_node) else None
+
+
+def started_here() -> bool:
+    """Whether this process started the running Ray, as opposed to joining it."""
+    return bool(worker._global_node and worker._global_node.head)
+
+
+def start_node(**options: Any) -> tuple[str, str]:
+    """As `ray start`, until this process ends. Returns the address, and the job API's URL."""
+    start_process = services.start_ray_process
+
+    def start_lean(command: list[str], process_type: str, **options: Any) -> Any:
+        if process_type == ray_constants.PROCESS_TYPE_DASHBOARD:
+            command = [*command, f"--modules-to-load={DASHBOARD_MODULES}"]
+        return start_process(command, process_type, **options)
+
+    with patch.object(services, "start_ray_process", start_lean), _posix_quoting():
+        started = node.Node(RayParams(**options), head=not options["gcs_address"])
+    # Without it, a job joins whichever Ray on this machine is found first.
+    write_ray_address(started.gcs_address)
+    return started.gcs_address, f"http://{started.webui_url}"
+
+
+def runner_config_by_value() -> AbstractContextManager[Any]:
+    """RLlib passes runners their config by reference, and Ray prints an error about that."""
+    from ray.rllib.env.env_runner_group import EnvRunnerGroup
+
+    by_value = property(lambda group: group._remote_config, lambda group, reference: None)
+    return patch.object(EnvRunnerGroup, "_remote_config_obj_ref", by_value, create=True)
+
+
+class StaysInDirectory:
+    """For a Trainable. Tune would change directory, and users' code may open relative paths."""
+
+    def _setup_logdir(self) -> None:
+        with patch.dict(os.environ, RAY_CHDIR_TO_TRIAL_DIR="0"):
+            super()._setup_logdir()  # type: ignore[misc]
+
+
+def _posix_quoting() -> AbstractContextManager[Any]:
+    """Ray quotes its commands by Windows's rules everywhere, which fails on an apostrophe."""
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return patch.object(subprocess, "list2cmdline", join)
