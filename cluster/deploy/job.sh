@@ -4,10 +4,13 @@
 #   export RAY_API_SERVER_ADDRESS=http://HEAD:8265
 #   cluster/deploy/job.sh cluster/deploy/sweep.toml s3://BUCKET/study
 #
-# The sweep file's folder is uploaded, with any game files and modules in it. OUT is a
-# storage URI or a path on the head node, where a relative one starts at ~/sonder-jobs.
+# The sweep file's folder is uploaded, with any game files and modules in it, but without the runs
+# that none of them names. OUT is a storage URI or a path on the head node, where a relative one
+# starts at ~/sonder-jobs.
 set -euo pipefail
 sweep=${1:?usage: job.sh SWEEP_FILE OUT}
 out=${2:?usage: job.sh SWEEP_FILE OUT}
-exec ray job submit --working-dir "$(dirname "$sweep")" -- \
+folder=$(dirname "$sweep")
+environment=$(python3 "$(dirname "$0")/excludes.py" "$folder")
+exec ray job submit --working-dir "$folder" --runtime-env-json "$environment" -- \
   sonder sweep "$(basename "$sweep")" --out "$out"

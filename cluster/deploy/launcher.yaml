@@ -40,9 +40,14 @@ available_node_types:
 
 file_mounts:
   /tmp/sonder: ./dist
+  /tmp/sonder-constraints.txt: ./constraints.txt
 
 setup_commands:
-  - pip install /tmp/sonder/sonder_rl-*.whl
+  # PyPI's torch would bring about 3 GB of CUDA to each node.
+  - pip install --no-deps -c /tmp/sonder-constraints.txt --index-url https://download.pytorch.org/whl/cpu torch
+  # pip would keep an earlier build that has the same version.
+  - pip uninstall --yes sonder-rl
+  - pip install -c /tmp/sonder-constraints.txt $(ls -t /tmp/sonder/sonder_rl-*.whl | head -n 1)
 
 head_start_ray_commands:
   - ray stop
