@@ -143,15 +143,22 @@ class FunctionPlayer(CodePlayer):
             seed = hashed("witness", self._turns, index)
             witness = Witness(copied(turn.raw[index]), turn.legal[index].tolist(), seed)
             self._witnesses.append(witness)
+        # Its data may come back to where it was, so it is looked at on several occasions.
+        looks = [self._reachable, self._look()] if self._reachable else []
         with watching_globals() as used:
             # A first call may load a model or make a generator.
-            self._ask(self.code, copied(witness.seen), witness.legal)
+            self._answer(witness)
         self._globals = sorted({*self._globals, *used})
-        before = self._reachable or Reachable(self.code, self._package)
-        consistent = self._answers_alike(_together(before, list(global_generators())))
-        self._reachable = after = Reachable(self.code, self._package)
-        changed = after.may_differ_from(before)
-        if not after.has_generators_of(before):
+        looks.append(self._look())
+        generators = _together(looks[-1], list(global_generators()))
+        with generators.borrowed():
+            if not (consistent := self._answers_alike(generators)):
+                for witness in self._witnesses:
+                    self._answer(witness)
+                    looks.append(self._look())
+        self._reachable = after = self._look()
+        changed = any(after.may_differ_from(each) for each in looks)
+        if not all(after.has_generators_of(each) for each in looks):
             self._witnesses.clear()
         elif changed and not consistent:
             raise InputError(
@@ -162,17 +169,22 @@ class FunctionPlayer(CodePlayer):
         draws = after.generators or self._globals
         self._generators = _together(after, self._globals) if draws else None
 
+    def _look(self) -> Reachable:
+        return Reachable(self.code, self._package)
+
+    def _answer(self, witness: Witness) -> int:
+        """A question out of its order may make a function with a memory raise."""
+        try:
+            return _as_action(self._ask(self.code, copied(witness.seen), witness.legal))
+        except InputError:
+            return -1
+
     def _answers_alike(self, generators: Generators) -> bool:
         alike = True
-        with generators.borrowed():
-            for witness in (*self._witnesses, *reversed(self._witnesses)):
-                generators.seed(witness.seed)
-                try:
-                    answer = _as_action(self._ask(self.code, copied(witness.seen), witness.legal))
-                except InputError:
-                    answer = -1
-                alike &= witness.answer in (None, answer)
-                witness.answer = answer
+        for witness in (*self._witnesses, *reversed(self._witnesses)):
+            generators.seed(witness.seed)
+            earlier, witness.answer = witness.answer, self._answer(witness)
+            alike &= earlier in (None, witness.answer)
         return alike
 
 

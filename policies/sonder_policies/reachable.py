@@ -16,7 +16,7 @@ import numpy as np
 
 from sonder_envs.foreign.generators import as_generator
 
-MOST_OBJECTS = 10_000
+MOST_OBJECTS, MOST_PARTS = 3000, 200
 LIBRARIES = (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
 
 
@@ -32,7 +32,9 @@ class Reachable:
             self._objects.append(thing := queue.popleft())
             if id(thing) not in met:
                 met.add(id(thing))
-                queue.extend(self._within(thing)[:MOST_OBJECTS])
+                self._contents.append(len(parts := self._within(thing)))
+                # A large table must not crowd out what lies deeper.
+                queue.extend(parts[:MOST_PARTS])
 
     def may_differ_from(self, earlier: "Reachable") -> bool:
         """Random generators aside. An iterator does not show how far it has got."""

@@ -147,6 +147,11 @@ an_object, a_method, a_closure = Counting(), Counting().__call__, _recalling()
 TURNS, LAST = itertools.cycle([0, 1, 1]), 0
 
 
+def restarting(observation):
+    restarting.count = restarting.count + 1 if observation["view"][0] else 0
+    return restarting.count % 3 % 2
+
+
 def an_iterator(observation):
     return next(TURNS)
 

@@ -125,7 +125,7 @@ def test_a_class_has_a_memory_for_each_episode_and_regains_it(function):
 
 
 @pytest.mark.parametrize(
-    "policy", ["an_object", "a_method", "a_closure", "an_iterator", "a_global"]
+    "policy", ["an_object", "a_method", "a_closure", "an_iterator", "a_global", "restarting"]
 )
 def test_a_function_with_a_memory_is_refused(policy):
     with pytest.raises(InputError, match=r"keeps state between calls.*name a class"):
