@@ -7,7 +7,7 @@ from .emote.policy import load as load
 from .emote.training import train as train
 from .emote.wrapping import considerate as considerate
 from .playing.session import play as play
-from .reporting.api import report as report
+from .reports.api import report as report
 from .resuming import resume as resume
 from .runs.folder import InputError as InputError
 from .studies import reproduce as reproduce

@@ -31,7 +31,7 @@ def results(local_ray, tmp_path_factory):
 
 def without_reports(patch):
     patch.setattr(running, "write_run_report", lambda *_: None)
-    patch.setattr("sonder.reporting.api.write_run_report", lambda *_: None)
+    patch.setattr("sonder.reports.api.write_run_report", lambda *_: None)
 
 
 @pytest.fixture

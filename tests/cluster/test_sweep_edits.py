@@ -10,12 +10,12 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import sonder
-from sonder.reporting.finding import find_runs
+from sonder.reports.inputs import find_runs
+from sonder.reports.sweep import write_hparams
 from sonder.runs.folder import RunFolder
 from sonder.sweeping import running, trials
 from sonder.sweeping.code import CodeDigests
 from sonder.sweeping.config import read_sweep
-from sonder.sweeping.results import write_hparams
 from sonder_envs.games.game import load_game
 
 SWEEP = 'scenarios = ["equal"]\nmethods = ["none", "edited_rule:weigh"]\nseeds = 2\n'
@@ -62,7 +62,7 @@ def sweep(tmp_path, modules, monkeypatch):
         return ran
 
     monkeypatch.setattr(running, "run_trials", in_this_process)
-    monkeypatch.setattr("sonder.sweeping.page.MOST_DRAWN", 0)
+    monkeypatch.setattr("sonder.reports.sweep.MOST_DRAWN", 0)
     return run
 
 

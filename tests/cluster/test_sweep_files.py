@@ -4,10 +4,10 @@ import sys
 import pytest
 
 import sonder
+from sonder.reports.sweep import every_seed
 from sonder.runs.folder import RunFolder
 from sonder.sweeping.config import read_sweep
 from sonder.sweeping.planning import plan
-from sonder.sweeping.results import as_csv
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
 
@@ -126,4 +126,4 @@ def test_a_dry_run_refuses_a_folder_that_the_sweep_would(tmp_path):
 
 def test_a_name_is_never_a_formula_in_the_csv():
     cell = {"choices": {"game": "=1+1", "x": -1}, "seeds": [0], "checksums": ["c"], "metrics": {}}
-    assert as_csv([cell]).splitlines()[1] == "'=1+1,-1,0,c"
+    assert every_seed([cell]).csv().splitlines()[1] == "'=1+1,-1,0,c"

@@ -1,11 +1,12 @@
 import csv
+from collections import defaultdict
 
 import numpy as np
 import pytest
 
 import sonder
 from sonder.cooperation import running
-from sonder.cooperation.judging import FAILED, HELD, UNDECIDED, decide, ratio_of_means
+from sonder.cooperation.verdicts import FAILED, HELD, UNDECIDED, decide, excess_ratios
 from sonder.runs.folder import new_run
 from sonder.sweeping import trials
 from sonder_envs.errors import InputError, RunError
@@ -30,9 +31,12 @@ def test_a_claim_is_decided_by_its_whole_interval(low, high, relation, verdict):
 
 def test_a_ratio_pairs_seeds_and_takes_the_best_rival():
     steps = np.random.default_rng(0).exponential(size=50)
-    ratio = ratio_of_means(steps, [4 * steps, 2 * steps])
-    assert ratio == pytest.approx({"mean": 0.5, "low": 0.5, "high": 0.5})
-    unpaired = ratio_of_means(steps, [2 * steps[::-1]])
+    cases = defaultdict(lambda: {"excess_steps": {"per_seed": 4 * steps}})
+    for rule, values in {"pooled": steps, "most-expert": 2 * steps, "replan": steps[::-1]}.items():
+        cases[f"doors, {rule}"] = {"excess_steps": {"per_seed": values}}
+    ratios = excess_ratios(cases)["doors"]
+    paired, unpaired = (ratios[f"{rule} / best expert rule"] for rule in ("pooled", "replan"))
+    assert [paired[key] for key in ("mean", "low", "high")] == pytest.approx([0.5] * 3)
     assert unpaired["low"] < 0.45 < 0.55 < unpaired["high"]
 
 

@@ -10,7 +10,8 @@ import sonder
 from sonder.emote.config import read_config
 from sonder.emote.stored import StoredRun, write_curves, write_weights
 from sonder.emote.summary import inferred_figures, outcome_figures
-from sonder.emote_study import plan, study, tables
+from sonder.emote_study import plan, study
+from sonder.reports.emote_study import tables
 from sonder.runs.folder import RunFolder
 from sonder_envs.errors import RunError
 from sonder_policies.collecting import evaluate
@@ -50,7 +51,7 @@ def finished(tmp_path_factory, local_ray):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("sonder_cluster.sweeps.run_folders", run_folders)
-        patch.setattr("sonder.emote_study.page.inline_image", lambda chart: "")
+        patch.setattr("sonder.reports.charts.inline_image", lambda chart: "")
         small = {"episodes": 8, "hidden": 32, "worlds": 8, "replay": 128, "batch": 32}
         patch.setattr(plan, "prepare", partial(plan.prepare, **small))
         with pytest.raises(RunError, match=r"(?s)1 of the study's 42.*out of luck.*sonder resume"):
@@ -121,7 +122,7 @@ def test_our_figures_stand_beside_the_papers(finished, capsys):
 
 def test_a_report_of_its_runs_leaves_the_studys_page(finished, monkeypatch):
     result, _ = finished
-    monkeypatch.setattr("sonder.reporting.page.MOST_GAMES_DRAWN", 0)
+    monkeypatch.setattr("sonder.reports.training.page.MOST_GAMES_DRAWN", 0)
     report = sonder.report(result.path)
     assert report.path == result.path / "runs.html"
     assert {"e-feature, as_printed=true", "oracle"} < report.differences["assistive-1"].keys()

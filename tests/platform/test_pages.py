@@ -1,20 +1,21 @@
-from sonder.pages.html import render_page
-from sonder.pages.plots import drawing, inline_image, label_log_axis, pdf_bytes
+from sonder.reports.charts import drawing, inline_image, label_log_axis, pdf_bytes
+from sonder.reports.html import render_page
+from sonder.reports.tables import Table
 
 
-def test_users_text_stays_text_in_a_page(tmp_path, monkeypatch):
-    templates = tmp_path / "own_pages" / "templates"
-    templates.mkdir(parents=True)
-    (templates.parent / "__init__.py").touch()
-    (templates / "page.html").write_text(
-        '{% extends "base.html" %}{% from "parts.html" import table, picture %}'
-        "{% block title %}{{ name }}{% endblock %}"
-        "{% block content %}{{ table([name], [[name]]) }}{{ picture('', name) }}{% endblock %}"
+def test_users_text_stays_text_in_a_page():
+    text = '"><script>'
+    table, pictures = Table([text], [[text]]), {text: ""}
+    page = render_page(
+        "sweep.html", name=text, failed=table, headline=table, others=None, pictures=pictures
     )
-    monkeypatch.syspath_prepend(tmp_path)
-    page = render_page("own_pages", "page.html", name='"><script>')
     assert "<script>" not in page
-    assert page.count("&#34;&gt;&lt;script&gt;") == 5
+    assert page.count("&#34;&gt;&lt;script&gt;") == 8
+
+
+def test_a_csv_file_keeps_numbers_and_disarms_formulas():
+    table = Table(["=a", "b", "c", "d"], [[" @x,y", -0.1, None, ["east"]]])
+    assert table.csv().splitlines() == ["'=a,b,c,d", '"\' @x,y",-0.1,,"[""east""]"']
 
 
 def test_users_text_is_not_read_as_a_formula():

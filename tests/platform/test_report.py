@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 import sonder
 from sonder.cli import app
 from sonder.emote.stored import StoredRun
-from sonder.reporting import scenes
-from sonder.reporting.comparing import verdict
+from sonder.reports.training import episodes
+from sonder.reports.training.comparisons import verdict
 from sonder.runs.figures import Sample, difference, figure
 from sonder.runs.folder import RunFolder
 from sonder_envs.games.game import load_game
@@ -30,7 +30,7 @@ def less_work():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(prediction, "CLASSIFIER_STEPS", 10)
         patch.setattr("sonder_policies.explaining.samples.WORLDS", 8)
-        patch.setattr("sonder.reporting.page.MOST_CURVES", 1)
+        patch.setattr("sonder.reports.training.page.MOST_CURVES", 1)
         yield
 
 
@@ -50,7 +50,7 @@ def run(trained, tmp_path):
 
 @pytest.fixture
 def tables_only(monkeypatch):
-    monkeypatch.setattr("sonder.reporting.page.MOST_GAMES_DRAWN", 0)
+    monkeypatch.setattr("sonder.reports.training.page.MOST_GAMES_DRAWN", 0)
 
 
 def edit(file, change):
@@ -100,7 +100,7 @@ def test_a_film_is_an_evaluation_episode_to_its_last_move(trained):
     settings = stored.settings_for(1)
     outcomes = evaluate(stored.network(settings), stored.problem, settings, 20)[0]
     shortest = int(outcomes[:, stored.problem.task.outcomes.index("rounds")].argmin())
-    episode = scenes.film(stored, settings, shortest)
+    episode = episodes.film(stored, settings, shortest)
     assert list(episode.outcomes.values()) == outcomes[shortest].tolist()
     frames = list(ImageSequence.all_frames(Image.open(io.BytesIO(episode.gif))))
     assert len(frames) == episode.outcomes["rounds"] + 1
@@ -209,7 +209,7 @@ def test_a_named_page_keeps_the_one_that_was_there(run, tmp_path, tables_only, c
 
 
 def test_two_runs_of_one_game_keep_their_own_figures(run, tmp_path, monkeypatch):
-    monkeypatch.setattr("sonder.reporting.page.MOST_PORTRAITS", 0)
+    monkeypatch.setattr("sonder.reports.training.page.MOST_PORTRAITS", 0)
     first = {pdf: pdf.read_bytes() for pdf in sonder.report(run / "baseline", pdf=tmp_path).pdfs}
     second = sonder.report(run, pdf=tmp_path).pdfs
     assert first == {pdf: pdf.read_bytes() for pdf in first}

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sonder.cooperation.config import require_runnable, saved_config, saved_summary
-from sonder.cooperation.wording import COMPARISON_HEADERS, comparison_rows, verdict
+from sonder.reports.cooperation.tables import comparison, verdict
+from sonder.reports.exports import REPORT
 from sonder.runs.figures import Figure
 from sonder.runs.folder import RunFolder
 from sonder.shell import command_line
-from sonder.terminal import progress_bar, say, show_table
+from sonder.terminal import progress_bar, say
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.scenario import Scenario
@@ -21,7 +22,6 @@ from sonder_cluster.tabular.scenario import Scenario
 if TYPE_CHECKING:
     from sonder_cluster.tabular.team import Team
 
-REPORT = "report.html"
 RAY_LOG = "ray.log"
 CHECKPOINTS = "checkpoints"
 PROGRESS_UNITS = 1000
@@ -45,7 +45,7 @@ class CooperationResult:
 
     def show(self) -> None:
         """Prints the outcome, and the paths to open."""
-        show_table(COMPARISON_HEADERS, comparison_rows(self.summary))
+        comparison(self.summary).show()
         say(verdict(self.summary))
         say(f"Report: {self.report}")
         say(f"Curves: {command_line('tensorboard', '--logdir', self.path)}")
@@ -92,7 +92,7 @@ def run(
     arrays = write_arrays(folder.path, config, simulation.tally)
     write_events(folder.path, config, arrays, summary)
     if report:
-        from sonder.cooperation.report import render_report
+        from sonder.reports.cooperation.page import render_report
 
         write_atomically(folder.path / REPORT, render_report(config, arrays, summary))
     folder.write_summary(summary)

@@ -15,7 +15,7 @@ from sonder.cooperation.config import (
     saved_summary,
     settings_in,
 )
-from sonder.cooperation.running import REPORT
+from sonder.reports.exports import REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
 from sonder.runs.samples import figures_of, samples_of
 from sonder.terminal import say
@@ -44,7 +44,7 @@ class StudyResult:
 
     def show(self) -> None:
         """Prints the study's main tables, and the path to open."""
-        from sonder.cooperation.study_report import show_study
+        from sonder.reports.cooperation.study import show_study
 
         show_study(self.summary)
         say(f"Report: {self.report}")
@@ -91,8 +91,8 @@ def run(
     config = settings_in(folder, "reproduce", StudyConfig)
     if folder.finished:
         return StudyResult(folder.path, _with_fresh_figures(folder.summary(), config))
-    from sonder.cooperation.judging import excess_ratios, judge_claims
-    from sonder.cooperation.study_report import METRICS, write_study_files
+    from sonder.cooperation.verdicts import excess_ratios, judge_claims
+    from sonder.reports.cooperation.study import METRICS, write_study_files
     from sonder.sweeping.trials import Trial, run_study
 
     trials = {

@@ -137,7 +137,7 @@ def _copy(source: Path, target: Path, names: list[str]) -> None:
 
 def _switch(folder: RunFolder) -> None:
     """Cut short at any point, it leaves the new result whole, and can be done again."""
-    from sonder.reporting.api import write_run_report
+    from sonder.reports.api import write_run_report
 
     extension = folder.extension
     folder.flush()

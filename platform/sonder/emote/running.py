@@ -6,7 +6,7 @@ from sonder.emote.config import TrainingConfig, check_memory, read_config
 from sonder.emote.result import BASELINE, TrainingResult
 from sonder.emote.stored import write_curves, write_weights
 from sonder.emote.summary import inferred_figures, outcome_summary
-from sonder.reporting.api import write_run_report
+from sonder.reports.api import write_run_report
 from sonder.runs.folder import RunFolder
 from sonder.terminal import progress_bar
 

@@ -1,15 +1,14 @@
 """The study's summary.json, from its finished runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from sonder.emote.stored import StoredRun
 from sonder.emote.summary import outcome_figures
 from sonder.emote_study.plan import METHODS_WITHOUT_MEMORY, Case, StudyConfig
 from sonder.emote_study.published import TABLE_1, TABLE_2
-from sonder.emote_study.tables import status_figure, with_fresh_figures
-from sonder.runs.figures import Figure
-from sonder.runs.samples import VARIANCES
+from sonder.runs.figures import Figure, figure
+from sonder.runs.samples import VARIANCES, figures_of, samples_of, with_fresh_intervals
 from sonder_policies.collecting import evaluate
 from sonder_policies.imagination.cell_maps import HardCellMap, LearnedCellMap
 from sonder_policies.threads import use_threads
@@ -32,6 +31,23 @@ def summarize(config: StudyConfig, runs: Mapping[Case, StoredRun]) -> dict[str, 
         "published": {"table_1": TABLE_1, "table_2": TABLE_2},
     }
     return with_fresh_figures(summary)
+
+
+def status_figure(per_seed: Sequence[float | None], method: str) -> Figure:
+    """The search finds 0 or 1, so each of its seeds is one draw of a rate."""
+    return figure(per_seed, "imagined_status", episodes=int(method == "analogy"))
+
+
+def with_fresh_figures(summary: dict[str, Any]) -> dict[str, Any]:
+    """Format 1's intervals may be impossible."""
+    runs, episodes = {}, summary["episodes"]
+    for name, run in summary["runs"].items():
+        runs[name] = run = with_fresh_intervals(run, episodes)
+        if status := run.get("imagined_status"):
+            run["imagined_status"] = [status_figure(s["per_seed"], run["method"]) for s in status]
+        if (table := run.get("metrics_without_memory")) and VARIANCES not in run:
+            run["metrics_without_memory"] = figures_of(samples_of(table, episodes))
+    return summary | {"runs": runs}
 
 
 def imagined_status(run: StoredRun) -> list[Figure]:

@@ -7,9 +7,9 @@ from typing import Any
 from sonder.cooperation.config import settings_in
 from sonder.emote.stored import StoredRun
 from sonder.emote_study.plan import PlannedStudy, StudyConfig, all_cases, run_configs
-from sonder.reporting.saving import REPORT
+from sonder.reports.exports import CSV, REPORT
 from sonder.runs.folder import PathLike, RunFolder, new_run
-from sonder.terminal import say, show_table
+from sonder.terminal import say
 from sonder_cluster.addresses import check_place
 from sonder_envs.inputs import validate
 
@@ -25,14 +25,14 @@ class StudyResult:
 
     def show(self) -> None:
         """Prints the study's tables, and the paths to open."""
-        from sonder.emote_study.tables import titled_tables
+        from sonder.reports.emote_study.tables import titled_tables
 
         say("Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n")
         for title, table in titled_tables(self.summary):
-            show_table(table.headers, table.rows, title)
+            table.show(title)
         say(f"Report:  {self.report}")
         say(f"Figures: {self.path / 'figures'}")
-        say(f"Numbers: {self.path / 'results.csv'}")
+        say(f"Numbers: {self.path / CSV}")
 
 
 def reproduce_emote(
@@ -62,7 +62,7 @@ def run(
     """Trains the runs that the folder lacks. The caller holds the folder as its writer."""
     config = settings_in(folder, "reproduce", PlannedStudy)
     if folder.finished:
-        from sonder.emote_study.tables import with_fresh_figures
+        from sonder.emote_study.measuring import with_fresh_figures
 
         return StudyResult(folder.path, with_fresh_figures(folder.summary()))
     from sonder.sweeping.trials import Trial, run_study
@@ -70,7 +70,7 @@ def run(
     trials = {name: Trial(name, "train", values) for name, values in config.runs.items()}
     run_study(folder, trials.values(), address=address, cores=cores, progress=progress)
     from sonder.emote_study.measuring import summarize
-    from sonder.emote_study.page import write_study_files
+    from sonder.reports.emote_study.page import write_study_files
 
     runs = {case: StoredRun(trials[case.name].path(folder)) for case in all_cases(config)}
     summary = summarize(config, runs)

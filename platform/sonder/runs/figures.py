@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypedDict
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -132,8 +132,10 @@ def value_range(metric: str) -> tuple[float, float]:
     return 0 if metric.partition("/")[0] in NEVER_NEGATIVE else -math.inf, math.inf
 
 
-def format_figure(value: Figure, digits: int = 2, sign: str = "") -> str:
+def format_figure(value: Figure | None, digits: int = 2, sign: str = "") -> str:
     """`9.8 ± 0.1`, or `0.98 (0.95 to 0.99)` if the interval is lopsided, or one seed's mean."""
+    if value is None:
+        return ""
     mean, low, high = value["mean"], value["low"], value["high"]
     number = f"{sign}z.{digits}f"
     text = f"{mean:{number}}"
@@ -155,7 +157,7 @@ def digits_for(values: Iterable[float]) -> int:
 
 def _spanning(
     mean: float,
-    spans: Sequence[Sequence[Array | float]],
+    spans: Sequence[Any],
     possible: tuple[float, float],
     per_seed: Sequence[float | None],
 ) -> Figure:

@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
-from sonder_envs.games.game import Game
+from sonder.runs.trust import named_code
 
 REFERENCE = re.compile(r"\s*([^\W\d][\w.]*):[^\W\d][\w.]*\s*")
 OUR_PACKAGES = ("sonder", "sonder_cluster", "sonder_policies", "sonder_envs")
@@ -29,7 +29,7 @@ class CodeDigests:
         """`config` with `code`, a digest for each module that it names, if it names any. A module
         that cannot be found keeps the digest that it has."""
         code = dict(config.get("code", {}))
-        for module in sorted({*_named_modules(config), *_policy_modules(config)}):
+        for module in sorted({*_named_modules([config, named_code(config, "the sweep")])}):
             if module not in self._digests:
                 self._digests[module] = _digest(module)
             if digest := self._digests[module]:
@@ -43,13 +43,6 @@ def _named_modules(value: Any) -> Iterator[str]:
             yield from _named_modules(each)
     elif isinstance(value, str) and (match := REFERENCE.fullmatch(value)):
         yield match[1]
-
-
-def _policy_modules(config: dict[str, Any]) -> Iterator[str]:
-    problem = config.get("problem", {})
-    if ":" in (problem.get("text") or ""):
-        agents = Game(problem["text"], problem["name"]).file.agents
-        yield from _named_modules([agent.policy for agent in agents.values()])
 
 
 def _digest(named: str) -> str | None:

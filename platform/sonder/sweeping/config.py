@@ -1,7 +1,6 @@
 """The sweep file, and the checked config that it resolves to. Neither imports torch or Ray."""
 
 import itertools
-import json
 import math
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
+from sonder.reports.tables import as_text
 from sonder.sweeping.code import CodeDigests
 from sonder.sweeping.trials import Command, Trial
 from sonder_envs.errors import InputError
@@ -91,10 +91,6 @@ class SweepConfig(Settings):
             for cell in self.cells
         ]
         return self.model_copy(update={"cells": cells})
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def read_sweep(path: Path) -> SweepConfig:

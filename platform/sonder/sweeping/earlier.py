@@ -8,6 +8,7 @@ from typing import Any
 
 from sonder.cooperation.config import CooperationConfig
 from sonder.emote.config import TrainingConfig
+from sonder.reports.exports import CSV, REPORT
 from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
 from sonder.sweeping.config import SweepConfig
 from sonder.sweeping.trials import TRIALS, Command, Earlier, earlier_trials
@@ -18,8 +19,6 @@ from sonder_envs.exports import holds
 from sonder_envs.inputs import parse_json
 
 EARLIER = "earlier"
-REPORT = "report.html"
-CSV = "results.csv"
 RESULTS = (CONFIG, SUMMARY, REPORT, CSV)
 DAMAGED = (OSError, ValueError, KeyError, TypeError, AttributeError, RecursionError, InputError)
 

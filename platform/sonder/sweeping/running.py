@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from sonder.reports.exports import CSV, REPORT
 from sonder.runs.folder import (
     CONFIG,
     SUMMARY,
@@ -17,11 +18,11 @@ from sonder.runs.folder import (
 from sonder.runs.storage import file_names, local_path, storage_uri
 from sonder.shell import command_line
 from sonder.sweeping.config import SweepConfig, read_sweep
-from sonder.sweeping.earlier import CSV, REPORT, inheriting, keep_results, outdated_trials
+from sonder.sweeping.earlier import inheriting, keep_results, outdated_trials
 from sonder.sweeping.planning import plan
-from sonder.sweeping.results import CellResult, as_csv, gather, headline_names, table, write_hparams
+from sonder.sweeping.results import CellResult, gather
 from sonder.sweeping.trials import State, describe, run_trials
-from sonder.terminal import say, show_table
+from sonder.terminal import say
 from sonder_cluster.addresses import check_place
 from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import DiskStore, UriStore
@@ -65,13 +66,9 @@ class SweepResult:
 
     def show(self) -> None:
         """Prints the main figures, the failures, and the paths to open."""
-        cells, names = self.cells[:MOST_ROWS_SHOWN], headline_names(self.cells)
-        _, rows = table(cells, names)
-        # One column of words wraps better than several in a narrow terminal.
-        labelled = [
-            [c["label"], *row[len(c["choices"]) :]] for c, row in zip(cells, rows, strict=True)
-        ]
-        show_table(["", "seeds", *names], labelled)
+        from sonder.reports.sweep import brief_results
+
+        brief_results(self.cells, MOST_ROWS_SHOWN).show()
         if (more := len(self.cells) - MOST_ROWS_SHOWN) > 0:
             say(f"The report has {more:,} more rows.")
         for name, reason in self.failed.items():
@@ -164,10 +161,10 @@ def run(
     failed = run_trials(
         folder, trials, address=address, cores=cores, threads=config.threads, progress=progress
     )
-    from sonder.sweeping.page import render_report
+    from sonder.reports.sweep import every_seed, render_report, write_hparams
 
     cells = gather(folder, config, planned)
-    files = {CSV: as_csv(cells), REPORT: render_report(config.name, cells, failed)}
+    files = {CSV: every_seed(cells).csv(), REPORT: render_report(config.name, cells, failed)}
     if not all(holds(folder.path / name, text.encode()) for name, text in files.items()):
         keep_results(folder)
     for name, text in files.items():

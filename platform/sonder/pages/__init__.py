@@ -1,1 +1,0 @@
-"""What every report is built on: one page layout, and figures that go inside the page."""

@@ -1,1 +1,0 @@
-"""`sonder report`: one page for one training run or many."""

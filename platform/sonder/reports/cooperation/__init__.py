@@ -1,0 +1,1 @@
+"""The pages of a `cooperate` run and of the cooperation study."""

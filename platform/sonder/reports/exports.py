@@ -1,0 +1,103 @@
+"""Writing pages, PDFs and CSV files. None takes the place of another result or a user's file."""
+
+import itertools
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from sonder.runs.folder import CONFIG, PathLike
+from sonder_cluster.files import write_atomically
+from sonder_envs.errors import InputError
+from sonder_envs.exports import holds, make_room
+
+REPORT, CSV = "report.html", "results.csv"
+OUR_MARK = re.compile(
+    r"\A<!doctype html>.{,600}<title>[^<]* · Sonder</title>|\A%PDF.*/Creator \(Sonder\)".encode(),
+    re.DOTALL,
+)
+LARGEST_REPORT = 2**26
+
+
+class Destination(NamedTuple):
+    path: Path
+    chosen_by: Literal["the folder", "the user", "default"]
+
+    def write(self, page: str, pdfs: Mapping[Path, bytes]) -> tuple[Path, list[Path]]:
+        """Returns where they went. It writes nothing if a user's file is in the way."""
+        with _explaining_failure():
+            path, pdfs = self.path, _free_names(pdfs)
+            if self.chosen_by == "default":
+                (path,) = _free_names({path: page.encode()})
+            save(pdfs)
+            if self.chosen_by == "the folder":
+                redraw(path, page)
+            else:
+                save({path: page})
+        return path, list(pdfs)
+
+
+def destination(out: PathLike | None, default: Path, own: Path | None) -> Destination:
+    """`own` is where the page belongs, if it is one folder's page about itself."""
+    with _explaining_failure():
+        path = default if out is None else Path(out).expanduser()
+        is_folder = out is not None and (path.is_dir() or str(out).endswith(os.sep))
+        path = path / REPORT if is_folder else path
+        _require_ours(path)
+    if own and path.resolve() == own.resolve():
+        return Destination(path, "the folder")
+    if out is None or is_folder:
+        return Destination(path, "default")
+    if _is_own_page(path):
+        raise InputError(f"{path} is its folder's own page; choose another --out")
+    return Destination(path, "the user")
+
+
+def save(files: Mapping[Path, bytes | str]) -> None:
+    """A different file that is in the way is kept under another name."""
+    for path, content in files.items():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = content.encode() if isinstance(content, str) else content
+        write_atomically(path, make_room(path, data))
+
+
+def redraw(path: Path, page: str) -> None:
+    """Writes a folder's page about itself, in place of the one that Sonder drew before."""
+    write_atomically(path, page if _is_ours(path) else make_room(path, page.encode()))
+
+
+def _free_names(files: Mapping[Path, bytes]) -> dict[Path, bytes]:
+    """The files under their own names or, if any of those is taken, all under one number."""
+
+    def is_free(path: Path, content: bytes) -> bool:
+        return not _is_own_page(path) and (not os.path.lexists(path) or holds(path, content))
+
+    for path in files:
+        _require_ours(path)
+    suffixes = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    sets = ({p.with_stem(p.stem + end): data for p, data in files.items()} for end in suffixes)
+    return next(named for named in sets if all(itertools.starmap(is_free, named.items())))
+
+
+def _is_own_page(path: Path) -> bool:
+    return path.name.lower() == REPORT and path.with_name(CONFIG).is_file()
+
+
+def _is_ours(path: Path) -> bool:
+    small = path.is_file() and path.stat().st_size <= LARGEST_REPORT
+    return small and bool(OUR_MARK.match(path.read_bytes()))
+
+
+def _require_ours(path: Path) -> None:
+    if os.path.lexists(path) and not _is_ours(path):
+        raise InputError(f"{path} is not a Sonder report; move it, or choose another place")
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(f"cannot write to {error.filename}: {error.strerror}") from None

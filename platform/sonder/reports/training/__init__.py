@@ -1,0 +1,1 @@
+"""The page about one training run or many."""

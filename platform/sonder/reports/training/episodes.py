@@ -1,0 +1,111 @@
+"""Pictures of a run's game: animated episodes, and views beside their empathetic states."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.figure import Figure as Chart
+from PIL import Image
+
+from sonder.emote.stored import StoredRun
+from sonder.reports.charts import drawing
+from sonder_envs.games.drawing import TILE, draw_world
+from sonder_envs.task import Array
+from sonder_policies.acting import Chooser
+from sonder_policies.chance import episode_keys
+from sonder_policies.collecting import play
+from sonder_policies.empathy import decisions_in
+from sonder_policies.explaining.samples import fresh_play
+from sonder_policies.model import Model
+from sonder_policies.pictures import telling_views
+from sonder_policies.problem import Problem
+from sonder_policies.settings import TrainingSettings
+
+MOST_ROUNDS, MOST_PIXELS = 250, 400
+FRAME_MILLISECONDS, PAUSE_MILLISECONDS = 160, 1500
+BAR_PIXELS = 5
+
+
+class Episode(NamedTuple):
+    gif: bytes
+    outcomes: dict[str, float]
+    """Empty if the episode outlasted the film."""
+
+
+def film(run: StoredRun, settings: TrainingSettings, episode: int) -> Episode:
+    """One of the episodes on which the seed in `settings` was evaluated."""
+    task, network = run.problem.task, run.network(settings)
+    worlds: Any = run.problem.worlds(episode_keys(settings.seed, "evaluation", episode + 1)[-1:])
+    engine, chooser = worlds.engine, Chooser(task, settings, 1)
+    tile = min(TILE, MOST_PIXELS // max(task.grid.width, task.grid.height))
+    frames, endings, move = [draw_world(engine, tile=tile)], [], engine.move
+
+    # A step that ends an episode also starts the next, so the ending is drawn from inside it.
+    def move_and_watch(*arguments: Any, **keywords: Any) -> None:
+        move(*arguments, **keywords)
+        if engine.worlds["terminated"][0] or engine.worlds["truncated"][0]:
+            endings.append(draw_world(engine, tile=tile))
+
+    engine.move = move_and_watch
+    for _ in range(MOST_ROUNDS):
+        steps = play(network, worlds, chooser, worlds.new_rollout(1)).steps
+        if steps.ended[0, 0]:
+            outcomes = dict(zip(task.outcomes, steps.outcome[0, 0].tolist(), strict=True))
+            return Episode(_gif(frames + endings[:1]), outcomes)
+        frames.append(draw_world(engine, tile=tile))
+    return Episode(_gif(frames), {})
+
+
+def sample_views(model: Model, problem: Problem, count: int) -> dict[int, Array]:
+    """By seat, some varied views that each other agent had in fresh play."""
+    rollout, views = fresh_play(model, problem, "pictures"), {}
+    for seat in problem.task.others:
+        rows, kept = decisions_in(rollout, seat, problem.task, moves_only=False)
+        seen = rows["observation"][kept]
+        views[seat] = telling_views(problem.task.grid, seen[:: 1 + len(seen) // 2048], count)
+    return views
+
+
+def picture_grid(rows: Mapping[str, Sequence[Array]], headings: Sequence[str] = ()) -> Chart:
+    """RGB pictures in labelled rows, and under `headings` if there are any."""
+    columns = max(1, *map(len, rows.values()))
+    with drawing(0.3 + 1.05 * columns, 1.05 * len(rows) + 0.35 * bool(headings)) as chart:
+        panels = chart.subplots(len(rows), columns, squeeze=False)
+        for axes in panels.flat:
+            axes.set(xticks=[], yticks=[], frame_on=False)
+        for line, (label, pictures) in zip(panels, rows.items(), strict=True):
+            line[0].set_ylabel(label)
+            for axes, picture in zip(line, pictures, strict=False):
+                axes.imshow(picture, interpolation="none")
+        for axes, heading in zip(panels[0], headings, strict=False):
+            axes.set_title(heading, fontsize=9)
+    return chart
+
+
+def png(picture: Array) -> bytes:
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _gif(frames: Sequence[Array]) -> bytes:
+    """A bar beneath the frames shows how far the episode has come."""
+
+    def barred(done: int) -> Array:
+        frame = np.pad(frames[done], [(0, BAR_PIXELS), (0, 0), (0, 0)], constant_values=225)
+        frame[-BAR_PIXELS:, : frame.shape[1] * done // max(1, last)] = (0, 114, 178)
+        return frame
+
+    # With one palette for all, a frame stores only what changed.
+    last = len(frames) - 1
+    sample = Image.fromarray(np.vstack([barred(0), barred(len(frames) // 2), barred(last)]))
+    palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
+    first, *rest = (
+        Image.fromarray(barred(done)).quantize(palette=palette, dither=Image.Dither.NONE)
+        for done in range(len(frames))
+    )
+    durations = [FRAME_MILLISECONDS] * len(rest) + [PAUSE_MILLISECONDS]
+    buffer = io.BytesIO()
+    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    return buffer.getvalue()

@@ -1,0 +1,164 @@
+"""Runs as the rows of a report: grouped by game, pooled over seeds, and named by what differs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from sonder.emote.stored import StoredRun
+from sonder.emote.summary import InferredRewards
+from sonder.reports.tables import as_text
+from sonder.runs.figures import Figure
+from sonder.runs.samples import Samples, figures_of, metric_samples, pooled, samples_of
+from sonder_envs.task import Array
+from sonder_policies.problem import Problem
+from sonder_policies.settings import TrainingSettings
+
+
+@dataclass(eq=False)
+class RunGroup:
+    """Runs of one game that differ in their seeds alone."""
+
+    runs: list[StoredRun]
+    label: str = ""
+
+    @property
+    def method(self) -> str:
+        return self.runs[0].settings.method
+
+    @property
+    def seeds(self) -> list[int]:
+        return [seed for run in self.runs for seed in run.settings.seed_list]
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        return shared_settings(self.runs[0].settings)
+
+    @cached_property
+    def code(self) -> Any:
+        """The digests of the user's code, which a sweep's trials have."""
+        return self.runs[0].folder.config().get("code")
+
+    @cached_property
+    def changes(self) -> dict[str, Any]:
+        """The settings that are not the method's defaults, less those that `as_printed` implies."""
+        chosen = {"method": self.method, "as_printed": self.settings["as_printed"]}
+        usual = TrainingSettings.model_validate(chosen).model_dump() | {"as_printed": False}
+        return {key: value for key, value in self.settings.items() if value != usual[key]}
+
+    @cached_property
+    def samples(self) -> Samples:
+        return self._pooled([metric_samples(r.summary, r.settings.episodes) for r in self.runs])
+
+    @cached_property
+    def metrics(self) -> dict[str, Figure]:
+        return figures_of(self.samples)
+
+    @cached_property
+    def inferred_rewards(self) -> InferredRewards:
+        each = [run.summary["inferred_rewards"] for run in self.runs]
+        agents = dict.fromkeys(agent for rewards in each for agent in rewards)
+        tables = {
+            name: [samples_of(rewards.get(name, {}), prefix="inferred/") for rewards in each]
+            for name in agents
+        }
+        return {name: figures_of(self._pooled(tables[name])) for name in agents}
+
+    def curve(self, tag: str) -> tuple[Array, Array]:
+        """Rounds [points] and values [points, seeds], gaps bridged, once every seed has one."""
+        rounds, columns = self.runs[0].curves["rounds"], []
+        for run in self.runs:
+            for values in run.curves.get(tag, np.empty((0, 0))).T:
+                if (known := np.isfinite(values)).any():
+                    seen = run.curves["rounds"][known]
+                    columns.append(np.interp(rounds, seen, values[known], left=np.nan))
+        table = np.reshape(columns, (len(columns), len(rounds))).T
+        begun = np.isfinite(table).all(1)
+        return rounds[begun], table[begun]
+
+    def _pooled(self, tables: Sequence[Samples]) -> Samples:
+        pairs = zip(self.runs, tables, strict=True)
+        return pooled((table, place) for run, table in pairs for place in range(run.settings.seeds))
+
+
+@dataclass(eq=False)
+class GameRuns:
+    """The groups of one game."""
+
+    name: str
+    problem: Problem
+    groups: list[RunGroup]
+
+
+def shared_settings(settings: TrainingSettings) -> dict[str, Any]:
+    return settings.model_dump(exclude={"seed", "seeds"})
+
+
+def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
+    """Two game files of one name but different texts are two games."""
+    games: dict[str, GameRuns] = {}
+    for run in runs:
+        game = games.setdefault(
+            run.problem.model_dump_json(), GameRuns(run.problem.name, run.problem, [])
+        )
+        settings, seeds = shared_settings(run.settings), set(run.settings.seed_list)
+        code = run.folder.config().get("code")
+        for group in game.groups:
+            if group.settings == settings and group.code == code and seeds.isdisjoint(group.seeds):
+                group.runs.append(run)
+                break
+        else:
+            game.groups.append(RunGroup([run]))
+    found = list(games.values())
+    names = _told_apart([g.name for g in found], [g.groups[0] for g in found])
+    for game, name in zip(found, names, strict=True):
+        game.name = name
+        _label(game.groups)
+    return found
+
+
+def inferred_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, Figure]]:
+    return {group.label: table for group in groups if (table := group.inferred_rewards.get(agent))}
+
+
+def seen_events(groups: Sequence[RunGroup], agent: str) -> list[str]:
+    """The events that were seen to happen to `agent`. A group that is told the true rewards has
+    one for every event, so it counts only where no group infers."""
+    inferring = [group for group in groups if group.settings["imagination"] != "none"] or groups
+    tables = [group.inferred_rewards.get(agent, {}) for group in inferring]
+    return [
+        name for name in groups[0].runs[0].problem.task.events if any(name in t for t in tables)
+    ]
+
+
+def paid_for(event: str, rewards: dict[str, float]) -> float:
+    """A round whose events have no reward of their own is paid as a step."""
+    return rewards.get(event, rewards.get("step", 0))
+
+
+def _label(groups: list[RunGroup]) -> None:
+    changed = dict.fromkeys(key for group in groups for key in group.changes)
+    differing = [
+        key for key in changed if len({repr(group.changes.get(key)) for group in groups}) > 1
+    ]
+
+    def words(group: RunGroup) -> list[str]:
+        shown = [key for key in differing if key in group.changes]
+        return [group.method, *(f"{key}={as_text(group.changes[key])}" for key in shown)]
+
+    labels = _told_apart([", ".join(words(group)) for group in groups], groups)
+    for group, label in zip(groups, labels, strict=True):
+        group.label = label
+
+
+def _told_apart(names: list[str], groups: list[RunGroup]) -> list[str]:
+    """Equal names gain their folder's name, and if those are equal too, a number."""
+    folders = [group.runs[0].path.resolve().name for group in groups]
+    for marks in (folders, range(1, len(names) + 1)):
+        counts = Counter(names)
+        pairs = zip(names, marks, strict=True)
+        names = [f"{name} ({mark})" if counts[name] > 1 else name for name, mark in pairs]
+    return names
