@@ -49,7 +49,7 @@ def _check(name: str, build: Any) -> None:
 def typed(value: Any, kind: Any) -> Any:
     """A copy of `value` with the Numba type `kind`. None stands for an array that is not read."""
     if isinstance(kind, numba.types.BaseTuple):
-        parts = [typed(*pair) for pair in zip(value, kind, strict=True)]
+        parts = [typed(*pair) for pair in zip(value, kind.types, strict=True)]
         return getattr(value, "_make", tuple)(parts)
     if not isinstance(kind, numba.types.Array):
         return as_dtype(kind).type(value).item()

@@ -93,7 +93,7 @@ def write_choices(
         q -= penalty * np.pad(visits, ((0, 0), (1, 1), (1, 1)))[worlds, y, x].T
     skipped = np.floor(draws / epsilon * legal.sum(1))
     at_random = (legal.cumsum(1) > skipped[:, None]).argmax(1)
-    out.flat = np.where(draws < epsilon, at_random, np.where(legal, q, -np.inf).argmax(1))
+    out.flat[:] = np.where(draws < epsilon, at_random, np.where(legal, q, -np.inf).argmax(1))
 
 
 def write_transitions(out: Any, steps: Steps, reward: Array, discount: float, span: int) -> None:
