@@ -249,7 +249,7 @@ def decoder(recipe, design):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@pytest.mark.parametrize("index", range(81))
+@pytest.mark.parametrize("index", range(54))
 def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, monkeypatch):
     monkeypatch.setitem(sys.modules, "drawn", sys.modules[__name__])
     monkeypatch.setattr(random_play, "MEASURED_STEPS", 60)

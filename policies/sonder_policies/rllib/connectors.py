@@ -31,7 +31,7 @@ PLUMBING = {
     "TensorToNumpy",
     "UnBatchToIndividualItems",
 }
-KNOWN_ORDERS = (
+KNOWN_ORDERS: tuple[list[str], ...] = (
     [],
     ["FlattenObservations"],
     ["MeanStdFilter"],
