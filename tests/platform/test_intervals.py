@@ -98,6 +98,8 @@ def test_returns_count_their_episodes_noise_when_runs_are_pooled():
 def test_only_a_symmetric_interval_is_printed_as_one():
     assert format_figure(figure([1, 3])) == "2.00 ± 12.71"
     assert format_figure(figure([1, 3], "rounds")) == "2.00 (0.00 to 14.71)"
+    assert format_figure(figure([1, 3], "alone_excess_steps")) == "2.00 (0.00 to 14.71)"
+    assert format_figure(figure([-1, -3], "excess_steps")) == "-2.00 ± 12.71"
 
 
 @pytest.mark.parametrize("broken", [np.nan, np.inf])

@@ -28,7 +28,7 @@ def arm_metrics(tally: Tally, arm: int) -> dict[str, Figure]:
     arrived = tally.scored_arrivals[arm] / tally.scored_per_seed
     return {
         "test_steps": figure(steps, "test_steps"),
-        "excess_steps": figure(steps - tally.optimal_steps),
+        "excess_steps": figure(steps - tally.optimal_steps, "excess_steps"),
         "finished": figure(arrived, "finished", tally.scored_per_seed),
     }
 

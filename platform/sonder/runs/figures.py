@@ -14,7 +14,7 @@ from sonder_envs.task import Array
 UPPER, LOWER = 0.975, 0.025
 # Each episode, or each test trial, counts as 0 or 1.
 RATES = ("win", "door", "harm", "finished", "alone_finished")
-NEVER_NEGATIVE = ("rounds", "pellets", "test_steps", "alone_test_steps", "optimal_steps")
+NEVER_NEGATIVE = ("rounds", "pellets", "test_steps", "optimal_steps", "excess_steps")
 SHARES = (*RATES, "imagined_status")
 
 
@@ -116,7 +116,7 @@ def ratio_of_means(above: Array, below: Array) -> Figure:
         if (room := bottom**2 - spread[1, 1]) > 0:
             root = math.sqrt(spread[0, 1] ** 2 + room * spread[0, 0])
             spans = [(ratio - (spread[0, 1] + root) / room, ratio - (spread[0, 1] - root) / room)]
-    return _spanning(ratio, spans, (0 if ratio >= 0 else -math.inf, math.inf), [])
+    return _spanning(ratio, spans, (0, math.inf), [])
 
 
 def student(values: Array) -> tuple[Array, Array]:
@@ -129,7 +129,8 @@ def student(values: Array) -> tuple[Array, Array]:
 def value_range(metric: str) -> tuple[float, float]:
     if metric in SHARES:
         return 0, 1
-    return 0 if metric.partition("/")[0] in NEVER_NEGATIVE else -math.inf, math.inf
+    kind = metric.removeprefix("alone_").partition("/")[0]
+    return 0 if kind in NEVER_NEGATIVE else -math.inf, math.inf
 
 
 def format_figure(value: Figure | None, digits: int = 2, sign: str = "") -> str:
@@ -163,7 +164,9 @@ def _spanning(
 ) -> Figure:
     low = high = None
     if spans:
-        low, high = np.clip([np.min(spans), np.max(spans)], *possible).tolist()
+        # Luck can put a mean of excess steps under zero, and the interval must still hold it.
+        least = possible[0] if mean >= possible[0] else -math.inf
+        low, high = np.clip([np.min(spans), np.max(spans)], least, possible[1]).tolist()
     listed = [None if value is None else float(value) for value in per_seed]
     return Figure(mean=mean, low=low, high=high, per_seed=listed)
 
