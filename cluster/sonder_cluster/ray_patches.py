@@ -17,6 +17,7 @@ from ray._private import node, ray_constants, services, worker
 from ray._private.parameter import RayParams
 from ray._private.utils import write_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.job_config import JobConfig
 
 # A Ray for one run has no use for these processes, and starting them takes most of its time.
 UNUSED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -37,6 +38,23 @@ def on_loopback() -> AbstractContextManager[Any]:
 def without_uv_hook() -> AbstractContextManager[Any]:
     """Under `uv run`, Ray would upload the working folder and have each worker install it."""
     return patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False)
+
+
+def only_the_drivers_path() -> AbstractContextManager[Any]:
+    """For `ray.init`, which puts the current folder first on every worker's path.
+
+    That folder may be a stranger's run, with a `numpy.py` in it.
+    """
+    serialize = JobConfig._serialize
+
+    def without_others(config: JobConfig) -> str:
+        own = {Path(entry).resolve() for entry in sys.path}
+        config._py_driver_sys_path = [
+            entry for entry in config._py_driver_sys_path if Path(entry).resolve() in own
+        ]
+        return serialize(config)
+
+    return patch.object(JobConfig, "_serialize", without_others)
 
 
 def forget_token() -> None:

@@ -28,7 +28,6 @@ from sonder_cluster.private_ray import (
     worker_environment,
 )
 from sonder_cluster.waiting import StartWatch
-from sonder_cluster.worker_path import only_the_drivers_path
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.resources import (
     RAY,
@@ -56,7 +55,7 @@ def ray_session(
         if log_file is not None:
             session.enter_context(_logging_to(log_file))
         if not ray.is_initialized():
-            with _keeping_sigterm_handler(), only_the_drivers_path():
+            with _keeping_sigterm_handler(), ray_patches.only_the_drivers_path():
                 if address := chosen_address(address):
                     _join(session, address)
                 else:

@@ -105,7 +105,7 @@ def test_a_run_past_a_containers_memory_is_refused_with_the_figure(machine, tmp_
 LIMITED = """
 import os, resource, sys
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-resource.setrlimit(resource.RLIMIT_AS, (2**31, 2**31))
+resource.setrlimit(resource.RLIMIT_AS, (3 * 2**30,) * 2)
 from sonder.cli import main
 from sonder_envs.resources import usable_cores
 print(usable_cores())
@@ -117,5 +117,5 @@ def test_taskset_and_ulimit_are_read_from_the_process(tmp_path):
     command = [sys.executable, "-c", LIMITED, "train", "assistive-1", "--out", tmp_path / "run"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (2, "1\n")
-    assert done.stderr.endswith("of memory, and `ulimit -v` allows 2.0 GB\n")
+    assert done.stderr.endswith("of memory, and `ulimit -v` allows 3.0 GB\n")
     assert not (tmp_path / "run").exists()

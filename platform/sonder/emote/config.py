@@ -12,7 +12,7 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.plugins import is_reference, require_module
-from sonder_envs.resources import WITH_TORCH, require_memory
+from sonder_envs.resources import RAY, WITH_TORCH, require_memory
 from sonder_policies.memory import memory_needed
 from sonder_policies.parts import check_own_part, fitted_to
 from sonder_policies.problem import Problem
@@ -91,10 +91,10 @@ def _frozen_file(folder: RunFolder, index: int) -> Path:
     return folder.path / f"frozen-{index}.safetensors"
 
 
-def check_memory(problem: Problem, settings: TrainingSettings) -> None:
+def check_memory(problem: Problem, settings: TrainingSettings, *, on_ray: bool = True) -> None:
     require_memory(
         memory_needed(problem.task, settings),
-        WITH_TORCH,
+        *([WITH_TORCH, RAY] if on_ray else [WITH_TORCH]),
         subject="this run",
         advice="use fewer seeds or episodes, or a smaller replay or batch",
     )

@@ -44,7 +44,7 @@ def evaluate(
         raise InputError("give a seed or all seeds, not both")
     chosen = run.settings if all_seeds else run.settings_for(seed)
     settings = validate(TrainingSettings, chosen.model_dump() | {"episodes": episodes}, "")
-    check_memory(run.problem, settings)
+    check_memory(run.problem, settings, on_ray=False)
     run.require_trust(*run.problem.code)
     network = run.network(settings)
     from sonder_policies import collecting
