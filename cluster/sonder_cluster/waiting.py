@@ -102,7 +102,7 @@ def _lack_of_cpus(cpus: float, count: int) -> str:
     if sum(nodes) < round(cpus * count, 2):
         return f"{count} of them need {cpus * count:g} CPUs, and Ray has {sum(nodes):g}"
     if (free := ray.available_resources().get("CPU", 0)) < cpus:
-        return f"it needs {cpus:g} of Ray's {sum(nodes):g} CPUs, and {free:g} are free"
+        return f"it is queued or slow to start, with {free:g} of Ray's {sum(nodes):g} CPUs free"
     return ""
 
 

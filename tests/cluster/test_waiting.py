@@ -53,7 +53,7 @@ def test_a_process_that_dies_on_start_is_named_with_its_error(tmp_path, script, 
     [
         (6, 1, 8, "it needs 6 of one node's CPUs, and the largest node has 4"),
         (1, 9, 0, "9 of them need 9 CPUs, and Ray has 8"),
-        (2, 1, 1, "it needs 2 of Ray's 8 CPUs, and 1 are free"),
+        (2, 1, 1, "it is queued or slow to start, with 1 of Ray's 8 CPUs free"),
         (2, 1, 8, "it is slow to start"),
     ],
 )
