@@ -28,7 +28,8 @@ from sonder_policies.updating import Updater
 
 # An iteration ends after this long at the latest, which leaves room for checkpoints and Ctrl-C.
 ITERATION_SECONDS = 1.0
-# Requests fail, and use up a retry, all the while that a runner restarts.
+# Requests fail, and use up a retry, all the while that a runner restarts. A runner that dies as
+# it first makes its worlds would do so again, and gets none.
 SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
 
@@ -165,9 +166,9 @@ class Emote(Algorithm):
             return self.env_runner.sample(rounds_done=rounds_done)
         weights = ray.put(self.learner.module[LEARNER].get_state())
         requests = [
-            runner.sample_from.options(max_task_retries=SAMPLE_RETRIES).remote(
-                position, weights, rounds_done
-            )
+            runner.sample_from.options(
+                max_task_retries=0 if position is None else SAMPLE_RETRIES
+            ).remote(position, weights, rounds_done)
             for runner, position in zip(self.remote_runners, self._positions, strict=True)
         ]
         try:
