@@ -43,10 +43,10 @@ def batched(name: str) -> Callable[[], int]:
     seats = len(worlds.task.agents)
 
     def work() -> int:
-        rollout.steps.action[:] = random.integers(5, size=(ROUNDS, WORLDS), dtype=np.int8)
-        for row in range(ROUNDS):
-            worlds.observe(rollout, row)
-            worlds.step(rollout, row)
+        for row, actions in enumerate(random.integers(5, size=(ROUNDS, WORLDS), dtype=np.int8)):
+            for turn in worlds.round(rollout, row):
+                script = worlds.scripts.get(turn.seat)
+                turn.take(script.act(turn) if script else actions)
         # A round that ends an episode may end after its first move, so it counts as one.
         return WORLDS * ROUNDS * seats - int(rollout.steps.terminated.sum()) * (seats - 1)
 

@@ -13,13 +13,12 @@ import torch
 
 from sonder_envs.games.game import load_game
 from sonder_envs.resources import usable_cores
-from sonder_policies.collecting import Collector
-from sonder_policies.device.choosing import choose_device
+from sonder_policies.agent import Agent
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.model import build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads
-from sonder_policies.updating import Updater
 
 
 class Timed:
@@ -49,16 +48,15 @@ def main():
     game = load_game("assistive-1")
     problem = Problem(name=game.name, text=game.text)
     settings = TrainingSettings(method="selfish", seeds=options.seeds, device=options.device)
-    model, collector = build_model(problem, settings), Collector(problem, settings)
-    updater = Updater(model, choose_device(problem.task, settings))
-    network, trainer = model.learner.online, updater.trainers["learner"]
-    updater.update(collector.collect(network, 0))
-    acting = Timed(network.on_arrays())
-    network.on_arrays = lambda: acting
-    trainer.learn = updating = Timed(trainer.learn)
-    trainer.dqn.refresh_target = refreshing = Timed(trainer.dqn.refresh_target)
-    trainer.replay.add = storing = Timed(trainer.replay.add)
-    whole = Timed(lambda: updater.update(collector.collect(network, updater.rounds_done)))
+    agent = Agent(build_model(problem, settings))
+    learner, collector = agent.learner, TrainingCollector(problem, agent.learner)
+    agent.update(collector.collect(0))
+    actor = collector.actors[problem.task.learner]
+    actor.q_values = acting = Timed(actor.q_values)
+    learner.trainer.sgd_steps = updating = Timed(learner.trainer.sgd_steps)
+    learner.target.load_state_dict = refreshing = Timed(learner.target.load_state_dict)
+    learner.trainer.replay.add = storing = Timed(learner.trainer.replay.add)
+    whole = Timed(lambda: agent.update(collector.collect(agent.clock.rounds)))
     for _ in range(options.rollouts):
         whole()
     rounds = options.rollouts * settings.rollout * settings.worlds * settings.seeds

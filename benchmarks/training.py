@@ -90,32 +90,32 @@ def foreign(rounds=102_400):
     import foraging
 
     from sonder.emote.config import resolve
-    from sonder_policies.collecting import Collector
+    from sonder_policies.agent import Agent
+    from sonder_policies.data.exploration import TrainingCollector
     from sonder_policies.model import build_model
     from sonder_policies.threads import use_threads
-    from sonder_policies.updating import Updater
 
     use_threads(1)
     seats = {"learner": "player_0", "others": {"player_1": foraging.nearest_food}}
     config = resolve(foraging.environment, seats | {"rounds": rounds})
     model = build_model(config.problem, config.settings)
-    collector, updater = Collector(config.problem, config.settings), Updater(model)
+    agent, collector = Agent(model), TrainingCollector(config.problem, model.learner)
     envs, random = [foraging.environment() for _ in range(64)], np.random.default_rng(0)
     seen = [env.reset(seed=seed)[0] for seed, env in enumerate(envs)]
     seconds = np.zeros(3)
-    while not updater.finished:
+    while not agent.clock.finished:
         marks = [time.perf_counter()]
         for actions in random.integers(6, size=(16, 64)).tolist():
             for index, env in enumerate(envs):
                 its = foraging.nearest_food(seen[index]["player_1"])
                 seen[index] = env.step({"player_0": actions[index], "player_1": its})[0]
                 if not env.agents:
-                    seen[index] = env.reset(seed=updater.rounds_done + index)[0]
+                    seen[index] = env.reset(seed=agent.clock.rounds + index)[0]
         marks.append(time.perf_counter())
-        rollout = collector.collect(model.learner.online, updater.rounds_done)
+        rollout = collector.collect(agent.clock.rounds)
         marks.append(time.perf_counter())
-        updater.update(rollout)
-        if updater.rounds_done > 1024:
+        agent.update(rollout)
+        if agent.clock.rounds > 1024:
             seconds += np.diff([*marks, time.perf_counter()])
     alone, collecting, updating = seconds
     ratio = (collecting + updating) / (alone + updating)

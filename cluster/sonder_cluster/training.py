@@ -16,9 +16,10 @@ from sonder_cluster.events import EventWriter
 from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
 from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
-from sonder_envs.task import Array
+from sonder_envs.arrays import Array
+from sonder_policies.emote.imagining import ImaginationObserver
+from sonder_policies.emote.pictures import empathetic_pictures
 from sonder_policies.model import Model
-from sonder_policies.pictures import empathetic_pictures
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads
@@ -56,22 +57,22 @@ def run_training(
         checkpoints.restore(partial(set_progress, algorithm))
         get_state = partial(get_progress, algorithm)
         monitor = _Monitor(algorithm, folder / "tensorboard", stack)
-        while not algorithm.updater.finished:
-            on_progress(algorithm.updater.rounds_done)
+        while not algorithm.agent.clock.finished:
+            on_progress(algorithm.agent.clock.rounds)
             algorithm.train()
             monitor.write_news()
             checkpoints.offer(get_state)
         checkpoints.save_last(get_state)
-        on_progress(algorithm.updater.rounds_done)
-        return algorithm.updater.model, _curves(algorithm.reports, settings.seeds)
+        on_progress(algorithm.agent.clock.rounds)
+        return algorithm.agent.model, _curves(algorithm.reports, settings.seeds)
 
 
 class _Monitor:
     """One TensorBoard run has the means over seeds. Each seed of a small population has its own."""
 
     def __init__(self, algorithm: Emote, folder: Path, stack: ExitStack) -> None:
-        self._algorithm, self._settings = algorithm, algorithm.updater.settings
-        self._rounds, self._time = algorithm.updater.rounds_done, time.monotonic()
+        self._algorithm, self._settings = algorithm, algorithm.agent.settings
+        self._rounds, self._time = algorithm.agent.clock.rounds, time.monotonic()
         self._written = len(algorithm.reports)
         apart = 1 < self._settings.seeds <= MOST_SEEDS_SHOWN_APART
         folders = [folder / f"seed-{seed}" for seed in self._settings.seed_list if apart]
@@ -91,8 +92,12 @@ class _Monitor:
             own = {tag: values[seed] for tag, values in figures.items()}
             writer.scalars(rounds, {tag: value for tag, value in own.items() if np.isfinite(value)})
         before = algorithm.reports[-2][0] if self._written else 0
-        if rounds * PICTURES // settings.total_rounds > before * PICTURES // settings.total_rounds:
-            pictures = empathetic_pictures(algorithm.config.problem, algorithm.updater)
+        due = (
+            rounds * PICTURES // settings.total_rounds > before * PICTURES // settings.total_rounds
+        )
+        observer = algorithm.agent.observers.get("emote")
+        if due and isinstance(observer, ImaginationObserver):
+            pictures = empathetic_pictures(algorithm.config.problem, observer)
             for tag, pixels in pictures.items():
                 self._means.image(rounds, tag, pixels)
         self._rounds, self._time, self._written = rounds, now, len(algorithm.reports)

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.task import Array
 
 ByAgent = dict[str, Any]
 

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from ray.rllib.env.multi_agent_env import MultiAgentEnv
 
+from sonder_envs.arrays import Array
 from sonder_envs.games.game import load_game
 from sonder_envs.games.match import Match, observation_space
 from sonder_envs.games.symbols import ACTIONS, SCRIPTS
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.task import Array
 
 ByAgent = dict[Any, Any]
 

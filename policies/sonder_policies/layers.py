@@ -1,17 +1,22 @@
 """Layers for a population: each tensor has a leading axis of independent seeds."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 
-from sonder_envs.task import Array, Grid, Vector
-from sonder_policies.chance import uniform
-from sonder_policies.kernels.backward import backward
-from sonder_policies.kernels.forward import forward
-from sonder_policies.kernels.sparse import NARROW
+from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError
+from sonder_envs.spec import EnvSpec, Grid, Vector
+from sonder_policies.backends.cpu.backward import backward
+from sonder_policies.backends.cpu.forward import forward
+from sonder_policies.backends.cpu.sparse import NARROW
+from sonder_policies.rng import stream, uniform
+from sonder_policies.settings import TrainingSettings
 
 
 def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> nn.Parameter:
@@ -137,13 +142,6 @@ class Perceptron(nn.Module):
             return _Pass.apply(self, entries, *weights)
         return torch.from_numpy(_forward(*self.arrays(weights), entries)[0])
 
-    def on_arrays(self) -> Callable[[Array], Array]:
-        """`forward` for NumPy, without gradients and with less to do for each call."""
-        if not self.in_kernels:
-            return torch.inference_mode()(lambda rows: self(torch.from_numpy(rows)).numpy())
-        arrays = self.arrays()
-        return lambda rows: _forward(*arrays, rows)[0]
-
     def on_features(self, features: Tensor) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
         hidden = torch.baddbmm(self.second_bias, (features @ self.first).relu(), self.second)
@@ -157,3 +155,70 @@ class Perceptron(nn.Module):
         assert isinstance(self.encode, OneHot)
         arrays = tuple(weight.numpy(force=True) for weight in weights or self.weights())
         return self.encode.starts, arrays, self.scale
+
+
+class QNetwork(Perceptron):
+    """Action values in the learner's reward units."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
+        encode, seeds = encoder_for(task.observation), settings.seed_list
+        super().__init__(encode, settings.hidden, task.actions, seeds, name, task.reward_scale)
+
+
+class PerSeed(nn.Module):
+    """Any torch module, with weights of its own for each seed: [seeds, ...] -> [seeds, ...].
+
+    Its first weights depend on the seed and on `name`.
+    """
+
+    def __init__(self, build: Callable[[], nn.Module], seeds: Sequence[int], name: str) -> None:
+        super().__init__()
+        copies = []
+        for seed in seeds:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(stream(seed, f"module {name}").integers(2**63))
+                copies.append(build())
+        self.module = copies[0]
+        for place, part in self.module.named_modules():
+            for key, tensor in (
+                *part.named_parameters(recurse=False),
+                *part.named_buffers(recurse=False),
+            ):
+                both = torch.stack([getattr(each.get_submodule(place), key) for each in copies])
+                is_weight = isinstance(tensor, nn.Parameter)
+                setattr(part, key, nn.Parameter(both, tensor.requires_grad) if is_weight else both)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        tensors = dict(self.module.named_parameters()) | dict(self.module.named_buffers())
+        return torch.stack(
+            [
+                functional_call(self.module, {k: v[seed] for k, v in tensors.items()}, rows)
+                for seed, rows in enumerate(zip(*inputs, strict=True))
+            ]
+        )
+
+
+def frozen_copy(network: QNetwork) -> QNetwork:
+    return copy.deepcopy(network).requires_grad_(False)
+
+
+def on_arrays(network: nn.Module) -> Callable[[Array], Array]:
+    """`forward` for NumPy, without gradients and with less to do for each call."""
+    if type(network) is QNetwork and network.in_kernels:
+        arrays = network.arrays()
+        return lambda rows: _forward(*arrays, rows)[0]
+    return torch.inference_mode()(lambda rows: network(torch.from_numpy(rows)).numpy())
+
+
+def load_weights(
+    module: nn.Module, names: Collection[str], tensors: Mapping[str, Tensor], source: object
+) -> None:
+    """Fills and freezes a module, if `tensors` are those of `names` and have their shapes."""
+    shapes = {name: tensor.shape for name, tensor in module.state_dict().items()}
+    fit = set(names) == tensors.keys() and all(
+        each.shape in (shapes[name], (1, *shapes[name])) for name, each in tensors.items()
+    )
+    if not fit:
+        raise InputError(f"{source} is damaged: its weights do not fit its config")
+    module.load_state_dict({k: v.reshape(shapes[k]) for k, v in tensors.items()}, strict=False)
+    module.requires_grad_(False)

@@ -1,10 +1,10 @@
 """How much memory a run takes."""
 
-from sonder_envs.task import Grid, Task
+from sonder_envs.spec import EnvSpec, Grid
 from sonder_policies.settings import TrainingSettings
 
 
-def memory_needed(task: Task, settings: TrainingSettings) -> int:
+def memory_needed(task: EnvSpec, settings: TrainingSettings) -> int:
     """About how many bytes the run's arrays take, with the copy that a checkpoint makes."""
     grid, seats, hidden = task.observation, len(task.agents), settings.hidden
     entries, area = 4 * grid.entries, 0

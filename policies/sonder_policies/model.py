@@ -1,76 +1,50 @@
 """Everything that a method learns, for a population of seeds."""
 
-from collections.abc import Iterator
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Array, Task
-from sonder_policies.dqn import DQN, Batch, Losses, QNetwork, frozen_copy
-from sonder_policies.foresight import Foresight
-from sonder_policies.imagination.base import Imagination
+from sonder_envs.arrays import Array
+from sonder_envs.spec import EnvSpec
+from sonder_policies.emote.dynamics import DynamicsModel
+from sonder_policies.emote.module import Emote
+from sonder_policies.imagination.base import OwnView
 from sonder_policies.inference.base import Inference
-from sonder_policies.parts import fitted_to, load_part
+from sonder_policies.learners.base import Learner
+from sonder_policies.learners.dqn import DQNLearner
 from sonder_policies.problem import Problem
+from sonder_policies.registry import build_part, fitted_to, uses_beta
 from sonder_policies.settings import TrainingSettings
 
-
-class Emote(nn.Module):
-    """Figure 1 of the paper: an imagination for each other agent, before a frozen selfish Q."""
-
-    def __init__(self, task: Task, settings: TrainingSettings, selfish: QNetwork) -> None:
-        super().__init__()
-        self.q_copy = frozen_copy(selfish)
-        build = load_part(settings, "imagination")
-        self.imaginations = nn.ModuleList(build(task, settings, seat) for seat in task.others)
-        self.names = [task.agents[seat] for seat in task.others]
-
-    def __iter__(self) -> Iterator[Imagination]:
-        return iter(self.imaginations)  # type: ignore[arg-type]
-
-    def __getitem__(self, other: int) -> Imagination:
-        return list(self)[other]
-
-    def losses(self, batch: Batch) -> Losses:
-        """Equation 2, on each other agent's decisions: [seeds, others, rows, ...]."""
-        self.train()
-        figures = [
-            imagination.losses(self.q_copy, {key: value[:, other] for key, value in batch.items()})
-            for other, imagination in enumerate(self)
-        ]
-        self.eval()
-        losses = {"loss": torch.stack([each.pop("loss") for each in figures]).sum(0)}
-        for name, each in zip(self.names, figures, strict=True):
-            losses |= {f"{key}/{name}": value for key, value in each.items()}
-        return losses
+TRAINING_ONLY = ("learner.target.", "selfish.", "foresight.")
 
 
 class Model(nn.Module):
-    """`learner` acts. Each child that has `losses` trains on its own, with its own optimizer."""
+    """`learner` acts, and the rest model the others. Their names are those of stored tensors."""
 
-    def __init__(self, task: Task, settings: TrainingSettings, foresees: bool = False) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, dynamics: bool = False) -> None:
         super().__init__()
-        self.task = task
-        self.settings = settings = fitted_to(task, settings)
-        self.learner = DQN(task, settings, "learner")
-        self.selfish: DQN | None = None
+        self.task, self.settings = task, settings
+        self.learner: Learner = build_part("algorithm", task, settings)
+        self.selfish: DQNLearner | None = None
         self.emote: Emote | None = None
         self.inference: Inference | None = None
-        self.foresight: Foresight | None = None
+        self.foresight: DynamicsModel | None = None
         if settings.imagination != "none":
-            self.selfish = DQN(task, settings, "selfish")
+            self.selfish = DQNLearner(task, settings, "selfish")
             self.emote = Emote(task, settings, self.selfish.online)
         if settings.inference != "none":
-            self.inference = load_part(settings, "inference")(task, settings)
-        if foresees:
-            self.foresight = Foresight(task, settings)
+            self.inference = build_part("inference", task, settings)
+        if self.inference and self.emote:
+            self.inference.own_view = OwnView(task, settings, task.learner), self.emote.q_copy
+        if dynamics:
+            self.foresight = DynamicsModel(task, settings)
         self.eval()
 
     def learned(self) -> dict[str, Tensor]:
-        """The tensors that a finished run keeps: all but those that only training needs."""
-        passing = ("learner.target.", "selfish.", "foresight.")
-        tensors = self.state_dict().items()
-        return {name: value.contiguous() for name, value in tensors if not name.startswith(passing)}
+        """The tensors that a finished run keeps, each with a leading axis of seeds."""
+        return with_seed_axis(self.state_dict(), self.settings.seeds)
 
     def inferred_rewards(self) -> dict[str, dict[str, Array]]:
         """By agent and event, each seed's inferred reward; NaN where it never saw the event."""
@@ -88,18 +62,27 @@ class Model(nn.Module):
         }
 
 
-def needs_foresight(task: Task, settings: TrainingSettings) -> bool:
-    """Whether beta is wanted where no engine can look ahead."""
-    weighs = settings.weighting != "none"
-    return weighs and not task.has_events and load_part(settings, "weighting").uses_beta
+def with_seed_axis(tensors: Mapping[str, Tensor], seeds: int) -> dict[str, Tensor]:
+    """Without those that only training needs. A stock torch layer has no such axis of its own."""
+    return {
+        name: (tensor if tensor.shape[:1] == (seeds,) else tensor[None]).contiguous()
+        for name, tensor in tensors.items()
+        if not name.startswith(TRAINING_ONLY)
+    }
+
+
+def needs_dynamics(task: EnvSpec, settings: TrainingSettings) -> bool:
+    """Whether beta is wanted where the environment cannot look ahead."""
+    return not task.looks_ahead and uses_beta(settings)
 
 
 def build_model(problem: Problem, settings: TrainingSettings) -> Model:
     """An untrained model, whose parts have taken what they are given."""
+    settings = fitted_to(problem, settings)
     # A user's own part may draw its first weights from torch's generator.
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
-        model = Model(problem.task, settings, needs_foresight(problem.task, settings))
+        model = Model(problem.task, settings, needs_dynamics(problem.task, settings))
     for part in (*(model.emote or ()), model.inference):
         if part is not None:
             part.prepare(problem)

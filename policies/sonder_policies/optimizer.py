@@ -1,15 +1,14 @@
 """Adam for a population."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_policies.dqn import Batch, Losses, stacked
-from sonder_policies.kernels.adam import adam
+from sonder_policies.backends.cpu.adam import adam
+from sonder_policies.data.batches import Batch, Losses, stacked
 from sonder_policies.layers import Perceptron
 
 # Tables of logits have to travel much farther than a network's weights do.
@@ -25,7 +24,7 @@ class Adam(torch.optim.Optimizer):
     load_state_dict = inspect.unwrap(torch.optim.Optimizer.load_state_dict)
 
     def __init__(self, groups: list[dict[str, Any]]) -> None:
-        super().__init__(groups, {})
+        super().__init__(groups or [{"params": []}], {})
         self.weights = [weight for group in self.param_groups for weight in group["params"]]
 
     def slow_to(self, share: float) -> None:
@@ -33,12 +32,12 @@ class Adam(torch.optim.Optimizer):
             group["lr"] = group["initial_lr"] * share
 
     def step(self, closure: Any = None) -> Any:
-        self.follow([weight.grad for weight in self.weights])
+        self.apply_gradients([weight.grad for weight in self.weights])
 
     def minimize(self, loss: Tensor) -> None:
-        self.follow(torch.autograd.grad(loss, self.weights, allow_unused=True))
+        self.apply_gradients(torch.autograd.grad(loss, self.weights, allow_unused=True))
 
-    def descend(self, losses_of: Callable[[Batch], Losses], batches: Iterable[Batch]) -> Losses:
+    def sgd_steps(self, losses_of: Callable[[Batch], Losses], batches: Iterable[Batch]) -> Losses:
         """Takes a step on each batch. Returns their losses, each shaped [batches, seeds]."""
         history = []
         for batch in batches:
@@ -48,10 +47,11 @@ class Adam(torch.optim.Optimizer):
 
     def state_of(self, weight: Tensor) -> dict[str, Any]:
         if not (state := self.state[weight]):
-            state.update(step=0, moments=weight.new_zeros(2, len(weight), weight[0].numel()))
+            rows = len(torch.atleast_1d(weight))
+            state.update(step=0, moments=weight.new_zeros(2, rows, weight.numel() // rows))
         return state
 
-    def follow(self, gradients: Sequence[Tensor | None]) -> None:
+    def apply_gradients(self, gradients: Sequence[Tensor | None]) -> None:
         rates = (group["lr"] for group in self.param_groups for _ in group["params"])
         for weight, gradient, rate in zip(self.weights, gradients, rates, strict=True):
             if gradient is None:
@@ -67,33 +67,44 @@ class Adam(torch.optim.Optimizer):
                 rate,
             )
 
-    def run(self, kernel: Callable[..., None], network: Perceptron, *arguments: Any) -> Tensor:
-        """Lets a kernel, `fit` or `learn`, take this optimizer's steps on `network`, which must be
-        all that it trains. The first argument is shaped [seeds, minibatches, ...].
+    def get_state(self) -> dict[int, dict[str, Any]]:
+        """By each weight's place. The rates are left out, since the rounds done decide them."""
+        return {
+            place: {"step": int(each["step"]), "moments": each["moments"].numpy(force=True).copy()}
+            for place, each in self.state_dict()["state"].items()
+        }
 
-        Returns the losses, [minibatches, seeds].
-        """
-        states, (group,) = list(map(self.state_of, self.weights)), self.param_groups
-        moments = tuple(state["moments"].numpy() for state in states)
-        losses = np.empty(arguments[0].shape[:2], np.float32)
-        kernel(*arguments, *network.arrays(), moments, int(states[0]["step"]), group["lr"], losses)
-        for state in states:
-            state["step"] += losses.shape[1]
-        return torch.from_numpy(losses.T)
+    def set_state(self, state: Mapping[int, Mapping[str, Any]]) -> None:
+        self.state.clear()
+        for place, saved in state.items():
+            live = self.state_of(self.weights[place])
+            if saved["moments"].shape != live["moments"].shape or not 0 <= saved["step"] < 2**62:
+                raise ValueError("an optimizer's moments do not fit its weights")
+            live["moments"].copy_(torch.tensor(saved["moments"]))
+            live["step"] = int(saved["step"])
 
 
-def make_optimizer(module: nn.Module, rate: float) -> Adam | None:
-    """None for a module with nothing to train."""
-    networks = [each for each in module.modules() if isinstance(each, Perceptron)]
-    in_networks = {id(weight) for network in networks for weight in network.parameters()}
-    trained = [weight for weight in module.parameters() if weight.requires_grad]
-    by_speed = [
-        (getattr(module, "learning_speed", 1), [w for w in trained if id(w) in in_networks]),
-        (TABLE_RATE, [w for w in trained if id(w) not in in_networks]),
-    ]
-    groups = [
-        {"params": weights, "lr": rate * speed, "initial_lr": rate * speed}
-        for speed, weights in by_speed
-        if weights
-    ]
-    return Adam(groups) if groups else None
+def make_optimizer(module: nn.Module, rate: float) -> Adam:
+    """A module's `learning_speed` multiplies the rate of the networks in it. A bare parameter of
+    a module that `has_tables` is a table."""
+    speeds = {id(weight): (weight, speed) for weight, speed in _speeds(module, 1)}
+    perceptrons = [each for each in module.modules() if isinstance(each, Perceptron)]
+    # A checkpoint knows weights by their place, and has the perceptrons' first.
+    first = {id(weight) for each in perceptrons for weight in each.parameters()}
+    groups: list[dict[str, Any]] = []
+    for key in sorted(speeds, key=lambda key: key not in first):
+        weight, speed = speeds[key]
+        if not groups or groups[-1]["lr"] != rate * speed:
+            groups.append({"params": [], "lr": rate * speed, "initial_lr": rate * speed})
+        groups[-1]["params"].append(weight)
+    return Adam(groups)
+
+
+def _speeds(module: nn.Module, speed: float, bare: bool = False) -> Iterator[tuple[Tensor, float]]:
+    speed, bare = getattr(module, "learning_speed", speed), getattr(module, "has_tables", bare)
+    for weight in module.parameters(recurse=False):
+        if weight.requires_grad:
+            yield weight, TABLE_RATE if bare else speed
+    for child in module.children():
+        listed = isinstance(child, nn.ParameterList | nn.ParameterDict)
+        yield from _speeds(child, speed, bare and listed)

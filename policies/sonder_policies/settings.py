@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, JsonValue, model_validator
 
 from sonder_envs.errors import unknown
 from sonder_envs.inputs import Settings
@@ -17,6 +17,7 @@ class Method(NamedTuple):
     summary: str
 
 
+METHOD_PARTS = Method._fields[:3]
 DEFAULT_METHOD = "analogy"
 METHODS = {
     "analogy": Method("search", "own-reward", "gains", "searches for a hard analogy (ours)"),
@@ -31,6 +32,7 @@ METHODS = {
 
 # Each part's built-in choices. A user's own is named in the same way, as package.module:name.
 PARTS = {
+    "algorithm": {"dqn": "sonder_policies.learners.dqn:DQNLearner"},
     "imagination": {
         "search": "sonder_policies.imagination.search:SearchedAnalogy",
         "feature": "sonder_policies.imagination.cell_maps:LearnedCellMap",
@@ -69,6 +71,10 @@ class TrainingSettings(Settings):
     imagination: str
     inference: str
     weighting: str
+    # At their defaults these two are not stored, so that a sweep knows format 1's trials.
+    algorithm: str = Field("dqn", exclude_if=lambda name: name == "dqn")
+    part_settings: dict[str, dict[str, JsonValue]] = Field({}, exclude_if=lambda own: not own)
+    """By part, the settings of a user's own."""
 
     seed: int = Field(0, ge=0, lt=2**63, strict=True)
     seeds: Count = 1
@@ -110,15 +116,15 @@ class TrainingSettings(Settings):
         method = str(values.get("method", DEFAULT_METHOD))
         if method not in METHODS:
             raise unknown("method", method, METHODS)
-        preset = {part: getattr(METHODS[method], part) for part in PARTS}
+        preset = {part: getattr(METHODS[method], part) for part in METHOD_PARTS}
         return preset | dict.fromkeys(REPAIRS, not values.get("as_printed")) | values
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
         for part, choices in PARTS.items():
-            name = getattr(self, part)
-            if name not in (*choices, "none") and not is_reference(name):
-                raise unknown(part, name, [*choices, "none"])
+            name, names = getattr(self, part), [*choices, *["none"] * (part in METHOD_PARTS)]
+            if name not in names and not is_reference(name):
+                raise unknown(part, name, names)
         if (self.inference == "none") != (self.weighting == "none"):
             raise ValueError("inference and weighting go together: set both, or both to none")
         if (self.imagination == "none") != (self.inference in ("none", "true-rewards")):
@@ -135,6 +141,11 @@ class TrainingSettings(Settings):
         if self.replay < self.worlds * self.rollout:
             raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
         return self
+
+    @property
+    def own_parts(self) -> list[str]:
+        """The parts that are a user's own code."""
+        return [part for part in PARTS if is_reference(getattr(self, part))]
 
     @property
     def seed_list(self) -> list[int]:

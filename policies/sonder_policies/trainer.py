@@ -1,41 +1,53 @@
-"""One DQN of a population, with its replay and its optimizer."""
+"""Gradient descent on one module's loss, on a schedule."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import torch
-from torch import Tensor
+from torch import nn
 
-from sonder_envs.task import Array
-from sonder_policies.dqn import DQN, Batch
-from sonder_policies.kernels.q_learning import learn
-from sonder_policies.kernels.transitions import FIELDS
-from sonder_policies.optimizer import Adam
-from sonder_policies.replay import Replay
-
-# This many minibatches get their targets together, from the same weights.
-MINIBATCHES_AT_ONCE = 4
+from sonder_policies.clock import Clock
+from sonder_policies.data.batches import Batch, Losses
+from sonder_policies.interfaces import Metrics
+from sonder_policies.optimizer import Adam, make_optimizer
+from sonder_policies.settings import TrainingSettings
 
 
 class Trainer:
-    def __init__(self, dqn: DQN, replay: Replay, optimizer: Adam, batch: int) -> None:
-        self.dqn, self.replay, self.optimizer, self.batch = dqn, replay, optimizer, batch
+    """Descends `module.losses`, for `share` minibatches to each one of the acting DQN.
 
-    def learn(self, slots: Array) -> Tensor:
-        """Trains on the replay's `slots` [seeds, rows]; returns losses [minibatches, seeds]."""
-        online = self.dqn.online
-        if not online.in_kernels:
-            return torch.cat([self.descend(chunk) for chunk in self.chunks(slots)])
-        replay = tuple(self.replay.fields[name] for name in FIELDS)
-        slots, frozen = slots.reshape(len(slots), -1, self.batch), self.dqn.target.arrays()[1]
-        return self.optimizer.run(learn, online, slots, MINIBATCHES_AT_ONCE, replay, frozen)
+    `minibatches(count, clock)` draws them. `name` is the module's in the model, and in TensorBoard.
+    """
 
-    def chunks(self, slots: Any) -> list[Any]:
-        size = MINIBATCHES_AT_ONCE * self.batch
-        return [slots[:, top : top + size] for top in range(0, slots.shape[1], size)]
+    def __init__(
+        self,
+        name: str,
+        module: nn.Module,
+        settings: TrainingSettings,
+        share: float,
+        minibatches: Callable[[int, Clock], Iterable[Batch]],
+    ) -> None:
+        self.name, self.settings, self.share = name, settings, share
+        self.module: Any = module
+        self.minibatches = minibatches
+        self.optimizer: Adam = make_optimizer(module, settings.learning_rate)
 
-    def minibatches(self, chunk: Any) -> Iterator[Batch]:
-        return self.dqn.minibatches(self.replay.take(chunk), self.batch)
+    def sgd_steps(self, count: int, clock: Clock) -> Losses:
+        """Returns the minibatches' losses, each shaped [count, seeds]."""
+        return self.optimizer.sgd_steps(self.module.losses, self.minibatches(count, clock))
 
-    def descend(self, chunk: Any) -> Tensor:
-        return self.optimizer.descend(self.dqn.losses, self.minibatches(chunk))["loss"]
+    def update(self, clock: Clock) -> Metrics:
+        """The learning rate falls in a straight line to 0."""
+        if not self.optimizer.weights or not (count := clock.updates_due(self.share)):
+            return {}
+        self.optimizer.slow_to(clock.remaining)
+        return self.tagged(self.sgd_steps(count, clock))
+
+    def tagged(self, losses: Losses) -> Metrics:
+        name = self.name
+        return {f"loss/{name}" if k == "loss" else f"{name}/{k}": v for k, v in losses.items()}
+
+    def get_state(self) -> dict[str, Any]:
+        return {"optimizer": self.optimizer.get_state()}
+
+    def set_state(self, state: Mapping[str, Any]) -> None:
+        self.optimizer.set_state(state["optimizer"])

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 
-from sonder_envs.task import Array
-from sonder_policies.collecting import Collector
-from sonder_policies.device.choosing import choose_device
+from sonder_envs.arrays import Array
+from sonder_policies.agent import Agent
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.model import Model, build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
-from sonder_policies.updating import Updater
 
 
 def train(
@@ -17,11 +16,10 @@ def train(
     on_report: Callable[[int, dict[str, Array]], None] | None = None,
 ) -> Model:
     """Gives the same weights, bit for bit, as the RLlib Algorithm."""
-    device = choose_device(problem.task, settings)
-    model = build_model(problem, settings)
-    collector, updater = Collector(problem, settings), Updater(model, device)
-    while not updater.finished:
-        updater.update(collector.collect(model.learner.online, updater.rounds_done))
-        if on_report and updater.report_is_due:
-            on_report(updater.rounds_done, updater.report())
-    return model
+    agent = Agent(build_model(problem, settings))
+    collector = TrainingCollector(problem, agent.learner)
+    while not agent.clock.finished:
+        agent.update(collector.collect(agent.clock.rounds))
+        if on_report and agent.report_is_due:
+            on_report(agent.clock.rounds, agent.report())
+    return agent.model

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonder_envs.games.symbols import EVENTS, STEP
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import TrainingSettings
 
 
@@ -23,19 +22,21 @@ class Payoffs(NamedTuple):
     """[seeds, rows], for a weighting that sets `uses_beta`."""
 
 
-def event_gains(weights: Tensor, known: Tensor) -> Tensor:
+def event_gains(task: EnvSpec, weights: Tensor, known: Tensor) -> Tensor:
     """Inferred rewards [..., events] above a plain step's.
 
     Nothing counts that the other gains by harming the learner, or seems to by being harmed.
     """
-    gains = (weights - weights[..., STEP, None]) * known
-    harm = torch.tensor([event in ("harms", "harmed") for event in EVENTS])
+    gains = (weights - weights[..., -1:]) * known
+    harm = torch.tensor([event in ("harms", "harmed") for event in task.events])
     return torch.where(harm, gains.clamp_max(0), gains)
 
 
-def event_payoffs(events: Tensor, weights: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+def event_payoffs(
+    task: EnvSpec, events: Tensor, weights: Tensor, known: Tensor
+) -> tuple[Tensor, Tensor]:
     """`inferred` and `gains`, from events [seeds, rows, others, events] and their weights."""
-    gains = event_gains(weights, known)
+    gains = event_gains(task, weights, known)
     return (events * weights.unsqueeze(1)).sum(-1), (events * gains.unsqueeze(1)).sum(-1)
 
 
@@ -44,7 +45,7 @@ class Weighting:
 
     uses_beta = False
 
-    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
         self.task, self.settings = task, settings
         self.discount = settings.considerate_discount
 
@@ -70,7 +71,7 @@ class Selfishness(Weighting):
 
     uses_beta = True
 
-    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
         super().__init__(task, settings)
         self.discount = settings.discount
 

@@ -30,7 +30,7 @@ def finish(algorithm):
     while not algorithm.train()["done"]:
         pass
     algorithm.stop()
-    return bits(algorithm.updater.model)
+    return bits(algorithm.agent.model)
 
 
 def plain(config):
@@ -51,9 +51,9 @@ def test_the_algorithm_gives_the_bits_of_the_plain_loop(method, stock_updates):
 def test_a_scripts_module_plays_as_the_other_agent():
     algorithm = tiny().build_algo()
     frozen, collector = algorithm.get_module("frozen_other"), algorithm.env_runner.collector
-    states = {"obs": {"state": collector.worlds.engine.snapshots()}}
+    states = {"obs": {"state": collector.env.engine.snapshots()}}
     before = frozen.forward_inference(states)["actions"]
-    assert before.tolist() == collector.worlds.engine.scripted_actions(1).tolist()
+    assert before.tolist() == collector.env.engine.scripted_actions(1).tolist()
     algorithm.stop()
 
 
@@ -67,9 +67,9 @@ def test_training_leaves_a_frozen_network_alone():
     beside = Problem(name=game.name, text=text, frozen={"other": twin})
     algorithm = EmoteConfig().emote(beside, method="selfish", **TINY).build_algo()
     module = algorithm.learner.module["frozen_other"]
-    players = module.player, algorithm.env_runner.collector.worlds.players[1]
+    players = module.player, algorithm.env_runner.collector.actors[1]
     finish(algorithm)
-    assert not torch.equal(algorithm.updater.model.learner.online.first[:1], stored["first"])
+    assert not torch.equal(algorithm.agent.model.learner.online.first[:1], stored["first"])
     for player in players:
         torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
 
@@ -122,7 +122,7 @@ def test_a_devices_checkpoint_resumes_exactly_there_and_closely_on_the_cpu():
     same.set_state(state)
     other.set_state(state)
     assert finish(same) == finish(algorithm) != finish(other)
-    weights = [each.updater.model.learner.state_dict() for each in (other, algorithm)]
+    weights = [each.agent.model.learner.state_dict() for each in (other, algorithm)]
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
 
 

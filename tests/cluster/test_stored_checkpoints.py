@@ -39,9 +39,9 @@ def test_a_training_run_of_format_1_goes_on_from_its_checkpoint(stored, local_ra
     before = Checkpoints(run / "checkpoints").load()
     result = sonder.resume(run, trust=["lanes:Lanes", "lanes:onward"], progress=False)
     after = Checkpoints(run / "checkpoints").load()
-    assert (before["updater"]["rounds_done"], result.rounds) == (640, 1024)
+    assert (before["agent"]["rounds"], result.rounds) == (640, 1024)
     assert curve(run)[:5] == [list(figures["loss/learner"]) for _, figures in before["reports"]]
-    steps = [state["optimizers"]["learner"][0]["step"] for state in (before, after)]
+    steps = [trainer(state)["optimizer"][0]["step"] for state in (before, after)]
     assert steps == [80, 128]
     assert max((run / "checkpoints").iterdir()).read_bytes().startswith(MAGIC)
     assert json.loads((run / "config.json").read_text())["format"] == 2
@@ -101,21 +101,25 @@ def test_a_pickle_that_names_anything_else_is_refused_and_kept(tmp_path, trap):
 
 
 def world(state):
-    return state["collectors"][0]["worlds"]["worlds"].view(WORLD)[0]
+    return state["collectors"][0]["env"]["worlds"].view(WORLD)[0]
+
+
+def trainer(state):
+    return state["agent"]["parts"]["learner"]["trainer"]
 
 
 def replay(state):
-    return state["updater"]["replays"][0]
+    return trainer(state)["replay"]
 
 
 TAMPERINGS = {
     "replay's observation": lambda state: replay(state)["fields"]["observation"].fill(200),
     "replay's action": lambda state: replay(state)["fields"]["action"].fill(5),
     "replay's added": lambda state: replay(state)["added"].fill(-9),
-    "moment": lambda s: s["optimizers"]["learner"][0].update(moments=np.zeros((2, 1, 1), "f4")),
+    "moment": lambda s: trainer(s)["optimizer"][0].update(moments=np.zeros((2, 1, 1), "f4")),
     "world's agent": lambda state: world(state)["cell"].fill(60_000),
     "world's turn": lambda state: world(state)["turn"].fill(99),
-    "world's map": lambda state: state["collectors"][0]["worlds"]["cells"].fill(99),
+    "world's map": lambda state: state["collectors"][0]["env"]["cells"].fill(99),
 }
 
 

@@ -81,6 +81,6 @@ def test_ctrl_c_checkpoints_the_running_trial(tmp_path, capsys, request):
         sonder.sweep(sweep_file(tmp_path, 5, rounds=10**9), out=out, cores=1)
     assert f"sonder resume {out}" in capsys.readouterr().err
     (checkpoints,) = out.glob("trials/*/checkpoints")
-    assert Checkpoints(checkpoints).load()["updater"]["rounds_done"] > 0
+    assert Checkpoints(checkpoints).load()["agent"]["rounds"] > 0
     states = sonder.sweep(tmp_path / "sweep.toml", out=out, dry_run=True).trials
     assert list(states.values()) == ["unfinished", "new"]

@@ -11,9 +11,10 @@ from pettingzoo.utils import BaseWrapper, parallel_to_aec
 from pettingzoo.utils.wrappers import MultiEpisodeEnv, MultiEpisodeParallelEnv
 from pettingzoo.utils.wrappers import OrderEnforcingWrapper as InOrder
 
-from sonder_envs.foreign import random_play
-from sonder_envs.foreign.probing import Request, probe
-from sonder_envs.foreign.worlds import ForeignWorlds
+from driving import Given, take
+from sonder_envs.adapters import random_play
+from sonder_envs.adapters.probing import Request, probe
+from sonder_envs.adapters.vector_env import PettingZooVectorEnv
 
 ACTIONS, LEVELS, WORLDS, ROUNDS = 3, 8, 3, 20
 # A dtype, and the offset and the unit of what is observed.
@@ -224,7 +225,7 @@ def plain_loop(design, index, seed):
     return turns
 
 
-class Player:
+class Actor:
     memory = np.zeros(0)
 
     def __init__(self, design, seat):
@@ -263,18 +264,18 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
         max_rounds=design["max_rounds"],
     )
     recipe = probe("drawn:build", request)
-    decode, players = decoder(recipe, design), {s: Player(design, s) for s in recipe.task.others}
-    worlds = ForeignWorlds(recipe, np.arange(WORLDS) + 7, players)
-    steps, moves, _ = rollout = worlds.new_rollout(ROUNDS, moves=True)
-    seeds = []
+    decode, players = decoder(recipe, design), {s: Actor(design, s) for s in recipe.task.others}
+    players[own] = Given(lambda turn: [choose(decode(seen), own) for seen in turn.observation])
+    worlds = PettingZooVectorEnv(recipe, np.arange(WORLDS) + 7)
+    take(worlds.start(), players)
+    rollout, seeds = worlds.new_rollout(ROUNDS, moves=True), []
+    steps, moves = rollout.steps, rollout.moves
     for row in range(ROUNDS):
         if row == 9:
-            state, worlds = worlds.get_state(), ForeignWorlds(recipe, np.arange(WORLDS), players)
-            worlds.set_state(state)
+            state, worlds = (worlds.get_state(), PettingZooVectorEnv(recipe, np.arange(WORLDS)))
+            take(worlds.restore(state), players)
         seeds.append([episode.seed for episode in worlds.episodes])
-        worlds.observe(rollout, row)
-        steps.action[row] = [choose(decode(seen), own) for seen in steps.observation[row]]
-        worlds.step(rollout, row)
+        take(worlds.round(rollout, row), players)
     for name in ("observation", "legal", "reward", "next_observation", "next_legal", "terminated"):
         assert (getattr(steps, name) == getattr(moves, name)[:, :, own]).all()
     assert steps.ended.any(0).all()
@@ -288,7 +289,7 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
                 rows = type(moves)(*(column[start:end, world, seat] for column in moves))
                 found = [
                     (decode(seen), legal.tolist(), action, decode(after), then.tolist(), over, paid)
-                    for seen, legal, action, after, then, over, paid in zip(*rows, strict=True)
+                    for seen, legal, action, after, then, over, paid, _ in zip(*rows, strict=True)
                     if action >= 0
                 ]
                 expected = [

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from driving import play
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game, builtin_games, load_game
 from sonder_envs.games.symbols import (
@@ -96,19 +97,10 @@ def test_pellets_positions_and_events_stay_consistent_under_random_play(game, se
             check_move(engine, seat, random.integers(5, size=32, dtype=np.int8))
 
 
-def play(worlds, actions, **parts):
-    rollout = worlds.new_rollout(len(actions), **parts)
-    rollout.steps.action[:] = np.reshape(actions, (len(actions), -1))
-    for row in range(len(actions)):
-        worlds.observe(rollout, row)
-        worlds.step(rollout, row)
-    return rollout
-
-
 def test_a_worlds_episodes_depend_on_its_key_alone(learner_second):
     actions = np.random.default_rng(0).integers(5, size=(100, 3))
     together = play(GameWorlds(learner_second, [7, 8, 9]), actions).steps
-    alone = play(GameWorlds(learner_second, [8]), actions[:, 1], moves=True, prospects=True).steps
+    alone = play(GameWorlds(learner_second, [8]), actions[:, 1], moves=True, lookahead=True).steps
     assert together.ended[:, 1].sum() > 2
     for ours, theirs in zip(together, alone, strict=True):
         assert np.array_equal(ours[:, 1], theirs[:, 0])
@@ -121,7 +113,7 @@ def test_threads_play_the_same_episodes(learner_second):
         for count in (1, 3)
     )
     assert alone.steps.ended.any()
-    np.testing.assert_equal(threaded, alone)
+    np.testing.assert_equal((threaded.steps, threaded.moves), (alone.steps, alone.moves))
 
 
 def test_no_threads_are_refused(learner_second):
@@ -157,14 +149,15 @@ def test_saved_state_goes_on_exactly():
     game = load_game("adversarial-1")
     first, second = GameWorlds(game, [1, 2]), GameWorlds(game, [3, 4])
     play(first, actions)
-    second.set_state(first.get_state())
+    assert not list(second.restore(first.get_state()))
     assert all(map(np.array_equal, play(first, actions).steps, play(second, actions).steps))
 
 
 def test_recorded_moves_show_a_harmed_hunter_before_it_goes_home(small_game):
     rewards = "rewards = { harms = 10, button = -2, step = -1 }"
     game = small_game("LB...O/l#####", POWER, rewards, 'policy = "hunter"\nflees = false')
-    steps, moves, _ = play(GameWorlds(game, [0]), [EAST, EAST, STAY], moves=True)
+    rollout = play(GameWorlds(game, [0]), [EAST, EAST, STAY], moves=True)
+    steps, moves = rollout.steps, rollout.moves
     x = 27
     assert moves.stepped_on[0, 0].tolist() == [BUTTON, FLOOR]
     assert moves.events[1, 0, 1].tolist() == [HARMS, HARMED]
@@ -177,7 +170,8 @@ def test_recorded_moves_show_a_harmed_hunter_before_it_goes_home(small_game):
 def test_a_finished_episode_is_scored_and_restarts(small_game):
     game = small_game("Ll/Oo", learner="rewards = { own_pellet = 10, win = 5 }")
     worlds = GameWorlds(game, [0])
-    steps, moves, _ = play(worlds, [STAY, EAST, SOUTH], moves=True)
+    rollout = play(worlds, [STAY, EAST, SOUTH], moves=True)
+    steps, moves = rollout.steps, rollout.moves
     assert steps.terminated[:, 0].tolist() == [False, True, False]
     assert moves.action[1, 0].tolist() == [EAST, -1]
     assert np.array_equal(steps.observation[2], steps.observation[0])
@@ -196,11 +190,12 @@ def test_a_finished_episode_is_scored_and_restarts(small_game):
 def test_looking_ahead_foresees_the_move_that_is_then_taken(name, learner_second):
     game = learner_second if name == "learner second" else load_game(name)
     actions = np.random.default_rng(1).integers(5, size=(80, 32))
-    _, moves, prospects = play(GameWorlds(game, range(32)), actions, moves=True, prospects=True)
+    rollout = play(GameWorlds(game, range(32)), actions, moves=True, lookahead=True)
+    moves, lookahead = rollout.moves, rollout.lookahead
     taken, seat = (*np.indices(actions.shape), actions), game.learner
     plain = play(GameWorlds(game, range(32)), actions, moves=True).moves
     assert np.array_equal(moves.after, plain.after)
-    assert np.array_equal(prospects.observation[taken], moves.after[:, :, seat])
+    assert np.array_equal(lookahead.observation[taken], moves.after[:, :, seat])
     events = moves.events[:, :, seat]
     ended = events[..., [seat]] & (WIN | HARMED) != 0
-    assert np.array_equal(prospects.over[taken], ended | (events & HARMED != 0))
+    assert np.array_equal(lookahead.over[taken], ended | (events & HARMED != 0))

@@ -8,6 +8,7 @@ import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
 
 import sonder_envs
+from driving import play
 from sonder_envs.errors import InputError
 from sonder_envs.games.drawing import RGB, TILE, draw_view
 from sonder_envs.games.game import Game, builtin_games, load_game
@@ -32,9 +33,7 @@ def test_pettingzoos_own_tests_pass(game):
 
 def test_a_plain_loop_plays_the_episodes_of_a_batch(game):
     worlds, env = GameWorlds(game, [11]), sonder_envs.env(game)
-    rollout = worlds.new_rollout(800)
-    steps, row = rollout.steps, 0
-    steps.action[:, 0] = np.random.default_rng(0).integers(5, size=800)
+    steps, row = play(worlds, np.random.default_rng(0).integers(5, size=800)).steps, 0
     for seed in (11, None, None):
         env.reset(seed=seed)
         first = row
@@ -47,15 +46,13 @@ def test_a_plain_loop_plays_the_episodes_of_a_batch(game):
             if terminated or truncated:
                 env.step(None)
             elif agent == env.learner:
-                worlds.observe(rollout, row)
                 assert np.array_equal(seen["observation"], steps.observation[row, 0])
                 assert np.array_equal(seen["action_mask"], steps.legal[row, 0])
-                worlds.step(rollout, row)
                 env.step(steps.action[row, 0])
                 row += 1
             else:
                 env.step(env.scripted_action(agent))
-    assert steps.ended.sum() == 3
+    assert steps.ended[:row].sum() == 3
 
 
 def test_each_agents_events_add_up_to_its_reward(game):

@@ -6,6 +6,7 @@ import zipfile
 import numpy as np
 import pytest
 
+from driving import play as play_batch
 from sonder_envs.errors import InputError
 from sonder_envs.games import recording_files, recordings
 from sonder_envs.games.game import Game, load_game
@@ -90,23 +91,17 @@ def test_reading_gives_what_training_saw_in_those_episodes(name, suffix, learner
     episodes, seen, chance = [], [], np.random.default_rng(0)
     for seed in (3, 2**64 - 1):
         worlds = GameWorlds(game, [seed])
-        rollout, opening = worlds.new_rollout(250, moves=True), []
-        if game.learner:
-            worlds.engine.reset([seed])
-            opening = worlds.engine.scripted_actions(0).tolist()
-            worlds = GameWorlds(game, [seed])
-        steps, moves, _ = rollout
-        for row in range(250):
-            worlds.observe(rollout, row)
-            steps.action[row] = chance.choice(np.flatnonzero(steps.legal[row, 0]))
-            worlds.step(rollout, row)
-            if steps.ended[row, 0]:
-                break
-        actions = np.roll(moves.action[:, 0], -game.learner, axis=1).ravel()
+        opening = worlds.engine.scripted_actions(0).tolist() if game.learner else []
+        rollout = play_batch(
+            worlds, lambda turn: chance.choice(np.flatnonzero(turn.legal[0])), 250, moves=True
+        )
+        steps, moves, row = rollout.steps, rollout.moves, rollout.steps.ended[:, 0].argmax()
+        actions = np.roll(moves.action[: row + 1, 0], -game.learner, axis=1).ravel()
         episodes.append(Episode(seed, opening + actions[actions >= 0].tolist()))
         seen.append([array[: row + 1] for array in (*steps, *moves)])
     write_recording(tmp_path / f"play.{suffix}", game, episodes)
-    steps, moves, _ = read_recording(tmp_path / f"play.{suffix}", game).rollout
+    rollout = read_recording(tmp_path / f"play.{suffix}", game).rollout
+    steps, moves = rollout.steps, rollout.moves
     decided = steps.action[:, 0] >= 0
     assert (~decided).sum() == 2 * game.learner
     for ours, *theirs in zip((*steps, *moves), *seen, strict=True):

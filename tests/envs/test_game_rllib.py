@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 import torch
 
+from driving import play
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
 from sonder_envs.games.worlds import GameWorlds
@@ -19,12 +20,7 @@ def test_episodes_beside_the_frozen_modules_equal_those_of_a_batch(name, learner
     game = learner_second if name == "learner second" else load_game(name)
     env, worlds = MultiAgentGame({"game": game}), GameWorlds(game, [5])
     modules = {agent: spec.build() for agent, spec in scripted_specs(game).items()}
-    rollout = worlds.new_rollout(500)
-    steps = rollout.steps
-    steps.action[:, 0] = np.random.default_rng(0).integers(5, size=500)
-    for row in range(500):
-        worlds.observe(rollout, row)
-        worlds.step(rollout, row)
+    steps = play(worlds, np.random.default_rng(0).integers(5, size=500)).steps
     row = 0
     for seed in (5, None):
         (seen, _), total, over = env.reset(seed=seed), 0, False

@@ -1,7 +1,6 @@
 """A user's own environments and policies, for the tests to name as `own_code:...`."""
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
@@ -74,10 +73,8 @@ class Abrupt(Corridor):
         return {}, dict.fromkeys(rewards, 100.0), over, dict.fromkeys(over, False), {}
 
 
-class Unshared(Imagination):
-    def __init__(self, task, settings, seat):
-        super().__init__(task, settings, seat)
-        self.layer = torch.nn.Linear(1, 1)
+class Unfinished(Imagination):
+    """It forgets to imagine."""
 
 
 def corridor(**arguments):

@@ -7,13 +7,16 @@ import pytest
 import torch
 from gymnasium import spaces
 
+from driving import Given
 from sonder.emote.config import resolve
 from sonder.emote.own_rewards import own_rewards
+from sonder_cluster.format_1 import collector_state
 from sonder_envs import Game, InputError, load_game
+from sonder_envs.adapters import random_play
+from sonder_envs.adapters.encoding import Field, encode, fields_of
 from sonder_envs.errors import RunError
-from sonder_envs.foreign import random_play
-from sonder_envs.foreign.encoding import Field, encode, fields_of
-from sonder_policies.collecting import evaluate
+from sonder_policies.data.collector import Collector
+from sonder_policies.data.evaluation import evaluate
 from sonder_policies.model import build_model
 
 
@@ -32,18 +35,17 @@ def configured(policy="random", function="Guess", **arguments):
     return resolve(f"awkward:{function}", options | {"method": "selfish", "hidden": 32})
 
 
-def played(worlds, rounds):
+def collector(problem, count):
     """With a learner that always takes its last action."""
-    rollout = worlds.new_rollout(rounds, moves=True)
-    rollout.steps.action[:] = 1
-    for row in range(rounds):
-        worlds.observe(rollout, row)
-        worlds.step(rollout, row)
-    return rollout
+    return Collector(problem, np.arange(count), {problem.task.learner: Given(lambda turn: 1)})
+
+
+def played(worlds, rounds):
+    return worlds.play(rounds, moves=True)
 
 
 def its_returns(config, count):
-    return played(config.problem.worlds(np.arange(count)), 10).steps.outcome[-1, :, 2]
+    return played(collector(config.problem, count), 10).steps.outcome[-1, :, 2]
 
 
 @pytest.mark.parametrize(
@@ -83,7 +85,7 @@ def test_the_learners_own_reward_keeps_its_sign_and_counts_no_resets():
 def test_a_network_learns_from_an_observation_that_is_at_its_mean():
     config = configured(trait="constant")
     network = build_model(config.problem, config.settings).learner.online
-    seen = played(config.problem.worlds(np.arange(1)), 1).steps.observation
+    seen = played(collector(config.problem, 1), 1).steps.observation
     network(torch.from_numpy(seen)).sum().backward()
     assert all(weight.grad.any() for weight in network.weights())
 
@@ -105,19 +107,20 @@ def test_format_1_fields_encode_as_they_were_trained():
 
 
 def test_a_format_1_state_is_restored_with_its_episodes_seed():
-    worlds = configured().problem.worlds(np.arange(1))
-    seen = np.stack([encode(worlds.recipe.fields, [{"view": [1, 0]}] * 2)])
+    worlds = collector(configured().problem, 1)
+    seen = np.stack([encode(worlds.env.recipe.fields, [{"view": [1, 0]}] * 2)])
     state = {"episodes": [(12345, 3, [{0: 1, 1: 0}])], "seen": seen, "memory": {1: np.zeros(0)}}
-    worlds.set_state(state | {"chance": [np.random.default_rng(0).bit_generator.state]})
-    assert worlds.episodes[0].seed == np.random.default_rng([12345, 3]).integers(2**31)
+    old = state | {"chance": [np.random.default_rng(0).bit_generator.state]}
+    worlds.set_state(collector_state({"worlds": old, "visits": np.zeros(0)}))
+    assert worlds.env.episodes[0].seed == np.random.default_rng([12345, 3]).integers(2**31)
     assert played(worlds, 9).steps.outcome[-1, 0, 0] == 10
-    json.dumps(worlds.get_state()["episodes"])
+    json.dumps(worlds.get_state()["env"]["episodes"])
 
 
 @pytest.mark.parametrize("function", ["Guess", "in_turns"])
 def test_a_class_has_a_memory_for_each_episode_and_regains_it(function):
     problem = configured("Counting", function, trait="count").problem
-    first, second = (problem.worlds(np.arange(3)) for _ in range(2))
+    first, second = (collector(problem, 3) for _ in range(2))
     played(first, 14)
     second.set_state(first.get_state())
     steps = played(second, 16).steps
@@ -139,13 +142,13 @@ def test_a_function_with_a_memory_is_refused_in_a_game():
 
 
 def test_a_cache_and_unseeded_chance_are_not_taken_for_a_memory():
-    taken = played(configured("cached").problem.worlds(np.arange(2)), 10).moves.action
+    taken = played(collector(configured("cached").problem, 2), 10).moves.action
     assert taken[:, 0, 1].tolist() == [0, 1] * 5
     assert 3 < its_returns(configured("by_entropy"), 40).mean() < 7
 
 
 def test_a_function_can_ask_for_the_mask():
-    worlds = configured("first_legal", trait="masked").problem.worlds(np.arange(2))
+    worlds = collector(configured("first_legal", trait="masked").problem, 2)
     assert (played(worlds, 3).moves.action == 1).all()
 
 
@@ -164,10 +167,10 @@ def test_a_bad_value_is_named_before_training_and_in_evaluation(awkward, functio
     with pytest.raises(InputError, match=FAULTS[trait]):
         configured(function=function, trait=trait, after=3)
     config = configured(function=function, trait=trait, after=10_000)
-    network = build_model(config.problem, config.settings).learner.online
+    learner = build_model(config.problem, config.settings).learner
     awkward.STEPS[0] = 9_990
     with pytest.raises(RunError, match=FAULTS[trait]):
-        evaluate(network, config.problem, config.settings, 2)
+        evaluate(learner, config.problem, 2)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +191,7 @@ def test_what_cannot_be_played_faithfully_is_refused(options, message):
 
 
 def test_arrays_that_all_copies_share_are_read_in_time():
-    worlds = configured(trait="shared").problem.worlds(np.arange(4))
+    worlds = collector(configured(trait="shared").problem, 4)
     cues = played(worlds, 1).steps.observation[0, :, 1]
     assert (cues > 0).tolist() == [False, True, False, True]
 

@@ -4,17 +4,18 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import torch
 
+from driving import Given
 from sonder.emote.config import resolve
-from sonder.emote.wrapping import ConsiderateParallel, Paymaster
+from sonder.emote.wrapping import ConsiderateParallel, RoundShaper
 from sonder_envs import InputError
 from sonder_envs.games.symbols import EVENTS
-from sonder_policies.empathy import Empathy
+from sonder_policies.data.collector import Collector
+from sonder_policies.emote.shaper import RewardShaper
 from sonder_policies.model import build_model
 
 
-def paymaster_of(config):
+def shaper_of(config):
     model = build_model(config.problem, config.settings)
     model.inference.known[:] = True
     run = SimpleNamespace(
@@ -22,17 +23,16 @@ def paymaster_of(config):
         settings_for=lambda seed: config.settings,
         require_trust=lambda *references: None,
         model=lambda settings: model.requires_grad_(False),
-        network=lambda settings: model.learner.online,
+        learner=lambda settings: model.learner,
     )
-    return Paymaster(run, None), model
+    return RoundShaper(run, None), model
 
 
 def test_an_event_that_happens_twice_in_a_round_is_paid_twice():
-    pay, model = paymaster_of(resolve("three-agents", {"own_weight": 0.5, "hidden": 32}))
+    pay, model = shaper_of(resolve("three-agents", {"own_weight": 0.5, "hidden": 32}))
     model.inference.weights[0, 0, EVENTS.index("pellet_lost")] = -4
     paid = [
-        pay.for_events(0.0, {"second": ("pellet_lost",) * count, "third": ("step",)})
-        for count in range(3)
+        pay.for_events(0.0, {"second": {"pellet_lost": count}, "third": {}}) for count in range(3)
     ]
     assert paid == pytest.approx([-4 * count * pay.task.weights[1] for count in range(3)])
     assert paid[1] != 0
@@ -44,14 +44,10 @@ def test_it_pays_what_training_does_to_the_last_step(own_code, function):
     options = {"learner": names[0], "others": {names[1]: "random"}, "hidden": 32}
     options |= {"env_arguments": {"trait": "shared"} if "Guess" in function else {}}
     config = resolve(function, options | {"method": "e-feature", "weighting": "gains"})
-    (pay, model), worlds = paymaster_of(config), config.problem.worlds(np.array([5]))
-    rollout = worlds.new_rollout(12, moves=True)
-    for row in range(12):
-        worlds.observe(rollout, row)
-        worlds.step(rollout, row)
-    empathy = Empathy(model)
-    with torch.no_grad():
-        expected = empathy.considerate_reward(empathy.payoffs(rollout)).ravel()
+    pay, model = shaper_of(config)
+    collector = Collector(config.problem, np.array([5]), {0: Given(lambda turn: 0)})
+    rollout = collector.play(12, moves=True)
+    expected = RewardShaper(model)(rollout).reward.ravel()
     env, paid = ConsiderateParallel(config.problem.recipe.build(), pay), []
     env.reset(seed=5)
     while env.agents:
@@ -66,7 +62,7 @@ def test_an_infinity_is_named(own_code):
 
     options = {"learner": "a", "others": {"b": "random"}, "hidden": 32}
     env = ConsiderateParallel(
-        awkward.Guess("infinity"), paymaster_of(resolve("awkward:Guess", options))[0]
+        awkward.Guess("infinity"), shaper_of(resolve("awkward:Guess", options))[0]
     )
     env.reset(seed=0)
     with pytest.raises(InputError, match=r"observation\['view'\]\[1\] of 'b'"):

@@ -14,7 +14,7 @@ from sonder.emote_study import plan, study
 from sonder.reports.emote_study import tables
 from sonder.runs.folder import RunFolder
 from sonder_envs.errors import RunError
-from sonder_policies.collecting import evaluate
+from sonder_policies.data.evaluation import evaluate
 from sonder_policies.training import train
 
 FAILING = "assistive-2-oracle_"
@@ -27,7 +27,7 @@ def train_plainly(path):
     model = train(problem, settings, lambda rounds, figures: reports.append((rounds, figures)))
     rounds, figures = reports[-1]
     write_curves(folder, {"rounds": [rounds]} | {tag: [row] for tag, row in figures.items()})
-    outcomes = evaluate(model.learner.online, problem, settings, settings.episodes)
+    outcomes = evaluate(model.learner, problem, settings.episodes)
     folder.write_summary(
         {
             "metrics": outcome_figures(problem.task, outcomes),

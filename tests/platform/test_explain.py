@@ -9,9 +9,9 @@ import sonder_envs
 from sonder.emote.sentences import sentences
 from sonder_envs import InputError
 from sonder_envs.games.recordings import Episode, write_recording
-from sonder_policies.explaining import prediction, recorded, samples
-from sonder_policies.explaining.analogy import Analogy
-from sonder_policies.explaining.findings import Findings
+from sonder_policies.explain import prediction, recorded, samples
+from sonder_policies.explain.analogy import Analogy
+from sonder_policies.explain.findings import Findings
 from sonder_policies.problem import Problem
 
 PELLETS = "It treats yellow pellets as I treat red ones."

@@ -7,10 +7,11 @@ import torch
 import sonder
 from sonder.emote.config import resolve
 from sonder_envs import InputError
-from sonder_envs.foreign.encoding import encode
-from sonder_policies.collecting import Collector, evaluate
-from sonder_policies.explaining import prediction
-from sonder_policies.explaining.findings import examine_fresh_play
+from sonder_envs.adapters.encoding import encode
+from sonder_policies.data.evaluation import evaluate
+from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.explain import prediction
+from sonder_policies.explain.findings import examine_fresh_play
 from sonder_policies.model import build_model
 from sonder_policies.settings import METHODS
 from sonder_policies.training import train
@@ -24,7 +25,7 @@ SMALL = {"worlds": 8, "rollout": 8, "batch": 32, "hidden": 32, "target_every": 1
 @pytest.fixture(autouse=True)
 def quick_explanations(monkeypatch):
     monkeypatch.setattr(prediction, "CLASSIFIER_STEPS", 100)
-    monkeypatch.setattr("sonder_policies.explaining.samples.WORLDS", 8)
+    monkeypatch.setattr("sonder_policies.explain.samples.WORLDS", 8)
 
 
 def trained(function="own_code:corridor", **options):
@@ -42,7 +43,7 @@ def test_the_other_is_predicted_and_its_rewards_inferred(function, look):
     found = examine_fresh_play(model, problem)["you"]
     assert found.predictions["model"].accuracy > 0.9
     assert found.correlation > 0.7
-    _, own, its = evaluate(model.learner.online, problem, model.settings, 32).mean((0, 1))
+    _, own, its = evaluate(model.learner, problem, 32).mean((0, 1))
     assert own > 0.8 * its
 
 
@@ -69,7 +70,7 @@ def test_the_next_state_model_learns_the_learners_moves():
     field = problem.recipe.fields[0]
     far = torch.from_numpy(encode(problem.recipe.fields, [[3.0]])).expand(1, 1, 2, 2)
     rows = {"observation": far, "action": torch.zeros(1, 1), "present": torch.ones(1, 1, 2).bool()}
-    own = model.foresight.prospects(rows)["observation"][0, 0, :, 0, 0].detach().numpy()
+    own = model.foresight.lookahead(rows)["observation"][0, 0, :, 0, 0].detach().numpy()
     left, right = own * field.spread[0] + field.centre[0]
     assert right == pytest.approx(2, abs=0.6)
     assert left > right + 0.8
@@ -78,12 +79,12 @@ def test_the_next_state_model_learns_the_learners_moves():
 @pytest.mark.parametrize("function", ["corridor", "corridor_in_turns"])
 def test_worlds_are_restored_exactly(function):
     config = resolve(f"own_code:{function}", SMALL | {"learner": "you", "others": {"me": "random"}})
-    network = build_model(config.problem, config.settings).learner.online
-    first, second = (Collector(config.problem, config.settings) for _ in range(2))
+    learner = build_model(config.problem, config.settings).learner
+    first, second = (TrainingCollector(config.problem, learner) for _ in range(2))
     for rounds_done in (0, 64):
-        first.collect(network, rounds_done)
+        first.collect(rounds_done)
     second.set_state(copy.deepcopy(first.get_state()))
-    expected, found = first.collect(network, 128), second.collect(network, 128)
+    expected, found = first.collect(128), second.collect(128)
     assert expected.steps.ended.any()
     np.testing.assert_equal(tuple(found.steps), tuple(expected.steps))
     np.testing.assert_equal(tuple(found.moves), tuple(expected.moves))
@@ -96,15 +97,15 @@ def test_every_environment_that_is_built_is_closed(own_code, monkeypatch):
     with pytest.raises(InputError, match="has no policy"):
         resolve("own_code:corridor", {"learner": "me"})
     model, problem = trained(rounds=64, method="selfish")
-    evaluate(model.learner.online, problem, model.settings, 4)
+    evaluate(model.learner, problem, 4)
     assert len(built) > 8 + 4
     assert sorted(map(id, closed)) == sorted(map(id, built))
 
 
 def test_a_last_step_without_observations_keeps_its_reward():
     config = resolve("own_code:Abrupt", SEATS | SMALL | {"rollout": 12})
-    network = build_model(config.problem, config.settings).learner.online
-    steps = Collector(config.problem, config.settings).collect(network, 0).steps
+    learner = build_model(config.problem, config.settings).learner
+    steps = TrainingCollector(config.problem, learner).collect(0).steps
     assert steps.terminated.all(1).tolist() == [False] * 11 + [True]
     assert (steps.reward[-1] == 100).all()
 
@@ -150,8 +151,8 @@ def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
         ({"env_arguments": {"colour": 1}}, "raised TypeError"),
         ({"fixed_symbols": [0], "moves": ["east", "west"]}, "one 2D array of integers"),
         ({"env_arguments": {"look": ("vector",)}}, "env_arguments.look"),
-        ({"imagination": "own_code:Unshared"}, "layer.weight needs a first axis"),
-        ({"weighting": "own_code:Unshared"}, "must be a subclass"),
+        ({"imagination": "own_code:Unfinished"}, "must give imagine"),
+        ({"weighting": "own_code:Unfinished"}, "must be a subclass"),
         ({"method": "b-vis"}, "not a game"),
     ],
 )

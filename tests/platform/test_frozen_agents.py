@@ -17,8 +17,8 @@ from sonder.emote.training import prepare
 from sonder.runs.folder import RunFolder
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError
-from sonder_envs.task import Turn
-from sonder_policies.collecting import Collector
+from sonder_envs.games.worlds import GameTurn
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.layers import encoder_for
 from sonder_policies.model import build_model
 
@@ -34,8 +34,7 @@ def game_with(folder, policy, noise=0.0):
 
 def collector_for(game):
     config = resolve(game, {"rollout": 32})
-    network = build_model(config.problem, config.settings).learner.online
-    return Collector(config.problem, config.settings), network
+    return TrainingCollector(config.problem, build_model(config.problem, config.settings).learner)
 
 
 def test_a_selfish_run_as_the_other_has_its_rewards_recovered(door_run, tmp_path):
@@ -54,10 +53,10 @@ def test_a_selfish_run_as_the_other_has_its_rewards_recovered(door_run, tmp_path
 
 def test_a_frozen_runs_memory_is_part_of_the_state(door_run, tmp_path):
     game = game_with(tmp_path, door_run.baseline.path, noise=0.2)
-    (first, network), (second, _) = collector_for(game), collector_for(game)
-    first.collect(network, 0)
+    first, second = collector_for(game), collector_for(game)
+    first.collect(0)
     second.set_state(first.get_state())
-    one, another = (each.collect(network, 2048).moves.action for each in (first, second))
+    one, another = (each.collect(2048).moves.action for each in (first, second))
     assert (one == another).all()
 
 
@@ -67,12 +66,14 @@ def test_a_frozen_network_is_an_rllib_module_that_training_never_changes(door_ru
     while not algorithm.train()["done"]:
         pass
     stored = safetensors.torch.load(problem.frozen["other"].weights)
-    module, worlds = algorithm.learner.module["frozen_other"], algorithm.env_runner.collector.worlds
-    for player in (module.player, worlds.players[1]):
+    module, worlds = algorithm.learner.module["frozen_other"], algorithm.env_runner.collector
+    for player in (module.player, worlds.actors[1]):
         torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
-    turn = Turn(np.arange(64), *worlds.engine.observe(1), [], np.ones(64, bool), np.zeros(64))
+    worlds.env.engine.reset(range(64))
+    worlds.env.engine.move(0, np.zeros(64, np.int8))
+    turn = GameTurn(worlds.env.engine, 1)
     actions = module.forward_inference({"turn": turn})["actions"]
-    assert actions.tolist() == worlds.players[1].act(turn).tolist()
+    assert actions.tolist() == worlds.actors[1].act(turn).tolist()
     algorithm.stop()
 
 
@@ -89,8 +90,8 @@ def test_a_frozen_network_that_would_index_out_of_range_is_refused(door_run, tmp
 
 
 def test_a_function_plays_its_seat(own_code, tmp_path):
-    collector, network = collector_for(game_with(tmp_path, "own_code:to_yellow"))
-    moves = collector.collect(network, 0).moves
+    collector = collector_for(game_with(tmp_path, "own_code:to_yellow"))
+    moves = collector.collect(0).moves
     moved = moves.action[..., 1] >= 0
     expected = [own_code.to_yellow({"observation": v}) for v in moves.observation[..., 1, :][moved]]
     assert moves.action[..., 1][moved].tolist() == expected
@@ -105,10 +106,10 @@ def test_a_stock_rllib_module_plays_its_seat(tmp_path, algorithm):
         if algorithm is PPOConfig:
             list(module.pi.parameters())[-2].mul_(1e6)
     module.save_to_path(tmp_path / "module")
-    collector, network = collector_for(game_with(tmp_path, "module"))
-    moves = collector.collect(network, 0).moves
+    collector = collector_for(game_with(tmp_path, "module"))
+    moves = collector.collect(0).moves
     views, legal, taken = (a[:, :, 1][moves.action[..., 1] >= 0] for a in moves[:3])
-    features = encoder_for(collector.worlds.task.observation)(torch.from_numpy(views))
+    features = encoder_for(collector.env.task.observation)(torch.from_numpy(views))
     out = module.forward_inference({"obs": features})
     best = (out["actions"] if "actions" in out else out["action_dist_inputs"].argmax(-1)).numpy()
     allowed = legal[np.arange(len(best)), best]

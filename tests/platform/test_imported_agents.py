@@ -17,8 +17,8 @@ from ray.tune import register_env
 
 from sonder.emote.config import resolve
 from sonder_envs import InputError
-from sonder_envs.task import Turn
-from sonder_policies.frozen import make_player
+from sonder_envs.vector_env import Turn
+from sonder_policies.actors.frozen import make_actor
 
 BOX = spaces.Box(-np.inf, np.inf, (2,), np.float64)
 SPACES = {
@@ -105,7 +105,7 @@ def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces):
     episode = runner.sample(num_episodes=1)[0].agent_episodes["b"]
     logits = torch.tensor(np.array(episode.get_extra_model_outputs("action_dist_inputs")))
     first = logits.double().softmax(-1)[:, 0].numpy()
-    player = make_player("", problem.frozen["b"], problem.task, 10)
+    player = make_actor("", problem.frozen["b"], problem.task, 10)
     for nudge, action in ((-1e-5, 0), (1e-5, 1)):
         turn = Turn(np.arange(10), None, np.ones((10, 2), bool), raw[:10], None, first + nudge)
         assert player.act(turn).tolist() == [action] * 10

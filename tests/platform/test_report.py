@@ -19,8 +19,8 @@ from sonder.reports.training.comparisons import verdict
 from sonder.runs.figures import Sample, difference, figure
 from sonder.runs.folder import RunFolder
 from sonder_envs.games.game import load_game
-from sonder_policies.collecting import evaluate
-from sonder_policies.explaining import prediction
+from sonder_policies.data.evaluation import evaluate
+from sonder_policies.explain import prediction
 
 NAME = "<script>$x$</script>"
 
@@ -29,7 +29,7 @@ NAME = "<script>$x$</script>"
 def less_work():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(prediction, "CLASSIFIER_STEPS", 10)
-        patch.setattr("sonder_policies.explaining.samples.WORLDS", 8)
+        patch.setattr("sonder_policies.explain.samples.WORLDS", 8)
         patch.setattr("sonder.reports.training.page.MOST_CURVES", 1)
         yield
 
@@ -98,7 +98,7 @@ def test_the_command_writes_the_same_page_again_and_its_pdfs(trained, run, tmp_p
 def test_a_film_is_an_evaluation_episode_to_its_last_move(trained):
     stored = StoredRun(trained)
     settings = stored.settings_for(1)
-    outcomes = evaluate(stored.network(settings), stored.problem, settings, 20)[0]
+    outcomes = evaluate(stored.learner(settings), stored.problem, 20)[0]
     shortest = int(outcomes[:, stored.problem.task.outcomes.index("rounds")].argmin())
     episode = episodes.film(stored, settings, shortest)
     assert list(episode.outcomes.values()) == outcomes[shortest].tolist()

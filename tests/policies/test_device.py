@@ -9,16 +9,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from sonder_envs.errors import InputError
-from sonder_policies.collecting import Collector
-from sonder_policies.device.choosing import choose_device
+from sonder_policies.agent import Agent
+from sonder_policies.backends.cuda.availability import choose_device
+from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.learners import dqn
 from sonder_policies.model import build_model
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train
-from sonder_policies.updating import Updater
 
 # Six minibatches a rollout make chunks of two sizes.
 SHORT = {"rounds": 3072, "hidden": 32, "seeds": 2, "replays": 1.5, "target_every": 1024}
-CPU = torch.device("cpu")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 
 
@@ -74,17 +74,17 @@ def test_a_device_learns_what_the_kernels_learn(problem, device, method):
 
 
 def test_graphs_give_the_same_bits_also_after_a_checkpoint_is_loaded(problem, graphs):
-    settings = TrainingSettings(method="selfish", **SHORT)
+    settings = TrainingSettings(method="selfish", device="cpu-torch", **SHORT)
 
     def weights(captures):
         model = build_model(problem(), settings)
-        collector, updater = Collector(problem(), settings), Updater(model, CPU)
-        updater.trainers["learner"].captures = captures
-        while not updater.finished:
-            if updater.rounds_done == 2048:
-                updater.set_state(updater.get_state())
-            updater.update(collector.collect(model.learner.online, updater.rounds_done))
-        return model.state_dict(), updater.report()["loss/learner"]
+        agent, collector = Agent(model), TrainingCollector(problem(), model.learner)
+        model.learner.trainer.captures = captures
+        while not agent.clock.finished:
+            if agent.clock.rounds == 2048:
+                agent.set_state(agent.get_state())
+            agent.update(collector.collect(agent.clock.rounds))
+        return model.state_dict(), agent.report()["loss/learner"]
 
     torch.testing.assert_close(weights(True), weights(False), rtol=0, atol=0)
     assert len(graphs) == 4
@@ -94,14 +94,14 @@ def test_a_step_uses_no_tensor_of_the_host(problem, monkeypatch):
     monkeypatch.setattr(torch, "_fused_adam_", adam := Mock())  # The meta device lacks it.
     settings = TrainingSettings(method="selfish", **SHORT)
     model = build_model(problem(), settings)
-    rollout = Collector(problem(), settings).collect(model.learner.online, 0)
-    updater = Updater(model, torch.device("meta"))
-    updater.absorb(rollout)
-    trainer, slots = updater.trainers["learner"], torch.zeros(2, 512, dtype=int, device="meta")
+    rollout = TrainingCollector(problem(), model.learner).collect(0)
+    monkeypatch.setattr(dqn, "choose_device", lambda *_: torch.device("meta"))
+    Agent(model).observe(rollout)
+    trainer, slots = model.learner.trainer, torch.zeros(2, 512, dtype=int, device="meta")
     trainer.optimizer.prepare()
-    trainer.descend(slots)
+    trainer._steps_on(slots)
     with Graph() as graph:
-        trainer.descend(slots)
+        trainer._steps_on(slots)
     used = tree_leaves([graph.calls, adam.call_args.args, adam.call_args.kwargs])
     tensors = [each for each in used if isinstance(each, torch.Tensor)]
     assert {tensor.device.type for tensor in tensors} == {"meta"}

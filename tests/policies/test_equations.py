@@ -8,10 +8,10 @@ import torch
 from torch import tensor
 
 from sonder_envs.games.symbols import EVENTS, FLOOR, PELLET
-from sonder_envs.task import Steps
+from sonder_envs.rollout import Steps
 from sonder_policies import equations
+from sonder_policies.data.batches import n_step_transitions
 from sonder_policies.model import build_model
-from sonder_policies.replay import transitions
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.weighting import Gains, Payoffs, Selfishness, event_gains
 
@@ -37,7 +37,7 @@ def test_truncation_bootstraps_and_termination_does_not(span, rewards, discounts
         | {"ended": np.isin(column, [1, 3]), "terminated": column == 3}
         | dict.fromkeys(("observation", "next_observation", "next_legal"), column[..., None])
     )
-    rows = transitions(steps, np.float32(2.0**column), 0.5, span, seeds=1)
+    rows = n_step_transitions(steps, np.float32(2.0**column), 0.5, span, seeds=1)
     assert rows["reward"][0].tolist() == rewards
     assert rows["discount"][0].tolist() == discounts
     assert rows["next_observation"][0, :, 0].tolist() == following
@@ -89,10 +89,12 @@ def test_equation_2_in_the_model(problem, as_printed):
     assert losses["loss"].item() == pytest.approx(0.75 * action_loss + 0.25 * distance)
 
 
-def test_gains_count_nothing_won_by_harm():
+def test_gains_count_nothing_won_by_harm(problem):
     inferred = {"own_pellet": 20, "harms": 10, "harmed": 7, "button": -3, "step": -1}
     weights = tensor([float(inferred.get(event, 0)) for event in EVENTS])
-    gains = dict(zip(EVENTS, event_gains(weights, weights != 0).tolist(), strict=True))
+    gains = dict(
+        zip(EVENTS, event_gains(problem().task, weights, weights != 0).tolist(), strict=True)
+    )
     assert gains == dict.fromkeys(EVENTS, 0) | {"own_pellet": 21, "button": -2}
 
 

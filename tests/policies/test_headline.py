@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from sonder_envs.games.symbols import EAST, STAY
-from sonder_policies.collecting import Collector, evaluate
-from sonder_policies.empathy import Empathy
+from sonder_policies.data.evaluation import evaluate
+from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.emote.shaper import RewardShaper
 from sonder_policies.imagination.cell_maps import GivenSwap
 from sonder_policies.model import build_model
 from sonder_policies.problem import Problem
@@ -40,7 +41,7 @@ def hunted(problem):
     for method in ("selfish", "analogy"):
         short = {"rounds": 98_304, "hidden": 64, "search_every": 24_576}
         model = train(game, TrainingSettings(method=method, seeds=2, **short))
-        outcomes = evaluate(model.learner.online, game, model.settings, 200).mean((0, 1))
+        outcomes = evaluate(model.learner, game, 200).mean((0, 1))
         found[method] = model, dict(zip(game.task.outcomes, outcomes, strict=True))
     return found
 
@@ -80,10 +81,10 @@ def test_beta_weighs_the_two_values_just_after_the_learners_move(corridors):
     settings = TrainingSettings(method="b-vis", hidden=32, rollout=2)
     model, x = build_model(corridors, settings), corridors.task.grid.position
     model.emote.q_copy.forward = lambda seen: 2.0 * seen[..., [x] * corridors.task.actions]
-    rollout = Collector(corridors, settings).collect(model.learner.online, 0)
+    rollout = TrainingCollector(corridors, model.learner).collect(0)
     first_moves = rollout.steps.action[0]
     assert set(first_moves) == {EAST, STAY}
     # The other's value is -1.09, and the learner's is 2 after going east and 0 after staying.
     expected = np.where(first_moves == EAST, 1 / (1 + exp(1)), 1 / (1 + exp(1.09 / 3.09)))
-    beta = Empathy(model).payoffs(rollout).beta[0, : settings.worlds]
+    beta = RewardShaper(model).payoffs(rollout).beta[0, : settings.worlds]
     assert beta.numpy() == pytest.approx(expected, abs=1e-5)

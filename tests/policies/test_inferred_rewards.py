@@ -8,13 +8,13 @@ from pettingzoo import ParallelEnv
 
 from sonder.emote.problems import resolve_problem
 from sonder_envs.games.symbols import EVENTS, OTHERS_PELLET
-from sonder_policies.collecting import Collector
+from sonder_policies.agent import Agent
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.layers import Numbers, Perceptron
 from sonder_policies.model import build_model
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train
-from sonder_policies.updating import Updater
 
 
 class Payday(ParallelEnv):
@@ -69,11 +69,11 @@ def test_the_default_method_trains_on_vectors(payday):
 def test_an_event_that_happens_twice_in_a_round_is_paid_twice(problem):
     game, settings = problem("three-agents"), TrainingSettings(method="oracle", hidden=32)
     model = build_model(game, settings)
-    rollout = Collector(game, settings).collect(model.learner.online, 0)
+    rollout = TrainingCollector(game, model.learner).collect(0)
     rollout.moves.events[0, 0] = 0
     rollout.moves.events[0, 0, [0, 2], 1] = OTHERS_PELLET
     model.inference.weights[0, 0, EVENTS.index("others_pellet")] = 7
-    assert Updater(model).empathy.payoffs(rollout).inferred[0, 0, 0] == 14
+    assert Agent(model).shaper.payoffs(rollout).inferred[0, 0, 0] == 14
 
 
 def test_a_network_trains_at_any_learning_speed():

@@ -2,18 +2,19 @@
 
 import copy
 
-import numpy as np
 import pytest
 import torch
 
-from sonder_policies.collecting import Collector
+from sonder_policies.agent import Agent
+from sonder_policies.backends.cpu.dqn import run_kernel
+from sonder_policies.backends.cpu.fitting import fit
+from sonder_policies.backends.reference import ReplayTrainer
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.equations import squared_error, value_of
-from sonder_policies.kernels.fitting import fit
 from sonder_policies.layers import OneHot, Perceptron
 from sonder_policies.model import build_model
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
-from sonder_policies.updating import Updater
 
 SIZES = [7, 7, 3, 2, 9, 9, 4]
 
@@ -69,20 +70,18 @@ def test_fitting_gives_the_bits_of_autograd_and_adam(rows, hidden):
         return {"loss": squared_error(value, target[:, index], twin.scale)}
 
     for _ in range(2):
-        found = ours.run(fit, network, observation.numpy(), chosen.numpy(), target.numpy())
+        found = run_kernel(fit, ours, network, observation.numpy(), chosen.numpy(), target.numpy())
         torch.testing.assert_close(found, theirs.descend(losses, range(3))["loss"])
     torch.testing.assert_close(network.state_dict(), twin.state_dict(), rtol=0, atol=0)
 
 
 def test_a_rollouts_updates_in_one_call_give_the_bits_of_separate_ones(problem):
     settings = TrainingSettings(method="selfish", seeds=2, hidden=64, batch=50)
-    one, separate = (Updater(build_model(problem(), settings)) for _ in range(2))
-    rollout = Collector(problem(), settings).collect(one.model.learner.online, 0)
-    one.absorb(rollout)
-    separate.absorb(rollout)
+    one, separate = (Agent(build_model(problem(), settings)) for _ in range(2))
+    rollout = TrainingCollector(problem(), one.model.learner).collect(0)
+    one.observe(rollout)
+    separate.observe(rollout)
     # Ten minibatches make two whole chunks and a part.
-    slots = one.trainers["learner"].replay.slots(np.random.default_rng(0).random((2, 500)))
-    trainer = separate.trainers["learner"]
-    expected = torch.cat([trainer.descend(chunk) for chunk in trainer.chunks(slots)])
-    torch.testing.assert_close(one.trainers["learner"].learn(slots), expected)
+    expected = ReplayTrainer.sgd_steps(separate.learner.trainer, 10, separate.clock)
+    torch.testing.assert_close(one.learner.trainer.sgd_steps(10, one.clock), expected)
     torch.testing.assert_close(one.model.state_dict(), separate.model.state_dict(), rtol=0, atol=0)

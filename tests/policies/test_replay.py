@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from sonder_policies.episode_replay import EpisodeReplay
-from sonder_policies.replay import Replay, by_round, by_seed
+from sonder_policies.data.batches import by_round, by_seed
+from sonder_policies.data.episode_replay import EpisodeReplay
+from sonder_policies.data.replay import Replay
 
 
 def add(replay, values, groups):

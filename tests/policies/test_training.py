@@ -8,12 +8,12 @@ import torch
 
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.symbols import AGENT, EAST, FLOOR, STAY, WALL, WEST
-from sonder_policies.acting import Chooser
-from sonder_policies.collecting import Collector
+from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
+from sonder_policies.agent import Agent
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.model import build_model
 from sonder_policies.settings import METHODS, TrainingSettings
 from sonder_policies.training import train
-from sonder_policies.updating import Updater
 from sonder_policies.weighting import Gains
 
 SHORT = {"rounds": 4096, "hidden": 32, "target_every": 1024, "search_every": 2048}
@@ -39,12 +39,14 @@ def test_only_the_oracle_reads_the_others_true_rewards(problem, method):
 def test_the_emote_loss_moves_only_the_imagination(problem, method):
     settings = TrainingSettings(method=method, **SHORT)
     model = build_model(problem(), settings)
-    updater = Updater(model)
-    updater.absorb(Collector(problem(), settings).collect(model.learner.online, 0))
+    agent = Agent(model)
+    agent.observe(TrainingCollector(problem(), model.learner).collect(0))
     before = {name: value.clone() for name, value in model.state_dict().items()}
-    model.emote.losses(next(updater.empathy.batches("emote", 1, 0)))["loss"].sum().backward()
+    model.emote.losses(next(agent.observers["emote"].trainer.minibatches(1, agent.clock)))[
+        "loss"
+    ].sum().backward()
     reached = {name for name, weight in model.named_parameters() if weight.grad is not None}
-    updater.descend("emote", updater.empathy.batches("emote", 3, 0))
+    agent.observers["emote"].trainer.sgd_steps(3, agent.clock)
     assert differing(before, model.state_dict()) == reached
     assert "emote.imaginations.0.kinds" in reached
     assert all(name.startswith("emote.imaginations.") for name in reached)
@@ -54,7 +56,7 @@ def test_the_emote_loss_moves_only_the_imagination(problem, method):
 def test_an_imagination_agrees_with_itself_and_keeps_the_fixed_kinds(problem, method):
     model = train(problem(), TrainingSettings(method=method, seeds=2, **SHORT))
     imagination, q = model.emote[0], model.emote.q_copy
-    rollout = Collector(problem(), model.settings).collect(model.learner.online, 0)
+    rollout = TrainingCollector(problem(), model.learner).collect(0)
     views = torch.from_numpy(rollout.moves.after[:, :, 0, 1].reshape(2, -1, 31))
     seen, imagined = imagination.encode(views), imagination.imagine(views)
     torch.testing.assert_close(imagination.other_q(q, views), q.on_features(imagined))
@@ -68,10 +70,12 @@ def test_an_imagination_agrees_with_itself_and_keeps_the_fixed_kinds(problem, me
 def test_a_runaway_temperature_leaves_a_slope_for_the_flip(problem):
     settings = TrainingSettings(method="e-feature", delta=0.0, **SHORT)
     model = train(problem("adversarial-2"), settings)
-    updater, imagination = Updater(model), model.emote[0]
-    updater.absorb(Collector(problem("adversarial-2"), settings).collect(model.learner.online, 0))
+    agent, imagination = Agent(model), model.emote[0]
+    agent.observe(TrainingCollector(problem("adversarial-2"), model.learner).collect(0))
     imagination.log_temperature.data.fill_(200)
-    model.emote.losses(next(updater.empathy.batches("emote", 1, 0)))["loss"].sum().backward()
+    model.emote.losses(next(agent.observers["emote"].trainer.minibatches(1, agent.clock)))[
+        "loss"
+    ].sum().backward()
     assert imagination.flip.grad.abs().item() > 1e-8
 
 
@@ -125,14 +129,17 @@ def test_a_weighting_of_the_wrong_shape_is_refused(problem, monkeypatch, reward)
 
 def test_memory_breaks_a_circle_and_the_mask_holds(problem):
     task = problem().task
-    chooser = Chooser(task, TrainingSettings(memory=0.1 / task.reward_scale), worlds=1)
+    q, legal = torch.zeros(1, 1, 5), np.ones((1, 5), bool)
+    q[0, 0, [WEST, STAY, EAST]], legal[0, WEST] = torch.tensor([9, 1.25, 1]), False
+    settings = TrainingSettings(memory=0.1 / task.reward_scale)
+    actor = EpsilonGreedyActor(lambda _: q, task, settings, worlds=1)
     observation = np.zeros((1, 31), np.uint8)
     observation[0, 27:29] = 4, 3
-    q, legal = np.zeros((1, 5)), np.ones((1, 5), bool)
-    q[0, [WEST, STAY, EAST]], legal[0, WEST] = (9, 1.25, 1), False
-    chosen = [chooser.choose(q, observation, legal)[0] for _ in range(3)]
-    assert chosen == [STAY, STAY, EAST]
-    chooser.forget(np.array([True]))
-    assert chooser.choose(q, observation, legal)[0] == STAY
-    explored = [chooser.choose(q, observation, legal, np.array([d]), 1.0) for d in np.arange(4) / 4]
-    assert np.ravel(explored).tolist() == [0, 1, 3, 4]
+
+    def choose(first=False):
+        return actor.choose(observation, legal, np.zeros(1, int), np.array([first]))[0]
+
+    assert [choose() for _ in range(3)] == [STAY, STAY, EAST]
+    assert choose(first=True) == STAY
+    actor.explore(1.0, np.arange(4)[:, None] / 4)
+    assert [choose() for _ in range(4)] == [0, 1, 3, 4]

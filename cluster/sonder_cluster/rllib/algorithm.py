@@ -15,16 +15,16 @@ from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LI
 from sonder_cluster.rllib.runner import ArrayEnvRunner, Position
 from sonder_cluster.startup import start_ray
 from sonder_cluster.waiting import starting_runners
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.game import load_game
-from sonder_envs.inputs import validate
-from sonder_envs.task import Array, Rollout
-from sonder_policies.collecting import merge_rollouts
+from sonder_envs.rollout import Rollout, merge_rollouts
+from sonder_policies.agent import Agent
 from sonder_policies.problem import Problem
+from sonder_policies.registry import make_settings
 from sonder_policies.rllib.learner import EmoteLearner
 from sonder_policies.rllib.modules import LEARNER, population_spec
 from sonder_policies.settings import TrainingSettings
-from sonder_policies.updating import Updater
 
 # An iteration ends after this long at the latest, which leaves room for checkpoints and Ctrl-C.
 ITERATION_SECONDS = 1.0
@@ -72,7 +72,8 @@ class EmoteConfig(AlgorithmConfig):
 
     @property
     def training_settings(self) -> TrainingSettings:
-        return validate(TrainingSettings, self.settings, "")
+        kernels = {"device": "cpu"} if self.stock_updates else {}
+        return make_settings(kernels | self.settings)
 
     def validate(self) -> None:
         if self.problem is None:
@@ -131,20 +132,20 @@ class Emote(Algorithm):
         self._positions: list[Position | None] = [None] * len(self.remote_runners)
 
     @property
-    def updater(self) -> Updater:
-        return self.learner.updater
+    def agent(self) -> Agent:
+        return self.learner.agent
 
     def training_step(self) -> None:
-        updater, deadline = self.updater, time.monotonic() + ITERATION_SECONDS
-        before = updater.rounds_done
-        while not updater.finished and time.monotonic() < deadline:
-            self.learner.update_from_rollout(self._sample())
-            if updater.report_is_due:
-                self.reports.append((updater.rounds_done, updater.report()))
+        agent, deadline = self.agent, time.monotonic() + ITERATION_SECONDS
+        before = agent.clock.rounds
+        while not agent.clock.finished and time.monotonic() < deadline:
+            agent.update(self._sample())
+            if agent.report_is_due:
+                self.reports.append((agent.clock.rounds, agent.report()))
                 break
         self.metrics.log_value(
             (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME),
-            (updater.rounds_done - before) * updater.settings.seeds,
+            (agent.clock.rounds - before) * agent.settings.seeds,
             reduce="lifetime_sum",
         )
 
@@ -155,13 +156,13 @@ class Emote(Algorithm):
             results
             | mean_over_seeds(figures)
             | {
-                "rounds": self.updater.rounds_done,
-                "done": self.updater.finished,
+                "rounds": self.agent.clock.rounds,
+                "done": self.agent.clock.finished,
             }
         )
 
     def _sample(self) -> Rollout:
-        rounds_done = self.updater.rounds_done
+        rounds_done = self.agent.clock.rounds
         if not self.remote_runners:
             return self.env_runner.sample(rounds_done=rounds_done)
         weights = ray.put(self.learner.module[LEARNER].get_state())
@@ -178,7 +179,7 @@ class Emote(Algorithm):
         except ray.exceptions.RayActorError as error:
             raise RunError(f"an env runner keeps dying: {error}") from None
         self._positions = list(positions)
-        return merge_rollouts(rollouts, self.updater.settings.seeds)
+        return merge_rollouts(rollouts, self.agent.settings.seeds)
 
     def get_state(
         self, components: Any = None, *, not_components: Any = None, **kwargs: Any

@@ -10,8 +10,8 @@ from ray.rllib.env.env_runner import EnvRunner
 from ray.rllib.utils.checkpoints import Checkpointable
 
 from sonder_cluster.checkpoints import refusing_misfits
-from sonder_envs.task import Rollout
-from sonder_policies.collecting import Collector
+from sonder_envs.rollout import Rollout
+from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.rllib.modules import LEARNER
 from sonder_policies.rllib.players import spaces_of
 
@@ -37,13 +37,13 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         self.module = self.config.get_multi_rl_module_spec(inference_only=True).build()
 
     @cached_property
-    def collector(self) -> Collector:
+    def collector(self) -> TrainingCollector:
         share = (self.worker_index - 1, self.num_workers) if self.worker_index else (0, 1)
-        return Collector(self.config.problem, self.config.training_settings, *share)
+        return TrainingCollector(self.config.problem, self.module[LEARNER].part, None, *share)
 
     def sample(self, *, rounds_done: int = 0, **kwargs: Any) -> Rollout:
         """The rollout that follows `rounds_done` rounds of each seed."""
-        return self.collector.collect(self.module[LEARNER].part.online, rounds_done)
+        return self.collector.collect(rounds_done)
 
     def sample_from(
         self, position: Position | None, weights: dict[str, Any], rounds_done: int
@@ -63,7 +63,7 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         return dict.fromkeys([INPUT_ENV_SPACES, LEARNER], spaces_of(self.config.problem.task))
 
     def assert_healthy(self) -> None:
-        assert self.collector.worlds is not None
+        assert self.collector.env is not None
 
     def get_state(
         self, components: Any = None, *, not_components: Any = None, **kwargs: Any

@@ -2,8 +2,10 @@
 
 import numpy as np
 
-from sonder_envs.games.chance import derive
+from sonder_envs.games.moves import Moves
+from sonder_envs.games.rng import derive, uniform
 from sonder_envs.games.rules import (
+    FIRST_MOVE,
     NEXT_EPISODE,
     act,
     destination,
@@ -18,7 +20,7 @@ from sonder_envs.games.scripts import scripted_action
 from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
 from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, STAY, WIN
 from sonder_envs.games.views import mark_legal, observe
-from sonder_envs.task import Moves, Prospects, Steps
+from sonder_envs.rollout import Lookahead, Steps
 
 Share = tuple[int, int]
 """The first world to play, and the one after the last."""
@@ -53,6 +55,33 @@ def observe_restarted(compiled: Array, worlds: Array, cells: Array, steps: Steps
             world = worlds[index]
             observe(rules, world, cells[index], rules.learner, steps.observation[row, index])
             mark_legal(rules, world, rules.learner, steps.legal[row, index])
+
+
+@kernel
+def list_turns(worlds: Array, seat: int, places: Array) -> int:
+    """Writes the worlds in which `seat` has the turn, and returns how many they are."""
+    count = 0
+    for index in range(len(worlds)):
+        places[count] = index
+        count += (worlds[index].turn == seat) & (not is_over(worlds[index]))
+    return count
+
+
+@kernel
+def has_turn(worlds: Array, seat: int) -> bool:
+    index = 0
+    while index < len(worlds) and (worlds[index].turn != seat or is_over(worlds[index])):
+        index += 1
+    return index < len(worlds)
+
+
+@kernel
+def draw_for_turns(compiled: Array, worlds: Array, draws: Array) -> None:
+    """For each world, the draw that decides its mover's noise, and one for its actor."""
+    for index in range(len(worlds)):
+        world = worlds[index]
+        key = derive(world.key, FIRST_MOVE + world.round * compiled[0].seats + world.turn)
+        draws[0, index], draws[1, index] = uniform(key, 0), uniform(key, 2)
 
 
 @kernel
@@ -116,13 +145,13 @@ def move_worlds(
 
 @kernel
 def look_ahead(
-    compiled: Array, worlds: Array, cells: Array, spare: Array, prospects: Prospects, row: int
+    compiled: Array, worlds: Array, cells: Array, spare: Array, lookahead: Lookahead, row: int
 ) -> None:
     """Tries each of the learner's actions on `spare`, a copy of the world."""
     rules = compiled[0]
     for index in range(len(worlds)):
         board = cells[index]
-        for action in range(prospects.over.shape[2]):
+        for action in range(lookahead.over.shape[2]):
             spare[0] = worlds[index]
             world = spare[0]
             # A move changes no cell but the one that it ends on, and the doors.
@@ -131,9 +160,9 @@ def look_ahead(
             act(rules, world, board, action)
             for viewer in range(rules.seats):
                 place = (row, index, action, viewer)
-                observe(rules, world, board, viewer, prospects.observation[place])
-                mark_legal(rules, world, viewer, prospects.legal[place])
-                prospects.over[place] = world.terminated or world.events[viewer] & HARMED != 0
+                observe(rules, world, board, viewer, lookahead.observation[place])
+                mark_legal(rules, world, viewer, lookahead.legal[place])
+                lookahead.over[place] = world.terminated or world.events[viewer] & HARMED != 0
             board[cell] = kind
             if world.events[rules.learner] & PRESSED:
                 set_doors(rules, board, DOOR)
@@ -158,7 +187,7 @@ def finish_steps(
 
 @kernel
 def score(rules: Record, world: Record, outcome: Array) -> None:
-    """An episode's figures, in the order of `Task.outcomes`."""
+    """An episode's figures, in the order of `EnvSpec.outcomes`."""
     events = world.episode_events[rules.learner]
     outcome[0] = events & WIN != 0
     rates = 1

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from minigrid.utils import rendering
 
+from sonder_envs.arrays import Array
 from sonder_envs.games.game import Game
 from sonder_envs.games.symbols import AGENT, BUTTON, DOOR, FLOOR, WALL
-from sonder_envs.task import Array
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.games import batch, threaded
 from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
 from sonder_envs.games.integrity import check_worlds
+from sonder_envs.games.moves import Moves
 from sonder_envs.games.paths import SEARCHES
 from sonder_envs.games.state import WORLD, compile_rules
-from sonder_envs.task import Array, Moves, Steps
+from sonder_envs.rollout import Steps
 from sonder_envs.threads import call_on_threads, usable_threads
 
 

@@ -7,11 +7,11 @@ from typing import Any
 from gymnasium import spaces
 from pettingzoo import AECEnv, ParallelEnv
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.match import Match, Observation, observation_space
 from sonder_envs.games.symbols import ACTIONS
-from sonder_envs.task import Array
 
 Infos = dict[str, dict[str, Any]]
 

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games import single
-from sonder_envs.games.chance import derive
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
+from sonder_envs.games.rng import derive
 from sonder_envs.games.rules import NEXT_EPISODE
 from sonder_envs.games.symbols import ACTIONS, EVENTS, SCRIPTS, STEP
-from sonder_envs.task import Array
 
 Observation = dict[str, Array]
 

@@ -15,10 +15,10 @@ from typing import NamedTuple, TextIO
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.games.symbols import ACTIONS
-from sonder_envs.task import Array
 
 COLUMNS = ("episode", "seed", "agent", "action")
 MAX_BYTES = 2 * 2**30

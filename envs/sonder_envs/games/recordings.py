@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, load_game
+from sonder_envs.games.moves import Moves, game_rollout
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
 from sonder_envs.games.symbols import ACTIONS
 from sonder_envs.resources import spare_memory
-from sonder_envs.task import Array, Moves, Rollout, Task, blank_moves, blank_steps, round_bytes
+from sonder_envs.rollout import Rollout
+from sonder_envs.spec import EnvSpec
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
@@ -88,7 +91,7 @@ def read_in_pieces(
     The file is parsed at once. A move that cannot be played is refused when its piece is reached.
     """
     table, engine = _open(path, game)
-    moves = max(1, PIECE_BYTES * len(engine.game.names) // round_bytes(engine.task))
+    moves = max(1, PIECE_BYTES * len(engine.game.names) // game_rollout(engine.task, 1, 1).nbytes)
     _, cuts = np.unique(table.firsts // moves, return_index=True)
 
     def piece(episodes: tuple[int, int]) -> Recording:
@@ -127,7 +130,8 @@ def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
     rounds = int(opens_row.sum())
     _check_memory(engine.task, rounds)
     episodes, rows = starts.cumsum() + (chosen.start - 1), opens_row.cumsum() - 1
-    steps, moves = blank_steps(engine.task, rounds, 1), blank_moves(engine.task, rounds, 1)
+    rollout = game_rollout(engine.task, rounds, 1)
+    steps, moves = rollout.steps, rollout.moves
     recorded = (table.seeds, episodes, rows, seats, actions)
     fault, move = replay.replay(engine.rules, engine.worlds, engine.cells, *recorded, steps, moves)
     if fault != replay.SOUND:
@@ -143,11 +147,11 @@ def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
         raise InputError(f"{table.place(span.start + move)}: {problem[fault]}")
     for field in ("observation", "legal", "action"):
         getattr(steps, field)[:] = getattr(moves, field)[:, :, game.learner]
-    return Recording(game, Rollout(steps, moves, None), episodes[opens_row])
+    return Recording(game, rollout, episodes[opens_row])
 
 
-def _check_memory(task: Task, rounds: int) -> None:
-    needed = rounds * round_bytes(task)
+def _check_memory(task: EnvSpec, rounds: int) -> None:
+    needed = rounds * game_rollout(task, 1, 1).nbytes
     if needed > (free := spare_memory()):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "

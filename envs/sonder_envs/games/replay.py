@@ -1,9 +1,10 @@
 """The kernel that plays recorded moves again, in one world."""
 
 from sonder_envs.games.batch import finish_steps, move_worlds
+from sonder_envs.games.moves import Moves
 from sonder_envs.games.rules import is_legal, is_over, reset
 from sonder_envs.games.state import Array, kernel
-from sonder_envs.task import Moves, Steps
+from sonder_envs.rollout import Steps
 
 SOUND, OUT_OF_TURN, BLOCKED, PAST_THE_END = range(4)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sonder_envs.games.chance import derive, uniform
+from sonder_envs.games.rng import derive, uniform
 from sonder_envs.games.state import GIVES_POWER, HUNTER, OPENS_DOOR, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import (
     BUTTON,

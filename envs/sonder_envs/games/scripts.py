@@ -1,7 +1,7 @@
 """The scripted policies. Each finds its set of best actions, as bits, and one is drawn."""
 
-from sonder_envs.games.chance import derive, uniform
 from sonder_envs.games.paths import UNREACHABLE, expand, path, search_from
+from sonder_envs.games.rng import derive, uniform
 from sonder_envs.games.rules import FIRST_MOVE, door_is_open, eats, is_legal
 from sonder_envs.games.state import FORAGER, HUNTER, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import PELLET, STAY

@@ -45,7 +45,7 @@ unsigned: Any = np.uint32
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. With
 # their files' checksum in the record type, any edit gives a new signature.
-_KERNELS = ("batch", "chance", "paths", "rules", "scripts", "state", "symbols", "views")
+_KERNELS = ("batch", "paths", "rng", "rules", "scripts", "state", "symbols", "views")
 _FILES = [Path(__file__).with_name(f"{name}.py") for name in _KERNELS]
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 

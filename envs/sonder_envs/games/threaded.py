@@ -8,8 +8,9 @@ from typing import Any
 import numba
 
 from sonder_envs.games import batch
+from sonder_envs.games.moves import Moves
 from sonder_envs.games.state import Array, kernel
-from sonder_envs.task import Moves, Steps
+from sonder_envs.rollout import Steps
 
 _parallel: Any = numba.njit(cache=True, parallel=True)
 

@@ -1,4 +1,4 @@
-"""What an agent observes: one flat array, in the order that `sonder_envs.task.Grid` describes."""
+"""What an agent observes: one flat array, in the order that `sonder_envs.spec.Grid` describes."""
 
 import numpy as np
 

@@ -1,50 +1,115 @@
-"""A game behind the batch interface of training: the learner acts, and the others follow."""
+"""A game as a `VectorEnv`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.games import batch
-from sonder_envs.games.chance import derive, uniform
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
-from sonder_envs.games.rules import FIRST_MOVE
-from sonder_envs.games.state import WORLD, kernel
-from sonder_envs.task import Array, Player, Rollout, Transitions, Turn, blank_rollout
+from sonder_envs.games.moves import game_rollout
+from sonder_envs.games.state import WORLD
+from sonder_envs.games.symbols import SCRIPTS
+from sonder_envs.rollout import Rollout
 
 
-@kernel
-def _draw_for_turns(compiled: Array, worlds: Array, draws: Array) -> None:
-    """For each world, the draw that decides its script's noise, and one for a frozen policy."""
-    for index in range(len(worlds)):
-        world = worlds[index]
-        key = derive(world.key, FIRST_MOVE + world.round * compiled[0].seats + world.turn)
-        draws[0, index], draws[1, index] = uniform(key, 0), uniform(key, 2)
+class GameTurn:
+    """A `Turn`. A script needs none of its arrays, so each is made when it is first read."""
+
+    def __init__(
+        self, engine: Engine, seat: int, rollout: Rollout | None = None, row: int = 0
+    ) -> None:
+        self.engine, self.seat, self._rollout, self._row = engine, seat, rollout, row
+
+    @cached_property
+    def worlds(self) -> Array:
+        worlds = np.empty(len(self.engine.worlds), np.int64)
+        return worlds[: batch.list_turns(self.engine.worlds, self.seat, worlds)]
+
+    @property
+    def first(self) -> Array:
+        return self.engine.worlds["round"][self.worlds] == 0
+
+    @cached_property
+    def views(self) -> tuple[Array, ...]:
+        return tuple(array[self.worlds] for array in self.engine.observe(self.seat))
+
+    @property
+    def observation(self) -> Array:
+        return self.views[0]
+
+    @property
+    def legal(self) -> Array:
+        return self.views[1]
+
+    @property
+    def raw(self) -> Sequence[Any]:
+        pairs = zip(self.observation.copy(), self.legal.astype(np.int8), strict=True)
+        return [{"observation": entries, "action_mask": mask} for entries, mask in pairs]
+
+    @property
+    def draws(self) -> Array:
+        return self._chance[1, self.worlds]
+
+    def take(self, actions: Array) -> None:
+        engine, rollout, row, every = self.engine, self._rollout, self._row, self.played(actions)
+        if rollout is None:
+            return engine.move(self.seat, every)
+        if self.seat == engine.task.learner:
+            rollout.steps.action[row] = every
+        engine.move(self.seat, every, rollout.steps.reward[row], rollout.moves, row)
+
+    def played(self, actions: Array) -> Array:
+        """From the actions for `worlds` or for all, those for all, with the seat's noise."""
+        engine, agent = self.engine, self.engine.game.agents[self.seat]
+        if len(actions) < len(engine.worlds):
+            given, actions = actions, np.zeros(len(engine.worlds), np.int8)
+            actions[self.worlds] = given
+        if agent.noise and agent.policy not in (None, *SCRIPTS):
+            # A seat without a script gets random legal moves from the engine.
+            actions = np.where(
+                self._chance[0] < agent.noise, engine.scripted_actions(self.seat), actions
+            )
+        return actions.astype(np.int8)
+
+    @cached_property
+    def _chance(self) -> Array:
+        draws = np.empty((2, len(self.engine.worlds)))
+        batch.draw_for_turns(self.engine.rules, self.engine.worlds, draws)
+        return draws
+
+
+class ScriptActor:
+    """A seat's script, which runs in the engine's kernel and has its noise from the world."""
+
+    memory = np.zeros(0)
+
+    def act(self, turn: Any) -> Array:
+        return turn.engine.scripted_actions(turn.seat)
 
 
 class GameWorlds:
-    """One world for each key. A seat plays its script unless it is among `players`."""
+    """One world for each key."""
 
-    def __init__(
-        self,
-        game: Game,
-        keys: Sequence[int] | Array,
-        players: Mapping[int, Player] | None = None,
-        threads: int = 1,
-    ) -> None:
-        self.engine, self.players = Engine(game, len(keys), threads), players or {}
-        self.task = self.engine.task
-        seats = range(len(game.agents))
+    def __init__(self, game: Game, keys: Sequence[int] | Array, threads: int = 1) -> None:
+        self.engine = Engine(game, len(keys), threads)
+        self.task, seats = self.engine.task, range(len(game.agents))
+        self.scripts = {s: ScriptActor() for s in seats if game.agents[s].policy in SCRIPTS}
         self._before, self._after = seats[: game.learner], seats[game.learner + 1 :]
-        self._spare = np.zeros(1, WORLD)
+        self._all, self._spare = np.arange(len(keys)), np.zeros(1, WORLD)
         self.engine.reset(keys)
-        self._open_episodes()
 
-    def new_rollout(self, rounds: int, moves: bool = False, prospects: bool = False) -> Rollout:
-        return blank_rollout(self.task, rounds, len(self.engine.worlds), moves, prospects)
+    def start(self) -> Iterator[GameTurn]:
+        """In a new episode, the seats ahead of the learner move before it first decides."""
+        return self._turns(self._before, None, 0)
 
-    def observe(self, rollout: Rollout, row: int) -> None:
+    def new_rollout(self, rounds: int, moves: bool = False, lookahead: bool = False) -> Rollout:
+        return game_rollout(self.task, rounds, len(self.engine.worlds), moves, lookahead)
+
+    def round(self, rollout: Rollout, row: int) -> Iterator[GameTurn]:
         engine, steps = self.engine, rollout.steps
         arrays = engine.rules, engine.worlds, engine.cells
         if row == 0:
@@ -53,52 +118,23 @@ class GameWorlds:
             steps.observation[row] = steps.next_observation[row - 1]
             steps.legal[row] = steps.next_legal[row - 1]
             batch.observe_restarted(*arrays, steps, row)
-
-    def step(self, rollout: Rollout, row: int) -> None:
-        engine, (steps, moves, prospects) = self.engine, rollout
-        assert not isinstance(moves, Transitions)
-        if prospects is not None:
-            batch.look_ahead(engine.rules, engine.worlds, engine.cells, self._spare, prospects, row)
-        reward = steps.reward[row]
-        engine.move(self.task.learner, steps.action[row], reward, moves, row)
-        for seat in (*self._after, *self._before):
-            engine.move(seat, self.actions_of(seat), reward, moves, row)
+        if rollout.lookahead is not None:
+            batch.look_ahead(*arrays, self._spare, rollout.lookahead, row)
+        leading = GameTurn(engine, self.task.learner, rollout, row)
+        leading.worlds, leading.views = self._all, (steps.observation[row], steps.legal[row])
+        yield leading
+        yield from self._turns((*self._after, *self._before), rollout, row)
         engine.finish(steps, row)
-        self._open_episodes()
+        yield from self.start()
 
     def get_state(self) -> dict[str, Any]:
-        memory = {seat: player.memory.copy() for seat, player in self.players.items()}
-        return self.engine.get_state() | {"memory": memory}
+        return self.engine.get_state()
 
-    def set_state(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Any]) -> Iterator[GameTurn]:
         self.engine.set_state(state)
-        for seat, player in self.players.items():
-            player.memory[:] = state["memory"][seat]
+        return iter(())
 
-    def _open_episodes(self) -> None:
-        """In a new episode, the seats ahead of the learner move before it first decides."""
-        for seat in self._before:
-            self.engine.move(seat, self.actions_of(seat))
-
-    def actions_of(self, seat: int) -> Array:
-        """What another agent does now, in the worlds where it has the turn."""
-        # A seat without a script gets random legal moves here, which serve as its noise.
-        engine, actions = self.engine, self.engine.scripted_actions(seat)
-        if seat not in self.players:
-            return actions
-        worlds = engine.worlds
-        asked = np.flatnonzero(
-            (worlds["turn"] == seat) & ~worlds["terminated"] & ~worlds["truncated"]
-        )
-        if len(asked):
-            draws = np.empty((2, len(worlds)))
-            _draw_for_turns(engine.rules, worlds, draws)
-            observation, legal = (array[asked] for array in engine.observe(seat))
-            pairs = zip(observation, legal.view(np.int8), strict=True)
-            raw = [{"observation": entries, "action_mask": mask} for entries, mask in pairs]
-            turn = Turn(
-                asked, observation, legal, raw, worlds["round"][asked] == 0, draws[1, asked]
-            )
-            slips = draws[0, asked] < engine.game.agents[seat].noise
-            actions[asked] = np.where(slips, actions[asked], self.players[seat].act(turn))
-        return actions
+    def _turns(self, seats: Sequence[int], rollout: Rollout | None, row: int) -> Iterator[GameTurn]:
+        for seat in seats:
+            if batch.has_turn(self.engine.worlds, seat):
+                yield GameTurn(self.engine, seat, rollout, row)

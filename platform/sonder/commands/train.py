@@ -38,6 +38,9 @@ def train(
     baseline: Annotated[
         bool, Option("--baseline", help="Also train a selfish learner, and show both.")
     ] = False,
+    algorithm: Annotated[
+        str | None, Option(help="The learner: dqn, or package.module:Class.  [default: dqn]")
+    ] = None,
     imagination: Part = None,
     inference: Part = None,
     weighting: Part = None,
@@ -73,6 +76,7 @@ def train(
 ) -> None:
     """Train a learner beside independent agents, and evaluate it."""
     parts = {"imagination": imagination, "inference": inference, "weighting": weighting}
+    parts["algorithm"] = algorithm
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
     foreign = {
         "learner": learner,

@@ -6,17 +6,18 @@ from typing import Any
 
 from pydantic import Field
 
-from sonder.emote.problems import FOREIGN_OPTIONS, GameLike, resolve_problem
+from sonder.emote.problems import resolve_problem
 from sonder.runs.folder import CONFIG, RunFolder
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.plugins import is_reference, require_module
+from sonder_envs.opening import ADAPTER_OPTIONS, GameLike
+from sonder_envs.plugins import require_module
 from sonder_envs.resources import RAY, WITH_TORCH, require_memory
 from sonder_policies.memory import memory_needed
-from sonder_policies.parts import check_own_part, fitted_to
 from sonder_policies.problem import Problem
-from sonder_policies.settings import PARTS, TrainingSettings
+from sonder_policies.registry import check_own_parts, fitted_to, make_settings
+from sonder_policies.settings import METHOD_PARTS, TrainingSettings
 
 
 class TrainingConfig(Settings):
@@ -35,7 +36,9 @@ class TrainingConfig(Settings):
 
     def selfish(self) -> "TrainingConfig":
         """The config of the baseline."""
-        shared = self.settings.model_dump(exclude={"method", *PARTS})
+        shared = self.settings.model_dump(exclude={"method", *METHOD_PARTS})
+        own = shared.pop("part_settings", {})
+        shared["part_settings"] = {part: own[part] for part in own.keys() - {*METHOD_PARTS}}
         settings = TrainingSettings.model_validate(shared | {"method": "selfish"})
         return self.model_copy(update={"settings": settings, "baseline": False})
 
@@ -52,23 +55,17 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     settings = dict(options)
     own = {key: settings.pop(key) for key in ("env_runners", "baseline") if key in settings}
     others = settings.pop("others", None) or {}
-    foreign = {key: v for key in FOREIGN_OPTIONS if (v := settings.pop(key, None)) is not None}
-    checked = validate(TrainingSettings, settings, "")
-    problem = resolve_problem(game, others, foreign)
-    checked = _fit_parts(checked, problem)
+    adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
+    checked = make_settings(settings)
+    problem = resolve_problem(game, others, adapter)
+    check_own_parts(problem.task, checked)
+    checked = fitted_to(problem, checked)
     config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
     if config.env_runners > checked.worlds:
         raise InputError(f"env_runners: more than the {checked.worlds} worlds")
     require_module(problem.code if config.env_runners else (), "env runners")
     check_memory(problem, checked)
     return config
-
-
-def _fit_parts(settings: TrainingSettings, problem: Problem) -> TrainingSettings:
-    for part in PARTS:
-        if is_reference(getattr(settings, part)):
-            check_own_part(problem.task, settings, part)
-    return fitted_to(problem.task, settings)
 
 
 def read_config(folder: RunFolder) -> TrainingConfig:

@@ -12,7 +12,7 @@ from sonder.runs.folder import PathLike
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate, whole_arguments
-from sonder_policies.chance import episode_keys
+from sonder_policies.rng import episode_keys
 from sonder_policies.settings import TrainingSettings
 
 
@@ -46,12 +46,12 @@ def evaluate(
     settings = validate(TrainingSettings, chosen.model_dump() | {"episodes": episodes}, "")
     check_memory(run.problem, settings, on_ray=False)
     run.require_trust(*run.problem.code)
-    network = run.network(settings)
-    from sonder_policies import collecting
+    learner = run.learner(settings)
+    from sonder_policies.data import evaluation
     from sonder_policies.threads import use_threads
 
     use_threads(settings.seeds)
-    outcomes = call_at(address, collecting.evaluate, network, run.problem, settings, episodes)
+    outcomes = call_at(address, evaluation.evaluate, learner, run.problem, episodes)
     return Evaluation(
         path=run.path,
         game=run.problem.name,

@@ -12,13 +12,13 @@ from sonder.runs.folder import PathLike
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from sonder_policies.explaining.findings import Findings
-    from sonder_policies.explaining.prediction import Prediction
-    from sonder_policies.explaining.rewards import Estimate
+    from sonder_policies.explain.findings import Findings
+    from sonder_policies.explain.prediction import Prediction
+    from sonder_policies.explain.rewards import Estimate
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _examine_play(
         )
     run.require_trust(*run.problem.code)
     model = run.model(settings)
-    from sonder_policies.explaining.findings import examine_fresh_play
+    from sonder_policies.explain.findings import examine_fresh_play
 
     return call_at(address, examine_fresh_play, model, run.problem)
 
@@ -96,19 +96,17 @@ def _examine_file(
 ) -> dict[str, "Findings"]:
     from sonder_envs.games.recordings import read_in_pieces
 
-    if run.problem.recipe:
-        raise InputError(f"{run.path} trained in a foreign environment; recordings are of games")
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
     pieces = read_in_pieces(file, run.problem.game)
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
-    from sonder_policies.explaining.recorded import examine_recording, sample_recording
+    from sonder_policies.explain.recorded import examine_recording, sample_recording
 
-    moves = sample_recording(model, pieces, seat)
+    moves = sample_recording(model, (piece.rollout for piece in pieces), seat)
     return {agent: call_at(address, examine_recording, model, moves, seat)}
 
 
-def _in_words(found: "Findings", task: Task, imagines: bool) -> AgentExplanation:
+def _in_words(found: "Findings", task: EnvSpec, imagines: bool) -> AgentExplanation:
     analogy = found.analogy
     pairs = analogy.kinds.items() if analogy else ()
     return AgentExplanation(

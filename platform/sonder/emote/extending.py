@@ -97,7 +97,7 @@ def _rounds_done(folder: RunFolder) -> int:
     for path in _checkpoint_folders(folder):
         with refusing_misfits(path):
             if state := Checkpoints(path).load():
-                done.append(int(state["updater"]["rounds_done"]))
+                done.append(int(state["agent"]["rounds"]))
     return max(done)
 
 

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 
 
-def own_rewards(task: Task, *metrics: Mapping[str, Any]) -> dict[str, float]:
+def own_rewards(task: EnvSpec, *metrics: Mapping[str, Any]) -> dict[str, float]:
     """A game's table. Without events, the mean is that of the runs' evaluation episodes, since
     the task knows only random play's."""
-    if task.has_events:
+    if task.pays_by_event:
         return task.own_rewards
     paid = sum(each[f"return/{task.agents[task.learner]}"]["mean"] for each in metrics)
     rounds = sum(each["rounds"]["mean"] for each in metrics)

@@ -10,15 +10,17 @@ import torch
 
 from sonder.emote.stored import StoredRun
 from sonder.runs.folder import PathLike
+from sonder_envs.adapters.encoding import action_mask, observed
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.foreign.encoding import action_mask, encode, observed
+from sonder_envs.events import events_in
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.task import Array, Grid, blank_rollout
-from sonder_policies.acting import Chooser
+from sonder_envs.spec import Grid
+from sonder_envs.transitions import one_round
+from sonder_policies.data.batches import as_batch
+from sonder_policies.emote.pictures import split_state
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.model import Model
-from sonder_policies.pictures import split_state
-from sonder_policies.replay import as_batch
 
 Observation = Any
 """What the PettingZoo environment gives. In a game, a dict of `observation` and `action_mask`."""
@@ -43,9 +45,8 @@ class Policy:
         self._run, self._settings = run, run.settings_for(seed)
         self.seed, self.task = self._settings.seed, run.problem.task
         self.learner = self.task.agents[self.task.learner]
-        self._network = run.network(self._settings)
-        self._chooser = Chooser(self.task, self._settings, 1)
-        self._sizes = np.array(self.task.observation.sizes)
+        learner = run.learner(self._settings)
+        self._network, self._actor, self._first = learner.online, learner.actor(1), True
 
     @property
     def game(self) -> Any:
@@ -54,7 +55,7 @@ class Policy:
 
     def reset(self) -> None:
         """Forgets the cells that it has visited. Call it at the start of each episode."""
-        self._chooser.forget(np.ones(1, bool))
+        self._first = True
 
     def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> int:
         """The best legal action, given its memory of this episode, to which the visit is added.
@@ -64,8 +65,8 @@ class Policy:
         entries, legal = self._entries(observation), self._legal(observation, info or {})
         if not legal.any():
             raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
-        q = self._network(entries)[0].numpy()
-        return int(self._chooser.choose(q, entries[0].numpy(), legal)[0])
+        first, self._first = np.array([self._first]), False
+        return int(self._actor.choose(entries[0].numpy(), legal, np.zeros(1, int), first)[0])
 
     def q_values(self, observation: Observation) -> Array:
         """The acting network's value for each action, before the mask and the memory."""
@@ -89,9 +90,7 @@ class Policy:
             raise InputError(f"the method {self._settings.method!r} imagines no states")
         features = imagination.imagine(self._entries(observation))[0, 0].numpy()
         if not isinstance(self.task.observation, Grid):
-            recipe = self._run.problem.recipe
-            assert recipe is not None
-            return features[: sum(field.size for field in observed(recipe.fields))]
+            return features[: sum(field.size for field in observed(self._run.problem.fields))]
         return EmpatheticState(*split_state(self.task.observation, features))
 
     def inferred_reward(
@@ -104,24 +103,39 @@ class Policy:
         terminated: bool = False,
         info: Mapping[str, Any] | None = None,
     ) -> float:
-        """In a foreign environment: the reward inferred for one transition of another agent.
+        """The reward inferred for one transition of another agent, unless that is by event.
 
         `terminated` and `info` are those that came with `following`.
         """
         imagination, model = self._imagination(agent), self._model
         assert model.emote is not None and model.inference is not None
-        if self.task.has_events:
-            raise InputError("a game's rewards are inferred by event; see `inferred_rewards`")
-        if not 0 <= action < self.task.actions:
-            raise InputError(f"the action {action!r} is not from 0 to {self.task.actions - 1}")
-        rollout = blank_rollout(self.task, 1, 1, moves=True, prospects=False)
-        moves: Any = rollout.moves
-        moves.observation[:], moves.action[:] = self._entries(observation), action
-        moves.next_observation[:], moves.terminated[:] = self._entries(following), terminated
-        legal = self._legal(following, info or {})
-        moves.next_legal[:] = legal if legal.any() else True
+        if self.task.pays_by_event:
+            raise InputError("these rewards are inferred by event; see `inferred_rewards`")
+        fields = self.transition(observation, action, following, terminated, info)
+        rollout = one_round(self.task, 0, {imagination.seat: fields})
         evidence = as_batch(model.inference.evidence(rollout, imagination.seat)[0])
         return float(model.inference.estimate(imagination, model.emote.q_copy, evidence))
+
+    def transition(
+        self,
+        observation: Observation,
+        action: int,
+        following: Observation,
+        terminated: bool,
+        info: Any,
+    ) -> dict[str, Any]:
+        """Its fields as a rollout holds them."""
+        if not 0 <= action < self.task.actions:
+            raise InputError(f"the action {action!r} is not from 0 to {self.task.actions - 1}")
+        legal, encode = self._legal(following, info or {}), self._run.problem.encode
+        return {
+            "observation": encode(observation),
+            "action": action,
+            "next_observation": encode(following),
+            "next_legal": legal[0] if legal.any() else True,
+            "terminated": terminated,
+            "amounts": self.task.amounts(events_in(info)),
+        }
 
     @property
     def inferred_rewards(self) -> dict[str, dict[str, float]]:
@@ -156,17 +170,7 @@ class Policy:
         return legal
 
     def _entries(self, observation: Observation) -> torch.Tensor:
-        if recipe := self._run.problem.recipe:
-            return torch.from_numpy(encode(recipe.fields, [observation]))[None]
-        if not isinstance(observation, Mapping) or "observation" not in observation:
-            raise InputError("an observation is a dict with `observation` and `action_mask`")
-        entries = np.ravel(observation["observation"])
-        if (
-            entries.shape != self._sizes.shape
-            or not ((entries >= 0) & (entries < self._sizes)).all()
-        ):
-            raise InputError(f"this is not an observation of {self._run.problem.name}")
-        return torch.from_numpy(entries.astype(np.uint8).reshape(1, 1, -1))
+        return torch.from_numpy(self._run.problem.encode(observation))[None, None]
 
 
 @whole_arguments

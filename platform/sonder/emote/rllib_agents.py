@@ -3,29 +3,27 @@
 import math
 from pathlib import Path
 
+from sonder_envs.adapters.encoding import MASK, Field, observed
 from sonder_envs.errors import InputError
-from sonder_envs.foreign.encoding import MASK, Field, observed
-from sonder_envs.foreign.recipe import Recipe
-from sonder_envs.task import Task
+from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenModule
 from sonder_policies.rllib.connectors import WRAP_IT, read_connectors
 from sonder_policies.rllib.importing import import_module
 
 
-def load_module(path: Path, agent: str, task: Task, recipe: Recipe | None) -> FrozenModule:
+def load_module(path: Path, agent: str, source: EnvSource) -> FrozenModule:
+    task = source.task
     inner = Path("learner_group", "learner", "rl_module", "MODULE")
     if (path / "algorithm_state.pkl").exists():
         raise InputError(
             f"{path} is an Algorithm's checkpoint; name one module's, at {path / inner}"
         )
     imported, connectors = import_module(path, task.actions), read_connectors(path, agent)
-    own = (
-        observed(recipe.fields) if recipe else [_numbers(["observation"], task.observation.entries)]
-    )
+    own = observed(source.fields) or [_numbers(["observation"], task.observation.entries)]
     if connectors and connectors.flattened:
         readings = [_matched(path, connectors.flattened, own, task.actions)]
     else:
-        readings = _readings(path, own, recipe is None)
+        readings = _readings(path, own, not source.fields)
     by_size = {sum(f.size for f in each) or sum(task.observation.sizes): each for each in readings}
     if imported.inputs not in by_size:
         sizes = " or ".join(map(str, by_size))
@@ -46,9 +44,9 @@ def _numbers(path: list[str | int], entries: int) -> Field:
     return Field(path=path, shape=[entries], kind="numbers")
 
 
-def _readings(path: Path, own: list[Field], in_game: bool) -> list[list[Field]]:
+def _readings(path: Path, own: list[Field], is_flat: bool) -> list[list[Field]]:
     """Its environment gave it a flat vector, of plain numbers or with one-hot symbols."""
-    if in_game:
+    if is_flat:
         return [[], own]
     if (order := [field.path for field in own]) != sorted(order):
         raise InputError(

@@ -3,11 +3,11 @@
 from collections.abc import Callable
 
 from sonder.emote.config import TrainingConfig, check_memory, read_config
-from sonder.emote.result import BASELINE, TrainingResult
+from sonder.emote.result import TrainingResult
 from sonder.emote.stored import write_curves, write_weights
 from sonder.emote.summary import inferred_figures, outcome_summary
 from sonder.reports.api import write_run_report
-from sonder.runs.folder import RunFolder
+from sonder.runs.folder import BASELINE, RunFolder
 from sonder.terminal import progress_bar
 
 
@@ -52,7 +52,7 @@ def _train(
     report: bool = False,
 ) -> None:
     from sonder_cluster.training import run_training
-    from sonder_policies.collecting import evaluate
+    from sonder_policies.data.evaluation import evaluate
 
     problem, settings = config.problem, config.settings
     model, curves = run_training(
@@ -66,7 +66,7 @@ def _train(
     )
     checksums = write_weights(folder, model)
     write_curves(folder, curves)
-    outcomes = evaluate(model.learner.online, problem, settings, settings.episodes)
+    outcomes = evaluate(model.learner, problem, settings.episodes)
     summary = {
         "game": problem.name,
         "method": settings.method,

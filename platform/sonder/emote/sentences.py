@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from sonder_envs.task import Grid, Task
+from sonder_envs.spec import EnvSpec, Grid
 
 if TYPE_CHECKING:
-    from sonder_policies.explaining.findings import Findings
+    from sonder_policies.explain.findings import Findings
 
 
-def sentences(found: "Findings", task: Task, imagines: bool) -> list[str]:
+def sentences(found: "Findings", task: EnvSpec, imagines: bool) -> list[str]:
     analogy = found.analogy
     if not found.moves:
         return ["No analogy fits: it too rarely chose a way to go for any to be tested."]

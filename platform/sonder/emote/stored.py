@@ -14,18 +14,20 @@ from pydantic import BaseModel
 from sonder.emote.config import read_config
 from sonder.runs.folder import SUMMARY, PathLike, RunFolder
 from sonder_cluster.files import write_atomically
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json, validate
 from sonder_envs.plugins import is_reference
-from sonder_envs.task import Array
+from sonder_policies.registry import build_part
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
-    from sonder_policies.dqn import QNetwork
+    from sonder_policies.learners.base import Learner
     from sonder_policies.model import Model
 
 WEIGHTS = "weights.safetensors"
 CURVES = "curves.json"
+MODEL_PARTS = ("algorithm", "imagination", "inference")
 ACTING = "learner.online."
 
 
@@ -123,18 +125,20 @@ class StoredRun:
                     "--trust on the command line, trust=[...] in Python"
                 )
 
-    def network(self, settings: TrainingSettings) -> "QNetwork":
-        """The acting network of the seeds in `settings`."""
-        tensors = self.share(settings, ACTING)
-        from sonder_policies.dqn import QNetwork
+    def learner(self, settings: TrainingSettings) -> "Learner":
+        """The learner of the seeds in `settings`, ready to act."""
+        self.require_trust(settings.algorithm)
+        tensors = self.share(settings, "learner.")
+        from sonder_policies.model import TRAINING_ONLY
 
-        network = QNetwork(self.problem.task, settings, "learner")
-        self._fill(network, network.state_dict(), tensors)
-        return network
+        learner = build_part("algorithm", self.problem.task, settings)
+        kept = [k for k in learner.state_dict() if not f"learner.{k}".startswith(TRAINING_ONLY)]
+        self._fill(learner, kept, tensors)
+        return learner.eval()
 
     def model(self, settings: TrainingSettings) -> "Model":
         """All that the seeds in `settings` learned."""
-        self.require_trust(*(getattr(settings, part) for part in ("imagination", "inference")))
+        self.require_trust(*(getattr(settings, part) for part in MODEL_PARTS))
         tensors = self.share(settings, "")
         from sonder_policies.model import Model
 
@@ -150,9 +154,9 @@ class StoredRun:
             if name.startswith(prefix)
         }
 
-    def _fill(self, module: Any, expected: Mapping[str, Any], tensors: dict[str, Array]) -> None:
+    def _fill(self, module: Any, expected: Collection[str], tensors: dict[str, Array]) -> None:
         import torch
 
-        from sonder_policies.dqn import load_weights
+        from sonder_policies.layers import load_weights
 
         load_weights(module, expected, {k: torch.tensor(v) for k, v in tensors.items()}, self.path)

@@ -6,7 +6,8 @@ import numpy as np
 
 from sonder.runs.figures import Figure, Sample, figure
 from sonder.runs.samples import VARIANCES, Samples, figures_of
-from sonder_envs.task import Array, Task
+from sonder_envs.arrays import Array
+from sonder_envs.spec import EnvSpec
 
 if TYPE_CHECKING:
     from sonder_policies.model import Model
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 InferredRewards = dict[str, dict[str, Figure]]
 
 
-def outcome_summary(task: Task, outcomes: Array) -> dict[str, Any]:
+def outcome_summary(task: EnvSpec, outcomes: Array) -> dict[str, Any]:
     """From the outcomes of episodes, [seeds, episodes, outcomes]. The variances let the seeds of
     several runs be pooled and compared."""
     samples = _outcome_samples(task, outcomes)
@@ -22,7 +23,7 @@ def outcome_summary(task: Task, outcomes: Array) -> dict[str, Any]:
     return {"metrics": figures_of(samples), VARIANCES: variances}
 
 
-def outcome_figures(task: Task, outcomes: Array) -> dict[str, Figure]:
+def outcome_figures(task: EnvSpec, outcomes: Array) -> dict[str, Figure]:
     return figures_of(_outcome_samples(task, outcomes))
 
 
@@ -37,7 +38,7 @@ def inferred_figures(model: "Model") -> InferredRewards:
     }
 
 
-def _outcome_samples(task: Task, outcomes: Array) -> Samples:
+def _outcome_samples(task: EnvSpec, outcomes: Array) -> Samples:
     episodes = outcomes.shape[1]
     means = outcomes.mean(1).T.tolist()
     variances = outcomes.var(1, ddof=1).T.tolist() if episodes > 1 else [[] for _ in means]

@@ -3,11 +3,11 @@
 from typing import Any
 
 from sonder.emote.config import resolve
-from sonder.emote.problems import GameLike
 from sonder.emote.result import TrainingResult
 from sonder.runs.folder import PathLike, new_run
 from sonder_cluster.addresses import check_place
 from sonder_envs.inputs import whole_arguments
+from sonder_envs.opening import GameLike
 from sonder_policies.settings import DEFAULT_METHOD
 
 
@@ -43,7 +43,7 @@ def train(
     )
     check_place(address, cores)
     if config.settings.device == "cuda":
-        from sonder_policies.device.choosing import choose_device
+        from sonder_policies.backends.cuda.availability import choose_device
 
         choose_device(config.problem.task, config.settings)
     # Reports and progress bars are slow to import, and a mistake is to be answered at once.

@@ -9,7 +9,7 @@ from sonder.emote_study.plan import METHODS_WITHOUT_MEMORY, Case, StudyConfig
 from sonder.emote_study.published import TABLE_1, TABLE_2
 from sonder.runs.figures import Figure, figure
 from sonder.runs.samples import VARIANCES, figures_of, samples_of, with_fresh_intervals
-from sonder_policies.collecting import evaluate
+from sonder_policies.data.evaluation import evaluate
 from sonder_policies.imagination.cell_maps import HardCellMap, LearnedCellMap
 from sonder_policies.threads import use_threads
 
@@ -65,5 +65,5 @@ def imagined_status(run: StoredRun) -> list[Figure]:
 def metrics_without_memory(run: StoredRun) -> dict[str, Figure]:
     """The same weights on the same episodes, with no cost for returning to a cell."""
     settings = run.settings.model_copy(update={"memory": 0.0})
-    outcomes = evaluate(run.network(settings), run.problem, settings, settings.episodes)
+    outcomes = evaluate(run.learner(settings), run.problem, settings.episodes)
     return outcome_figures(run.problem.task, outcomes)

@@ -4,14 +4,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sonder.emote.problems import load_run, resolve_problem
-from sonder_envs.games.description import describe
 from sonder_envs.games.game import Game
 from sonder_envs.games.match import Match
 from sonder_envs.games.recording_files import Episode
 from sonder_envs.games.state import FORAGER
 from sonder_envs.games.symbols import STAY
-from sonder_envs.games.worlds import GameWorlds
-from sonder_envs.task import Player
+from sonder_envs.games.worlds import GameTurn, ScriptActor
+from sonder_envs.vector_env import Actor
 
 if TYPE_CHECKING:
     from sonder_policies.problem import FrozenNetwork
@@ -25,9 +24,8 @@ class Table:
 
     def __init__(self, game: Game, seat: int, beside: Path | None) -> None:
         self.game, self.seat = game, seat
-        self._worlds = GameWorlds(game, [0], _players(game, seat, beside))
-        self._worlds.engine.rules["script"][0, game.learner] = FORAGER
-        self.match = Match(game, self._worlds.engine)
+        self._actors, self.match = _actors(game, seat, beside), Match(game)
+        self.match.engine.rules["script"][0, game.learner] = FORAGER
         self.episodes: list[Episode] = []
         self.returns: list[float] = []
         self.events: tuple[str, ...] = ()
@@ -56,9 +54,9 @@ class Table:
 
     def _let_others_move(self) -> None:
         while self.match.is_running and self.match.turn != self.seat:
-            turn = self.match.turn
-            action = int(self._worlds.actions_of(turn)[0])
-            if not self.match.observe(turn)["action_mask"][action]:
+            turn = GameTurn(self.match.engine, self.match.turn)
+            action = int(turn.played(self._actors.get(turn.seat, ScriptActor()).act(turn))[0])
+            if not self.match.observe(turn.seat)["action_mask"][action]:
                 # Staying has the same effect, and a recording holds no blocked moves.
                 action = STAY
             self._play(action)
@@ -70,19 +68,19 @@ class Table:
         self.events += report.events[self.game.names[self.seat]]
 
 
-def _players(game: Game, seat: int, beside: Path | None) -> dict[int, Player]:
-    problem, task = resolve_problem(game, {}, {}), describe(game)
-    policies = problem.policies
+def _actors(game: Game, seat: int, beside: Path | None) -> dict[int, Actor]:
+    problem = resolve_problem(game, {}, {})
+    task, policies = problem.task, problem.policies
     networks: dict[str, FrozenNetwork] = dict(problem.frozen)
     if beside is not None:
         its_seat = task.others[0] if seat == game.learner else game.learner
         name = game.names[its_seat]
-        policies[name], networks[name] = str(beside), load_run(beside, task, its_seat, game)
+        policies[name], networks[name] = str(beside), load_run(beside, problem, its_seat)
     if not policies:
         return {}
-    from sonder_policies.frozen import make_player
+    from sonder_policies.actors.frozen import make_actor
 
     return {
-        game.names.index(name): make_player(policy, networks.get(name), task, 1)
+        game.names.index(name): make_actor(policy, networks.get(name), task, 1)
         for name, policy in policies.items()
     }

@@ -6,10 +6,10 @@ from types import TracebackType
 import numpy as np
 
 from sonder.playing.table import Table
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.games.drawing import RGB, draw_view, draw_world
 from sonder_envs.games.symbols import EAST, NORTH, SOUTH, STAY, WEST
-from sonder_envs.task import Array
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
 import pygame

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sonder.emote.result import BASELINE
 from sonder.reports.exports import REPORT, destination, redraw
 from sonder.reports.inputs import COLLECTIONS, Found, find_runs, open_run
 from sonder.reports.training.comparisons import DEFAULT_BASELINE, comparisons
 from sonder.reports.training.groups import GameRuns, group_by_game
 from sonder.runs.figures import Figure
-from sonder.runs.folder import PathLike, RunFolder
+from sonder.runs.folder import BASELINE, PathLike, RunFolder
 from sonder.runs.trust import named_code
 from sonder_envs.errors import InputError, unknown
 

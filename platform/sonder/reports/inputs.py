@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from sonder.emote.result import BASELINE
 from sonder.emote.stored import StoredRun
-from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
+from sonder.runs.folder import BASELINE, CONFIG, SUMMARY, RunFolder
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
 

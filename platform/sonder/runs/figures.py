@@ -8,8 +8,8 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.errors import RunError
-from sonder_envs.task import Array
 
 UPPER, LOWER = 0.975, 0.025
 # Each episode, or each test trial, counts as 0 or 1.

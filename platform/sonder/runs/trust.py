@@ -40,10 +40,10 @@ def _names(run: Mapping[str, Any], damaged: str, games: dict[Any, list[str]]) ->
 
 def _code_of_problem(stored: dict[str, Any], damaged: str) -> list[str]:
     """Frozen networks name no code, and their weights are in other files, so they go unchecked."""
-    from sonder_envs.foreign.recipe import Recipe
+    from sonder_envs.adapters.config import PettingZooConfig
     from sonder_policies.problem import Problem
 
-    recipe = stored.get("recipe") and validate(Recipe, stored["recipe"], damaged)
+    recipe = stored.get("recipe") and validate(PettingZooConfig, stored["recipe"], damaged)
     fields: dict[str, Any] = stored | {"recipe": recipe}
     return Problem.model_construct(**fields).code
 

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from sonder_envs.resources import RAY, WITH_TORCH, memory_limit
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 
 if TYPE_CHECKING:
     from sonder.sweeping.trials import Trial
@@ -45,7 +45,7 @@ def _arrays(trial: "Trial") -> int:
 
 
 @lru_cache(maxsize=1)
-def _task(problem: str) -> Task:
+def _task(problem: str) -> EnvSpec:
     from sonder_policies.problem import Problem
 
     return Problem.model_validate_json(problem).task

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Grid, Task
-from sonder_policies.dqn import Batch, Losses, QNetwork
+from sonder_envs.spec import EnvSpec, Grid
+from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.equations import accuracy, cross_entropy, emote_loss
-from sonder_policies.layers import encoder_for
+from sonder_policies.layers import QNetwork, encoder_for
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
@@ -22,10 +22,12 @@ class Imagination(nn.Module):
     Its parameters, which have a leading axis of seeds, train on equation 2.
     """
 
+    has_tables = True
+    """Its bare parameters are tables of logits, and train faster than its layers."""
     imagines = True
     """Whether it has empathetic states to show."""
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__()
         self.task, self.settings, self.seat = task, settings, seat
         self.encode = encoder_for(task.observation)
@@ -79,3 +81,10 @@ class Imagination(nn.Module):
     def rescale(self, weights: Tensor) -> Tensor:
         """Given inferred rewards [seeds, events], returns them on the learner's scale."""
         return weights
+
+
+class OwnView(Imagination):
+    """The learner's own view, which needs no imagining."""
+
+    def imagine(self, observation: Tensor) -> Tensor:
+        return self.encode(observation)

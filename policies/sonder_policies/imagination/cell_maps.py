@@ -5,10 +5,10 @@ import math
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.games.symbols import BUTTON, FLOOR
-from sonder_envs.task import Grid, Task
-from sonder_policies.dqn import Batch, Losses, QNetwork
+from sonder_envs.spec import EnvSpec, Grid
+from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.imagination.base import Imagination
+from sonder_policies.layers import QNetwork
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
@@ -74,7 +74,7 @@ class LearnedCellMap(CellMap):
 
     fixed: Tensor
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         count = len(task.grid.kinds)
         self.kinds = nn.Parameter(torch.eye(count).repeat(settings.seeds, 1, 1))
@@ -100,7 +100,7 @@ class HardCellMap(CellMap):
     kinds: Tensor
     status: Tensor
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         for name, count in (("kinds", len(task.grid.kinds)), ("status", 2)):
             self.register_buffer(name, torch.arange(count).repeat(settings.seeds, 1))
@@ -125,4 +125,5 @@ class GivenSwapWithoutButton(GivenSwap):
 
     def prepare(self, problem: Problem) -> None:
         super().prepare(problem)
-        self.kinds[:, BUTTON] = FLOOR
+        grid = self.task.grid
+        self.kinds[:, grid.kinds.index("the button")] = grid.fixed_kinds[0]

@@ -3,10 +3,10 @@
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Task
-from sonder_policies.dqn import Batch, QNetwork
+from sonder_envs.spec import EnvSpec
+from sonder_policies.data.batches import Batch
 from sonder_policies.imagination.base import Imagination
-from sonder_policies.layers import Perceptron
+from sonder_policies.layers import Perceptron, QNetwork
 from sonder_policies.settings import TrainingSettings
 
 
@@ -16,7 +16,7 @@ class FreeClassifier(Imagination):
     imagines = False
     ratio: Tensor
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         self.log_temperature.requires_grad_(False).zero_()
         self.network = Perceptron(

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from sonder_envs.task import Grid, Task
-from sonder_policies.dqn import Batch, QNetwork
+from sonder_envs.spec import EnvSpec, Grid
+from sonder_policies.data.batches import Batch
 from sonder_policies.equations import among_legal, value_of
 from sonder_policies.imagination.cell_maps import HardCellMap, fold
+from sonder_policies.layers import QNetwork
 from sonder_policies.settings import TrainingSettings
 
 MAX_PASSES = 4
@@ -75,7 +76,7 @@ def changes(grid: Grid) -> Iterator[tuple[int, tuple[int, ...]]]:
 
 
 class SearchedAnalogy(HardCellMap):
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         self.log_temperature.requires_grad_(False).zero_()
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.layers import Perceptron
 from sonder_policies.settings import TrainingSettings
@@ -14,7 +14,7 @@ HIDDEN = 64
 class Entrywise(Imagination):
     """E-Feature for vectors: each entry has a scale and a shift of its own."""
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         self.change = nn.Parameter(torch.zeros(settings.seeds, 2, self.encode.features))
 
@@ -26,7 +26,7 @@ class Entrywise(Imagination):
 class Residual(Imagination):
     """E-Image for vectors: a network says what to add to the whole observation."""
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         name, outputs = f"residual/{seat}", self.encode.features
         self.network = Perceptron(self.encode, HIDDEN, outputs, settings.seed_list, name)

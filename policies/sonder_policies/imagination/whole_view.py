@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.imagination.cell_maps import LearnedCellMap
 from sonder_policies.layers import Perceptron
@@ -18,7 +18,7 @@ class WholeView(LearnedCellMap):
     other_q = Imagination.other_q
     distance = Imagination.distance
 
-    def __init__(self, task: Task, settings: TrainingSettings, seat: int) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, seat: int) -> None:
         super().__init__(task, settings, seat)
         grid = task.grid
         outputs = grid.cells * len(grid.kinds)

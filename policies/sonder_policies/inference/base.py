@@ -1,36 +1,43 @@
 """The interface of a reward inference, and the control that needs none."""
 
+from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.task import Array, Rollout, Task, Transitions
-from sonder_policies.dqn import Batch, QNetwork
+from sonder_envs.arrays import Array, Rows
+from sonder_envs.errors import InputError
+from sonder_envs.rollout import Rollout, Sample
+from sonder_envs.spec import EnvSpec
+from sonder_policies.data.batches import Batch, Losses
+from sonder_policies.equations import squared_error
 from sonder_policies.imagination.base import Imagination
+from sonder_policies.layers import QNetwork
+from sonder_policies.optimizer import Adam
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
-
-def transitions_of(
-    moves: Transitions, seat: int, with_reward: bool = False
-) -> tuple[dict[str, Array], Array]:
-    """A seat's transitions, and which of them count."""
-    rows = {name: array[:, :, seat] for name, array in moves._asdict().items()}
-    if not with_reward:
-        del rows["reward"]
-    return rows | {"action": rows["action"].clip(0)}, rows["action"] >= 0
+OWN_GROUPS = 18
 
 
 class Inference(nn.Module):
-    """Estimates a reward for each piece of evidence. `weights` [seeds, others, events] is the
-    regression of those estimates on the other's events, and `known` marks the events seen.
-    Without events, it holds the estimates' mean and median."""
+    """Estimates a reward for each piece of evidence. A subclass gives `estimate`.
+
+    `weights` [seeds, others, events] has a figure for each of `task.events`, and `known` marks
+    those seen. Its parameters, if any, train on `losses`.
+    """
 
     weights: Tensor
     known: Tensor
+    has_tables = True
+    is_given = False
+    """Whether `prepare` set the weights, so that nothing is left to infer."""
+    own_view: tuple[Imagination, QNetwork]
+    """What `estimate` takes for the learner's own moves. The model sets it."""
 
-    def __init__(self, task: Task, settings: TrainingSettings) -> None:
+    def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
         super().__init__()
         self.task, self.settings = task, settings
         shape = (settings.seeds, len(task.others), len(task.events))
@@ -40,27 +47,55 @@ class Inference(nn.Module):
     def prepare(self, problem: Problem) -> None:
         """Called once before training."""
 
-    def evidence(self, rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
-        """Arrays [rows, worlds, ...] about a seat, with `events` if any, and which rows count."""
-        raise NotImplementedError
+    def evidence(self, rollout: Rollout, seat: int) -> Sample:
+        """Arrays [rows, worlds, ...] about a seat, and which rows count."""
+        return rollout.transitions(seat)
 
     def estimate(self, imagination: Imagination, q: QNetwork, evidence: Batch) -> Tensor:
         """A reward for each row: [seeds, rows]."""
         raise NotImplementedError
+
+    def losses(self, batch: Batch) -> Losses:
+        """On the learner's own moves, it should estimate what the learner was paid."""
+        estimates = self.estimate(*self.own_view, batch)
+        return {"loss": squared_error(estimates, batch["reward"], self.task.reward_scale)}
+
+    def own_moves(self, rollout: Rollout) -> Sample:
+        """What `losses` trains on: the evidence about the learner itself, with its `reward`."""
+        rows, kept = self.evidence(rollout, self.task.learner)
+        if "reward" not in rows and len(kept) > len(rollout.steps.reward):
+            raise InputError(
+                f"to train, {self.settings.inference} needs the learner's own `reward` in its "
+                "evidence, or a row for each round"
+            )
+        return {"reward": rollout.steps.reward[: len(kept)]} | rows, kept
+
+    def own_groups(self, rows: Rows) -> Array:
+        """Groups, below OWN_GROUPS, that bring the learner's rare moves up to its common ones."""
+        # Each doubling of a reward's size, of either sign, is a group.
+        size, half = (
+            np.log2(1 + 64 * np.abs(rows["reward"]) / self.task.reward_scale),
+            OWN_GROUPS // 2,
+        )
+        return (half + np.sign(rows["reward"]) * np.minimum(size, half - 1).round()).astype("i1")
+
+    def sgd_steps(self, optimizer: Adam, batches: Iterable[Batch]) -> Losses:
+        return optimizer.sgd_steps(self.losses, batches)
 
 
 class TrueRewards(Inference):
     """The `oracle` control."""
 
     def prepare(self, problem: Problem) -> None:
-        for other, seat in enumerate(self.task.others if self.task.has_events else ()):
-            table = problem.true_rewards(seat)
-            paid = [table.get(event, table.get("step", 0.0)) for event in self.task.events]
-            self.weights[:, other], self.known[:, other] = torch.tensor(paid), True
+        for other, seat in enumerate(self.task.others):
+            if (table := problem.true_rewards(seat)) is not None:
+                paid = [table.get(event, table.get("step", 0.0)) for event in self.task.events]
+                self.weights[:, other], self.known[:, other] = torch.tensor(paid), True
+                self.is_given = True
 
-    def evidence(self, rollout: Rollout, seat: int) -> tuple[dict[str, Array], Array]:
-        assert isinstance(rollout.moves, Transitions)
-        return transitions_of(rollout.moves, seat, with_reward=True)
+    def evidence(self, rollout: Rollout, seat: int) -> Sample:
+        rows, kept = rollout.transitions(seat)
+        return rows | {"reward": rollout.true_rewards(seat)}, kept
 
     def estimate(self, imagination: Any, q: Any, evidence: Batch) -> Tensor:
         return evidence["reward"]

@@ -1,35 +1,30 @@
-"""Events, which the engine reports as bits, as features and as groups."""
+"""The amounts of named events, as features and as groups."""
 
+import numba
 import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.games.symbols import EVENTS, STEP
-from sonder_envs.task import Array
-
-GROUPS = len(EVENTS)
-
-_BITS = np.arange(2**STEP)
-_FEATURES = torch.from_numpy(
-    np.column_stack([_BITS[:, None] >> np.arange(STEP) & 1, _BITS == 0])
-).float()
-_GROUP = np.array([int(bits).bit_length() for bits in _BITS], np.int8)
+from sonder_envs.arrays import Array
 
 
-def event_features(bits: Tensor, repeats: Tensor | None = None) -> Tensor:
-    """[...] -> [..., events]. The other's table is secret, so `step` means no event at all."""
-    features = torch.nn.functional.embedding(bits.long(), _FEATURES)
-    if repeats is not None:
-        features[..., :STEP] += repeats
-    return features
+def event_features(amounts: Tensor) -> Tensor:
+    """Adds `step` as a last column. The other's table is secret, so that means no event at all."""
+    values = amounts.numpy()
+    return torch.from_numpy(
+        np.concatenate([values, event_group(values)[..., None] == 0], -1, dtype="f4")
+    )
 
 
-def merge_events(bits: Array, axis: int) -> tuple[Array, Array]:
-    """The events of several moves as one set of bits, and how often each was repeated."""
-    counts = np.unpackbits(bits[..., None], -1, bitorder="little").sum(axis, np.uint8)
-    return np.bitwise_or.reduce(bits, axis), counts - (counts > 0)
+def event_group(amounts: Array) -> Array:
+    """A replay group for each row: 0 without events, or else by the last of them."""
+    groups = np.zeros(amounts.shape[:-1], np.int8)
+    _last_events(np.ascontiguousarray(amounts).reshape(groups.size, -1), groups.reshape(-1))
+    return groups
 
 
-def event_group(bits: Array) -> Array:
-    """A replay group for each row, by the last of its events in the order of EVENTS."""
-    return _GROUP.take(bits)
+@numba.njit(cache=True)
+def _last_events(amounts: Array, groups: Array) -> None:
+    for row in range(len(groups)):
+        for event in range(amounts.shape[1]):
+            groups[row] = event + 1 if amounts[row, event] else groups[row]

@@ -9,8 +9,8 @@ from gymnasium import spaces
 from ray.rllib.utils.filter import RunningStat
 from ray.rllib.utils.numpy import SMALL_NUMBER
 
+from sonder_envs.adapters.encoding import Field
 from sonder_envs.errors import InputError
-from sonder_envs.foreign.encoding import Field
 from sonder_policies.problem import Filter
 
 ARGUMENTS = "class_and_ctor_args.pkl"

@@ -12,7 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 from torch import nn
 
 from sonder_envs.errors import InputError
-from sonder_policies.network_players import ACTIVATIONS, stack_layers
+from sonder_policies.actors.networks import ACTIVATIONS, stack_layers
 
 TRIALS = 256
 

@@ -10,9 +10,9 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from sonder_envs.task import Array
-from sonder_policies.dqn import Batch, Losses
-from sonder_policies.model import build_model, needs_foresight
+from sonder_envs.arrays import Array
+from sonder_policies.data.batches import Batch, Losses
+from sonder_policies.model import build_model, needs_dynamics
 from sonder_policies.problem import Problem
 from sonder_policies.rllib.players import frozen_specs, spaces_of
 from sonder_policies.settings import TrainingSettings
@@ -54,7 +54,7 @@ class PartModule(TorchRLModule):
 
 
 class DQNModule(PartModule):
-    """Gives Q-values and the best legal action, without the memory that a `Chooser` adds."""
+    """Gives Q-values and the best legal action, without the memory that an actor adds."""
 
     def _forward(self, batch: Batch, **kwargs: Any) -> dict[str, Tensor]:
         q = self.part.online(batch[Columns.OBS])
@@ -105,7 +105,7 @@ def population_spec(
         classes |= {SELFISH: DQNModule, EMOTE: EmoteModule}
     if not inference_only and settings.inference != "none":
         classes |= {INFERENCE: PartModule}
-    if not inference_only and needs_foresight(problem.task, settings):
+    if not inference_only and needs_dynamics(problem.task, settings):
         classes |= {FORESIGHT: PartModule}
     config = {"problem": problem, "settings": settings}
     observation_space, action_space = spaces_of(problem.task)

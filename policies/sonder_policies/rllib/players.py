@@ -8,8 +8,9 @@ from gymnasium import spaces
 from ray.rllib.core.columns import Columns
 from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 
-from sonder_envs.task import Grid, Player, Task
-from sonder_policies.frozen import make_player
+from sonder_envs.spec import EnvSpec, Grid
+from sonder_envs.vector_env import Actor
+from sonder_policies.actors.frozen import make_actor
 from sonder_policies.problem import Problem
 from sonder_policies.rllib.scripted import scripted_specs
 
@@ -20,8 +21,8 @@ class PlayerModule(RLModule):
     """A frozen network, a user's function or chance. It acts on a batch's `turn`, a `Turn`."""
 
     @cached_property
-    def player(self) -> Player:
-        return make_player(
+    def player(self) -> Actor:
+        return make_actor(
             *(self.model_config[key] for key in ("policy", "network", "task", "worlds"))
         )
 
@@ -30,7 +31,7 @@ class PlayerModule(RLModule):
             return {Columns.ACTIONS: torch.from_numpy(self.player.act(batch[TURN])).long()}
 
 
-def spaces_of(task: Task) -> tuple[spaces.Space, spaces.Space]:
+def spaces_of(task: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
     """Of observations as the networks take them, and of actions."""
     view = task.observation
     if isinstance(view, Grid):
@@ -41,7 +42,7 @@ def spaces_of(task: Task) -> tuple[spaces.Space, spaces.Space]:
 def frozen_specs(problem: Problem, worlds: int) -> dict[str, RLModuleSpec]:
     """A module for each other agent, by its name."""
     observation_space, action_space = spaces_of(problem.task)
-    specs = {} if problem.recipe else scripted_specs(problem.game)
+    specs = scripted_specs(problem.game) if len(problem.policies) < len(problem.task.others) else {}
     for name, policy in problem.policies.items():
         specs[name] = RLModuleSpec(
             PlayerModule,

@@ -15,7 +15,7 @@ from sonder.reports.exports import CSV, REPORT, save
 from sonder.reports.html import render_page
 from sonder.reports.training import charts, episodes
 from sonder.reports.training.groups import RunGroup
-from sonder_policies.pictures import view_pairs
+from sonder_policies.emote.pictures import view_pairs
 
 EXAMPLES = 3
 

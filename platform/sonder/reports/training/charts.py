@@ -14,7 +14,7 @@ from sonder.reports.charts import COLOURS, GRID, draw_interval, drawing
 from sonder.reports.training.comparisons import DEFAULT_BASELINE
 from sonder.reports.training.groups import RunGroup, inferred_by_label, paid_for, seen_events
 from sonder.runs.figures import RATES, student, value_range
-from sonder_envs.task import Task
+from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import METHODS
 
 GREY = "#8a94a3"
@@ -33,7 +33,7 @@ def colours(groups: Sequence[RunGroup]) -> dict[str, str]:
     return {group.label: usual.get(group.method, GREY) for group in groups}
 
 
-def main_metrics(task: Task) -> list[str]:
+def main_metrics(task: EnvSpec) -> list[str]:
     """The rates, and then the returns."""
     rates = [name for name in task.outcomes if name in RATES]
     returns = [name for name in task.outcomes if name.startswith("return")]
@@ -68,7 +68,7 @@ def learning_curves(groups: Sequence[RunGroup], metric: str, title: str) -> Char
     return chart
 
 
-def reward_bars(groups: Sequence[RunGroup], agent: str, task: Task, title: str) -> Chart:
+def reward_bars(groups: Sequence[RunGroup], agent: str, task: EnvSpec, title: str) -> Chart:
     """For each event, the learner's own reward, and then what each group inferred for `agent`."""
     tables = inferred_by_label(groups, agent)
     events = seen_events(groups, agent)

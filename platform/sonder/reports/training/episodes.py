@@ -10,16 +10,15 @@ from PIL import Image
 
 from sonder.emote.stored import StoredRun
 from sonder.reports.charts import drawing
+from sonder_envs.arrays import Array
 from sonder_envs.games.drawing import TILE, draw_world
-from sonder_envs.task import Array
-from sonder_policies.acting import Chooser
-from sonder_policies.chance import episode_keys
-from sonder_policies.collecting import play
-from sonder_policies.empathy import decisions_in
-from sonder_policies.explaining.samples import fresh_play
+from sonder_policies.data.collector import Collector
+from sonder_policies.emote.imagining import decisions_in
+from sonder_policies.emote.pictures import telling_views
+from sonder_policies.explain.samples import fresh_play
 from sonder_policies.model import Model
-from sonder_policies.pictures import telling_views
 from sonder_policies.problem import Problem
+from sonder_policies.rng import episode_keys
 from sonder_policies.settings import TrainingSettings
 
 MOST_ROUNDS, MOST_PIXELS = 250, 400
@@ -35,9 +34,9 @@ class Episode(NamedTuple):
 
 def film(run: StoredRun, settings: TrainingSettings, episode: int) -> Episode:
     """One of the episodes on which the seed in `settings` was evaluated."""
-    task, network = run.problem.task, run.network(settings)
-    worlds: Any = run.problem.worlds(episode_keys(settings.seed, "evaluation", episode + 1)[-1:])
-    engine, chooser = worlds.engine, Chooser(task, settings, 1)
+    task, keys = run.problem.task, episode_keys(settings.seed, "evaluation", episode + 1)[-1:]
+    collector = Collector(run.problem, keys, {task.learner: run.learner(settings).actor(1)})
+    engine = collector.env.engine  # type: ignore[attr-defined]
     tile = min(TILE, MOST_PIXELS // max(task.grid.width, task.grid.height))
     frames, endings, move = [draw_world(engine, tile=tile)], [], engine.move
 
@@ -49,7 +48,7 @@ def film(run: StoredRun, settings: TrainingSettings, episode: int) -> Episode:
 
     engine.move = move_and_watch
     for _ in range(MOST_ROUNDS):
-        steps = play(network, worlds, chooser, worlds.new_rollout(1)).steps
+        steps = collector.play(1).steps
         if steps.ended[0, 0]:
             outcomes = dict(zip(task.outcomes, steps.outcome[0, 0].tolist(), strict=True))
             return Episode(_gif(frames + endings[:1]), outcomes)
@@ -61,7 +60,7 @@ def sample_views(model: Model, problem: Problem, count: int) -> dict[int, Array]
     """By seat, some varied views that each other agent had in fresh play."""
     rollout, views = fresh_play(model, problem, "pictures"), {}
     for seat in problem.task.others:
-        rows, kept = decisions_in(rollout, seat, problem.task, moves_only=False)
+        rows, kept = decisions_in(rollout, seat, moves_only=False)
         seen = rows["observation"][kept]
         views[seat] = telling_views(problem.task.grid, seen[:: 1 + len(seen) // 2048], count)
     return views

@@ -8,8 +8,8 @@ from sonder.reports.charts import Gallery, inline_image
 from sonder.reports.tables import Table
 from sonder.reports.training import episodes
 from sonder_envs.plugins import is_reference
-from sonder_policies.explaining.findings import Findings, examine_fresh_play
-from sonder_policies.pictures import view_pairs
+from sonder_policies.emote.pictures import view_pairs
+from sonder_policies.explain.findings import Findings, examine_fresh_play
 from sonder_policies.threads import use_threads
 
 VIEWS, EPISODES = 4, 3
@@ -24,7 +24,7 @@ def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict
     """Of a game's run, by its first seed. What needs untrusted code is left out."""
     use_threads(1)
     settings = run.settings_for(None)
-    to_play = _untrusted(run, *run.problem.code)
+    to_play = _untrusted(run, *run.problem.code, settings.algorithm)
     to_explain = to_play + _untrusted(run, settings.imagination, settings.inference)
     explains = settings.imagination != "none"
     filmed = range(0 if to_play else min(EPISODES, settings.episodes))

@@ -13,7 +13,7 @@ from sonder.emote.summary import InferredRewards
 from sonder.reports.tables import as_text
 from sonder.runs.figures import Figure
 from sonder.runs.samples import Samples, figures_of, metric_samples, pooled, samples_of
-from sonder_envs.task import Array
+from sonder_envs.arrays import Array
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 

@@ -26,8 +26,8 @@ def render_report(
 ) -> tuple[str, dict[str, bytes]]:
     """The page, and its charts as PDF by file name."""
     gallery = Gallery(with_pdfs)
-    portrayed = _portrayed([game for game in games[:MOST_GAMES_DRAWN] if game.problem.text])
-    groups = [group for game in games if game.problem.text for group in game.groups]
+    portrayed = _portrayed([game for game in games[:MOST_GAMES_DRAWN] if game.problem.can_draw])
+    groups = [group for game in games if game.problem.can_draw for group in game.groups]
     sections = [
         _results(game, baseline)
         | _drawings(game, baseline, portrayed, gallery, drawn=place < MOST_GAMES_DRAWN)
@@ -129,9 +129,9 @@ def _drawings(
     rewards = []
     for seat in task.others:
         agent = task.agents[seat]
-        if task.has_events and any(group.inferred_rewards.get(agent) for group in groups):
+        if task.named_events and any(group.inferred_rewards.get(agent) for group in groups):
             chart = charts.reward_bars(groups, agent, task, f"{game.name}: rewards of {agent}")
-            true = problem.true_rewards(seat) if problem.text else None
+            true = problem.true_rewards(seat)
             source = gallery.chart(f"{game.name}-rewards-{agent}", chart)
             rewards.append((agent, source, tables.rewards(game, groups, seat, true)))
     return {

@@ -1,0 +1,9 @@
+"""Types of NumPy data."""
+
+from typing import Any
+
+import numpy as np
+
+Array = np.ndarray[Any, Any]
+Rows = dict[str, Array]
+"""A table: arrays by name, which share their leading axes."""

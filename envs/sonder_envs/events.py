@@ -1,0 +1,40 @@
+"""Events: named amounts of what happened to an agent."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError
+
+# Two figures stand beside the events: the mean reward of a transition, and that of a plain step.
+PER_TRANSITION, STEP = SUMMARIES = ("per_transition", "step")
+MOST_EVENTS = 100
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")
+
+
+def amounts_of_bits(bits: Array) -> Array:
+    """[...] -> [..., 8], where bit i is event i."""
+    return _BITS.view(np.uint64).take(bits, axis=0).view(np.uint8)
+
+
+def events_in(info: Any) -> dict[str, float]:
+    """`info["events"]` is a name, a list of names, or a dict of amounts by name.
+
+    An environment may use that key for something else, which is then not read.
+    """
+    given = info.get("events") if isinstance(info, Mapping) else None
+    given = [given] if isinstance(given, str) else given
+    if isinstance(given, list | tuple | set | frozenset):
+        given = Counter(name for name in given if isinstance(name, str))
+    amounts = {}
+    for name, amount in given.items() if isinstance(given, Mapping) else ():
+        if isinstance(name, str) and name not in SUMMARIES and isinstance(amount, Real | np.bool_):
+            if not math.isfinite(amount):
+                raise InputError(f"the amount of the event {name!r} is {amount}")
+            amounts[name] = float(amount)
+    return amounts

@@ -1,0 +1,110 @@
+"""The engine's record of a rollout: every move, as each seat saw it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_envs.events import amounts_of_bits
+from sonder_envs.games.symbols import HARMED, HARMS, WIN
+from sonder_envs.rollout import Rollout, Sample, blank_lookahead, blank_steps, zeros_for
+from sonder_envs.spec import EnvSpec
+
+
+class Moves(NamedTuple):
+    """Every seat's move in each round: [rounds, worlds, mover, ...]."""
+
+    observation: Array
+    legal: Array
+    action: Array
+    """-1 where the episode ended before this seat's turn."""
+    after: Array
+    """[..., viewer, entries]: each seat's observation just after the move, before any respawn."""
+    stepped_on: Array
+    events: Array
+    """[..., viewer]: each seat's events in the move, as bits."""
+    own_reward: Array
+    """What the learner's reward table pays for the move, were it a round by itself."""
+
+    def transitions(self, rollout: Rollout, seat: int) -> Sample:
+        """A round runs from the learner's move, so a transition ends in the row after its own."""
+        task, ended = rollout.task, rollout.steps.ended[:-1]
+        order = np.roll(np.arange(len(task.agents)), -task.learner)
+        earlier, later = np.split(order, np.flatnonzero(order == seat))
+        seen = self.events[..., seat]
+        bits = np.concatenate([seen[:-1, :, later], seen[1:, :, earlier] * ~ended[..., None]], -1)
+        events, moved = np.bitwise_or.reduce(bits, -1), self.action[:, :, seat] >= 0
+        goes_on = ~ended & moved[1:]
+        terminated = (events & HARMED != 0) | (~goes_on & (events & HARMS != 0))
+        rows = {
+            "observation": self.observation[:-1, :, seat],
+            "legal": self.legal[:-1, :, seat],
+            "action": self.action[:-1, :, seat],
+            "next_observation": self.observation[1:, :, seat],
+            "next_legal": self.legal[1:, :, seat],
+            "terminated": terminated,
+            "amounts": _total(bits),
+        }
+        if seat == task.learner:
+            rows["reward"] = rollout.steps.reward[:-1]
+        # Where the learner's win or the clock cut it short, there is no next decision to value.
+        return rows, moved[:-1] & (goes_on | terminated)
+
+    def effects(self, rollout: Rollout, seat: int) -> Sample:
+        """Every seat's moves but the winning ones."""
+        task = rollout.task
+        is_mover = np.arange(len(task.agents)) == seat
+        fields = {
+            "after": self.after[:, :, :, seat],
+            "stepped_on": np.where(is_mover, self.stepped_on, task.grid.fixed_kinds[0]),
+            "amounts": self.events[..., seat],
+            "kept": (self.action >= 0) & (self.events[..., task.learner] & WIN == 0),
+        }
+        if seat == task.learner:
+            fields["reward"] = self.own_reward
+        rows = {
+            name: array.swapaxes(1, 2).reshape(-1, array.shape[1], *array.shape[3:])
+            for name, array in fields.items()
+        }
+        rows["amounts"] = amounts_of_bits(rows["amounts"])
+        return rows, rows.pop("kept")
+
+    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
+        amounts = _total(self.events[..., seats].swapaxes(2, 3))
+        return amounts, np.ones(amounts.shape[:3], bool)
+
+    def true_rewards(self, seat: int) -> Array:
+        raise TypeError("a game gives its true rewards as a table, by event")
+
+
+def _total(bits: Array) -> Array:
+    """The amounts of several moves' events: [..., moves] -> [..., events]."""
+    first, *rest = (amounts_of_bits(each) for each in np.moveaxis(bits, -1, 0))
+    return sum(rest, first)
+
+
+def game_rollout(
+    task: EnvSpec, rounds: int, worlds: int, moves: bool = True, lookahead: bool = False
+) -> Rollout:
+    """Blank arrays for the engine to fill."""
+    shape = (task, rounds, worlds)
+    return Rollout(
+        task,
+        blank_steps(*shape),
+        _blank_moves(*shape) if moves else None,
+        blank_lookahead(*shape) if lookahead else None,
+    )
+
+
+def _blank_moves(task: EnvSpec, rounds: int, worlds: int) -> Moves:
+    (zeros, entry), seats = zeros_for(task, rounds, worlds), len(task.agents)
+    return Moves(
+        observation=zeros(entry, seats, task.observation.entries),
+        legal=zeros(np.bool_, seats, task.actions),
+        action=zeros(np.int8, seats) - 1,
+        after=zeros(entry, seats, seats, task.observation.entries),
+        stepped_on=zeros(np.uint8, seats),
+        events=zeros(np.uint8, seats, seats),
+        own_reward=zeros(np.float32, seats),
+    )

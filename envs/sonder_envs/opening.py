@@ -1,0 +1,53 @@
+"""From what a user names, a game or a function that builds an environment, to an `EnvSource`."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from sonder_envs.errors import InputError
+from sonder_envs.games.game import Game, load_game
+from sonder_envs.games.layout import check_winnable
+from sonder_envs.inputs import validate
+from sonder_envs.plugins import is_reference, load_object
+from sonder_envs.source import EnvSource
+
+GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
+ADAPTER_OPTIONS = ("learner", "env_arguments", "max_rounds", "fixed_symbols", "moves")
+
+
+def open_environment(
+    game: GameLike, others: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[EnvSource, Path]:
+    """`others` gives agents their policies, and `options` are among ADAPTER_OPTIONS.
+
+    Also returns the folder in which a policy's relative path is looked for first.
+    """
+    policies = {name: name_of(policy) for name, policy in others.items()}
+    if not isinstance(game, Game) and is_code(name_of(game)):
+        from sonder_envs.adapters.probing import Request, probe
+
+        recipe = probe(name_of(game), validate(Request, {**options, "others": policies}, ""))
+        return EnvSource(name=recipe.function, recipe=recipe), Path()
+    if options:
+        raise InputError(f"{min(options)} is for PettingZoo environments; a game file has its own")
+    loaded = load_game(game)  # type: ignore[arg-type]
+    if policies:
+        raise InputError("others is for PettingZoo environments; set `policy` in the game file")
+    check_winnable(loaded)
+    beside = loaded.source.parent if loaded.source else Path()
+    return EnvSource(name=loaded.name, text=loaded.text), beside
+
+
+def name_of(thing: Any) -> str:
+    """A run folder names the code that it used, so a function must be one that can be imported."""
+    if not callable(thing):
+        return os.fspath(thing)
+    reference = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '<object>')}"
+    if "<" in reference or load_object(reference) is not thing:
+        raise InputError(f"{thing!r} has no name to import; define it at the top of a module")
+    return reference
+
+
+def is_code(name: str, beside: Path = Path()) -> bool:
+    return is_reference(name) and not (beside / name).exists()

@@ -1,0 +1,157 @@
+"""What happened in some rounds of many worlds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from sonder_envs.arrays import Array, Rows
+from sonder_envs.spec import EnvSpec, Grid
+
+Sample = tuple[Rows, Array]
+"""Arrays shaped [rows, worlds, ...], and which rows count: [rows, worlds]."""
+
+
+class Steps(NamedTuple):
+    """The learner's side, from each of its decisions to the next: [rounds, worlds, ...]."""
+
+    observation: Array
+    legal: Array
+    action: Array
+    reward: Array
+    next_observation: Array
+    """Where an episode ended, its last observation and not the next episode's first."""
+    next_legal: Array
+    terminated: Array
+    ended: Array
+    """Terminated or truncated."""
+    outcome: Array
+    """[..., outcomes]; it holds where the episode ended."""
+
+
+class Lookahead(NamedTuple):
+    """What would follow each action of the learner: [rounds, worlds, action, viewer, ...]."""
+
+    observation: Array
+    legal: Array
+    over: Array
+    """Whether that seat's episode would end there."""
+
+
+class Record(Protocol):
+    """Every seat's moves, in whatever form suits the environment. `Rollout` reads it."""
+
+    @property
+    def observation(self) -> Array:
+        """[rounds, worlds, seat, entries]"""
+
+    @property
+    def legal(self) -> Array: ...
+
+    @property
+    def action(self) -> Array:
+        """-1 where the seat made no move."""
+
+    def transitions(self, rollout: "Rollout", seat: int) -> Sample: ...
+
+    def effects(self, rollout: "Rollout", seat: int) -> Sample: ...
+
+    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]: ...
+
+    def true_rewards(self, seat: int) -> Array: ...
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Its methods give any seat's side, alike in every environment; they need `moves`.
+
+    `amounts` is shaped [..., events], with how much of each of `task.named_events` happened to
+    that seat. `reward` is given for the learner's own seat alone.
+    """
+
+    task: EnvSpec
+    steps: Steps
+    moves: Any = None
+    """A `Record`, if the other seats were watched."""
+    lookahead: Lookahead | None = None
+
+    def decisions(self, seat: int) -> Sample:
+        """`observation`, `legal` and `action`, for each round."""
+        names = ("observation", "legal", "action")
+        rows = {name: getattr(self._record, name)[:, :, seat] for name in names}
+        return rows, rows["action"] >= 0
+
+    def transitions(self, seat: int) -> Sample:
+        """From each decision to the seat's next: those three, `next_observation`, `next_legal`,
+        `terminated`, `amounts` and `reward`."""
+        return self._record.transitions(self, seat)
+
+    def effects(self, seat: int) -> Sample:
+        """On a grid, each single move as the seat saw it: `after`, its view just after the move;
+        `stepped_on`, the kind of cell that it entered; `amounts` and `reward`."""
+        return self._record.effects(self, seat)
+
+    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
+        """For each round: [rounds, worlds, seats, events], and where each seat took part."""
+        return self._record.event_amounts(seats)
+
+    def true_rewards(self, seat: int) -> Array:
+        """For each row of `transitions`. Only `oracle` and the scoring of an inference may ask."""
+        return self._record.true_rewards(seat)
+
+    @property
+    def nbytes(self) -> int:
+        tables = (self.steps, self.moves or (), self.lookahead or ())
+        return sum(array.nbytes for table in tables for array in table)
+
+    @property
+    def _record(self) -> Record:
+        assert self.moves is not None, "this rollout did not watch the other seats"
+        return self.moves
+
+
+def zeros_for(task: EnvSpec, rounds: int, worlds: int) -> tuple[Callable[..., Array], type]:
+    """A maker of arrays [rounds, worlds, ...], and the type of an observation's entries."""
+    entry = np.uint8 if isinstance(task.observation, Grid) else np.float32
+    return lambda dtype, *shape: np.zeros((rounds, worlds, *shape), dtype), entry
+
+
+def blank_steps(task: EnvSpec, rounds: int, worlds: int) -> Steps:
+    (zeros, entry), entries = zeros_for(task, rounds, worlds), task.observation.entries
+    return Steps(
+        observation=zeros(entry, entries),
+        legal=zeros(np.bool_, task.actions),
+        action=zeros(np.int8),
+        reward=zeros(np.float32),
+        next_observation=zeros(entry, entries),
+        next_legal=zeros(np.bool_, task.actions),
+        terminated=zeros(np.bool_),
+        ended=zeros(np.bool_),
+        outcome=zeros(np.float64, len(task.outcomes)),
+    )
+
+
+def blank_lookahead(task: EnvSpec, rounds: int, worlds: int) -> Lookahead:
+    (zeros, entry), ahead = zeros_for(task, rounds, worlds), (task.actions, len(task.agents))
+    return Lookahead(
+        observation=zeros(entry, *ahead, task.observation.entries),
+        legal=zeros(np.bool_, *ahead, task.actions),
+        over=zeros(np.bool_, *ahead),
+    )
+
+
+def merge_rollouts(rollouts: Sequence[Rollout], groups: int) -> Rollout:
+    """One rollout of all their worlds. Each has an equal share of each of `groups`, in order."""
+
+    def merge(arrays: Sequence[Array]) -> Array:
+        rounds, _, *rest = arrays[0].shape
+        split = [each.reshape(rounds, groups, each.shape[1] // groups, *rest) for each in arrays]
+        merged = np.concatenate(split, axis=2)
+        return merged.reshape(rounds, groups * merged.shape[2], *rest)
+
+    def merge_field(name: str) -> Any:
+        tables = [getattr(rollout, name) for rollout in rollouts]
+        return tables[0] and type(tables[0])(*map(merge, zip(*tables, strict=True)))
+
+    return Rollout(rollouts[0].task, *map(merge_field, ("steps", "moves", "lookahead")))

@@ -1,0 +1,146 @@
+"""An environment as plain data: a game's text, or how to build a user's PettingZoo environment.
+
+This is the one place that tells the two apart. What they can do differs only as `task` says.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from sonder_envs.adapters.config import PettingZooConfig
+from sonder_envs.adapters.encoding import Field, encode, observed
+from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError
+from sonder_envs.games.description import describe
+from sonder_envs.games.game import Game
+from sonder_envs.games.moves import game_rollout
+from sonder_envs.games.symbols import FLOOR, PELLET, SCRIPTS
+from sonder_envs.inputs import Settings
+from sonder_envs.spec import EnvSpec
+from sonder_envs.transitions import blank_rollout
+from sonder_envs.vector_env import VectorEnv
+
+
+class EnvSource(Settings):
+    name: str
+    text: str | None = None
+    recipe: PettingZooConfig | None = None
+
+    @model_validator(mode="after")
+    def _check_kind(self) -> Self:
+        if (self.text is None) == (self.recipe is None):
+            raise ValueError("a problem has either a game's text or an environment's recipe")
+        return self
+
+    @cached_property
+    def game(self) -> Game:
+        if self.text is None:
+            raise InputError(f"this needs a game, and {self.name} is a PettingZoo environment")
+        return Game(self.text, self.name)
+
+    @cached_property
+    def task(self) -> EnvSpec:
+        return self.recipe.task if self.recipe else describe(self.game)
+
+    @property
+    def policies(self) -> dict[str, str]:
+        """By agent, the policies that do not come with the environment."""
+        if self.recipe:
+            return self.recipe.others
+        given = {name: agent.policy for name, agent in self.game.file.agents.items()}
+        return {name: policy for name, policy in given.items() if policy and policy not in SCRIPTS}
+
+    @property
+    def code(self) -> list[str]:
+        """The `package.module:name` references that building it imports."""
+        return [self.recipe.function] if self.recipe else []
+
+    @property
+    def fields(self) -> list[Field]:
+        """How an observation is read. There are none where it comes as the networks take it."""
+        return self.recipe.fields if self.recipe else []
+
+    @property
+    def worlds_at_once(self) -> int:
+        """How many copies it is worth stepping together."""
+        return 64 if self.recipe else 8192
+
+    @property
+    def round_bytes(self) -> int:
+        """What one round of one world takes in a rollout, with every seat's moves."""
+        return (blank_rollout if self.recipe else game_rollout)(self.task, 1, 1).nbytes
+
+    @property
+    def can_draw(self) -> bool:
+        return self.recipe is None
+
+    def vector_env(self, keys: Array, threads: int = 1) -> VectorEnv:
+        """A world for each key. Only a game uses more than one thread."""
+        if self.recipe:
+            from sonder_envs.adapters.vector_env import PettingZooVectorEnv
+
+            return PettingZooVectorEnv(self.recipe, keys)
+        from sonder_envs.games.worlds import GameWorlds
+
+        return GameWorlds(self.game, keys, threads)
+
+    def encode(self, observation: Any) -> Array:
+        """What the PettingZoo environment gave, as the networks take it: [entries]."""
+        if self.recipe:
+            return encode(self.recipe.fields, [observation])[0]
+        if not isinstance(observation, Mapping) or "observation" not in observation:
+            raise InputError("an observation is a dict with `observation` and `action_mask`")
+        entries, sizes = np.ravel(observation["observation"]), self._sizes
+        if entries.shape != sizes.shape or not ((entries >= 0) & (entries < sizes)).all():
+            raise InputError(f"this is not an observation of {self.name}")
+        return entries.astype(np.uint8)
+
+    def draw_view(self, seat: int, cells: Array, status: float) -> Array:
+        """Where it `can_draw`: a seat's view as RGB, from each cell's shares of the kinds."""
+        from sonder_envs.games.drawing import draw_view
+
+        return draw_view(self.game, seat, cells, status)
+
+    def true_rewards(self, seat: int) -> dict[str, float] | None:
+        """Its table of rewards by event, if it has one. Only `oracle` may read another's."""
+        if self.recipe:
+            return None
+        return {str(event): reward for event, reward in self.game.agents[seat].rewards.items()}
+
+    def given_analogy(self, seat: int) -> tuple[dict[int, int], bool]:
+        """For `b-vis` and `b-invis`: the kinds that swap, and whether the status flips."""
+        if self.recipe:
+            raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
+        own, its = PELLET + self.game.learner, PELLET + seat
+        return {own: its, its: own}, self.game.effect == "power"
+
+    def cells_for(self, seat: int, home: "EnvSource") -> list[int]:
+        """How a learner from `home` sees each kind of cell in `seat`: its food keeps its colour."""
+        if self._layout != home._layout or self.task.actions != home.task.actions:
+            raise InputError(
+                f"trained in {home.name}, with other observations or actions; in a game, the "
+                "map's size, the view and the number of agents must be the same"
+            )
+        if self.recipe:
+            return []
+        eats, ate = self.game.eats(seat), home.game.eats(home.game.learner)
+        owners = range(len(self.task.agents))
+        if set(eats) == set(ate):
+            return list(range(PELLET + len(owners)))
+        food = [PELLET + owner for owner in ate] or [FLOOR]
+        litter = [PELLET + owner for owner in owners if owner not in ate] or [FLOOR]
+        return [*range(PELLET), *((food if owner in eats else litter)[0] for owner in owners)]
+
+    @property
+    def _layout(self) -> Any:
+        """A frozen run reads observations by its own fields, whatever their scales here."""
+        shapes = {tuple(f.path): (math.prod(f.shape), f.symbols) for f in observed(self.fields)}
+        return shapes or self.task.observation.sizes
+
+    @cached_property
+    def _sizes(self) -> Array:
+        return np.array(self.task.observation.sizes)

@@ -1,0 +1,142 @@
+"""What training knows of an environment: its seats, their spaces and the names of its events."""
+
+from collections.abc import Mapping
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from sonder_envs.errors import unknown
+from sonder_envs.events import MOST_EVENTS, PER_TRANSITION, STEP, SUMMARIES
+from sonder_envs.inputs import Settings
+
+
+class Grid(Settings):
+    """A symbolic observation: a flat array of small integers.
+
+    First come `rows * columns` cell kinds, centred on the viewer; then one entry for each name in
+    `flags`; then x and y for each of `positions` agents, the viewer first.
+    """
+
+    rows: int
+    columns: int
+    kinds: list[str]
+    fixed_kinds: list[int]
+    """The kinds that no imagination rewrites: floor first, then walls and agents."""
+    absent_kinds: list[int] = []  # noqa: RUF012 (pydantic copies defaults)
+    """The kinds that never appear, so that the learner has no way of treating them."""
+    steps: list[tuple[int, int]]
+    """Each action's move, as (x, y)."""
+    flags: list[str] = []  # noqa: RUF012
+    """Entries that are 0 or 1. An imagination may rewrite the first, the status."""
+    positions: int = 0
+    width: int = 0
+    height: int = 0
+
+    @property
+    def cells(self) -> int:
+        return self.rows * self.columns
+
+    @property
+    def centre(self) -> int:
+        """The index of the viewer's own cell."""
+        return self.rows // 2 * self.columns + self.columns // 2
+
+    @property
+    def status(self) -> int:
+        """The index of the status."""
+        return self.cells
+
+    @property
+    def position(self) -> int:
+        """The index of the viewer's x."""
+        return self.cells + len(self.flags)
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many values each entry takes."""
+        places = [self.width, self.height] * self.positions
+        return [len(self.kinds)] * self.cells + [2] * len(self.flags) + places
+
+    @property
+    def entries(self) -> int:
+        return self.position + 2 * self.positions
+
+
+class Vector(Settings):
+    """An observation of numbers, each of about unit size."""
+
+    size: int
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many features each entry takes."""
+        return [1] * self.size
+
+    @property
+    def entries(self) -> int:
+        return self.size
+
+
+class EnvSpec(Settings):
+    agents: list[str]
+    learner: int
+    actions: int
+    observation: Grid | Vector
+    events: list[str]
+    """What a reward is inferred for: each named event, then `per_transition` unless it
+    `pays_by_event`, and then `step`."""
+    outcomes: list[str]
+    """The names of an episode's figures."""
+    weights: list[float | None]
+    """Each seat's share in the considerate reward, where the game sets one."""
+    own_rewards: dict[str, float]
+    """The learner's reward for each event."""
+    reward_scale: float
+    """About the size of the learner's ordinary reward."""
+    looks_ahead: bool = Field(default=False, exclude=True)
+    """Whether a rollout can show what each of the learner's actions would have led to."""
+    blocks_moves: bool = Field(default=False, exclude=True)
+    """Whether its rules say what an action outside the mask does."""
+    restores_actors: bool = Field(default=True, exclude=True)
+    """Whether a resume plays each open episode again, which gives any actor its memory back."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        view, seats = self.observation, len(self.agents)
+        fits = 0 <= self.learner < seats == len(self.weights) and 0 < self.actions < 128
+        fits = fits and self.events[-1:] == [STEP] and len(self.named_events) <= MOST_EVENTS
+        if isinstance(view, Grid):
+            fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
+            fits = (
+                fits
+                and bool(view.fixed_kinds)
+                and set(view.fixed_kinds) <= {*range(len(view.kinds))}
+            )
+        if not fits:
+            raise ValueError("its agents, actions and observations do not fit each other")
+        return self
+
+    @property
+    def others(self) -> list[int]:
+        return [seat for seat in range(len(self.agents)) if seat != self.learner]
+
+    @property
+    def named_events(self) -> list[str]:
+        return [name for name in self.events if name not in SUMMARIES]
+
+    @property
+    def pays_by_event(self) -> bool:
+        """Whether every reward is known to be made of the named events."""
+        return PER_TRANSITION not in self.events
+
+    def amounts(self, events: Mapping[str, float]) -> list[float]:
+        """In the order of `named_events`."""
+        if self.pays_by_event and (strays := events.keys() - {*self.events}):
+            raise unknown("event", min(strays), self.named_events)
+        return [events.get(name, 0.0) for name in self.named_events]
+
+    @property
+    def grid(self) -> Grid:
+        if not isinstance(self.observation, Grid):
+            raise TypeError("this needs a symbolic grid, and the observations are vectors")
+        return self.observation

@@ -1,0 +1,1 @@
+"""Actors: how a seat chooses its actions."""

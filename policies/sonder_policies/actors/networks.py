@@ -1,0 +1,95 @@
+"""Frozen networks as independent agents: a finished run's, or a stock RLlib module's."""
+
+import numpy as np
+import safetensors.torch
+import torch
+from torch import nn
+
+from sonder_envs.adapters.encoding import encode
+from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError
+from sonder_envs.spec import EnvSpec
+from sonder_envs.vector_env import Actor, Turn
+from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
+from sonder_policies.actors.functions import NO_MEMORY
+from sonder_policies.equations import among_legal
+from sonder_policies.layers import QNetwork, encoder_for, load_weights
+from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
+
+ACTIVATIONS = ("ELU", "GELU", "Identity", "ReLU", "SiLU", "Sigmoid", "Tanh")
+
+
+class RunActor:
+    """The acting network of a finished run, with its memory."""
+
+    def __init__(self, frozen: FrozenRun, worlds: int) -> None:
+        self.frozen = frozen
+        self.network = QNetwork(frozen.task, frozen.settings, "frozen")
+        tensors = safetensors.torch.load(frozen.weights)
+        load_weights(self.network, self.network.state_dict().keys(), tensors, frozen.source)
+        self._greedy = EpsilonGreedyActor(self.network, frozen.task, frozen.settings, worlds)
+        self.memory = self._greedy.memory
+
+    def act(self, turn: Turn) -> Array:
+        frozen = self.frozen
+        if frozen.fields:
+            observation = encode(frozen.fields, turn.raw)
+        else:
+            observation, cells = turn.observation.copy(), frozen.task.grid.cells
+            observation[:, :cells] = np.take(frozen.kinds, observation[:, :cells])
+        return self._greedy.choose(observation, turn.legal, turn.worlds, turn.first)
+
+
+def stack_layers(layers: list[str], weights: bytes) -> nn.Sequential:
+    tensors = safetensors.torch.load(weights)
+    stack = nn.Sequential()
+    for index, name in enumerate(layers):
+        if name in ACTIVATIONS:
+            stack.append(getattr(nn, name)())
+        else:
+            outputs, inputs = tensors[f"{index}.weight"].shape
+            stack.append(nn.Linear(inputs, outputs, bias=f"{index}.bias" in tensors))
+    stack.load_state_dict(tensors)
+    return stack.requires_grad_(False)
+
+
+class ModuleActor:
+    """A stock RLlib module, over the legal actions."""
+
+    memory = NO_MEMORY
+
+    def __init__(self, frozen: FrozenModule, task: EnvSpec) -> None:
+        self.frozen, self.network = frozen, stack_layers(frozen.layers, frozen.weights)
+        self._encode = encoder_for(task.observation)
+
+    def act(self, turn: Turn) -> Array:
+        features = self._features(turn)
+        out = among_legal(self.network(features), torch.from_numpy(turn.legal))
+        if not self.frozen.samples:
+            return out.argmax(-1).numpy()
+        totals = out.double().softmax(-1).cumsum(-1).numpy()
+        return (totals > turn.draws[:, None] * totals[:, -1:]).argmax(-1)
+
+    def _features(self, turn: Turn) -> torch.Tensor:
+        fields, seen = self.frozen.fields, self.frozen.filter
+        if fields:
+            values = encode(fields, turn.raw)
+        else:
+            values = self._encode(torch.from_numpy(turn.observation)).numpy()
+        if seen is None:
+            return torch.from_numpy(values)
+        if seen.in_float64 and fields:
+            values = np.hstack(
+                [f.measure(turn.raw) if f.is_scaled else f.encode(turn.raw) for f in fields]
+            )
+        limit = seen.clip or np.inf
+        return torch.from_numpy(((values - seen.mean) / seen.spread).clip(-limit, limit)).float()
+
+
+def network_actor(network: FrozenNetwork, task: EnvSpec, worlds: int) -> Actor:
+    try:
+        if isinstance(network, FrozenRun):
+            return RunActor(network, worlds)
+        return ModuleActor(network, task)
+    except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+        raise InputError(f"the frozen copy of {network.source} is damaged: {error}") from None

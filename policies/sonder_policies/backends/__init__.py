@@ -1,0 +1,1 @@
+"""How updates run fast: in Numba kernels, or on a GPU. Plain torch is the reference."""

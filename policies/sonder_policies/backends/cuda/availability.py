@@ -1,0 +1,33 @@
+"""Which device a population's DQNs train on."""
+
+import numba
+import torch
+
+from sonder_envs.errors import InputError
+from sonder_envs.spec import EnvSpec
+from sonder_policies.memory import memory_needed
+from sonder_policies.settings import TrainingSettings
+
+# A GPU takes about as long over one seed's minibatch as over dozens of seeds'.
+FEWEST_SEEDS, SEEDS_PER_THREAD = 16, 4
+
+
+def choose_device(task: EnvSpec, settings: TrainingSettings) -> torch.device | None:
+    """None stands for the CPU's kernels."""
+    if settings.device == "cpu-torch":
+        return torch.device("cpu")
+    pays = settings.seeds >= max(FEWEST_SEEDS, SEEDS_PER_THREAD * numba.get_num_threads())
+    if settings.device == "cpu" or (settings.device == "auto" and not pays):
+        return None
+    obstacle = _obstacle(memory_needed(task, settings))
+    if obstacle and settings.device == "cuda":
+        raise InputError(f"device: {obstacle}")
+    return None if obstacle else torch.device("cuda")
+
+
+def _obstacle(needed: int) -> str:
+    if not torch.cuda.is_available():
+        return f"torch {torch.__version__} finds no CUDA GPU here"
+    if needed > (free := torch.cuda.mem_get_info()[0]):
+        return f"this run needs about {needed / 2**30:,.1f} GB, and {free / 2**30:,.1f} GB are free"
+    return ""

@@ -1,0 +1,30 @@
+"""Whole episodes of a learner that does not explore."""
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_policies.data.collector import Collector
+from sonder_policies.learners.base import Learner
+from sonder_policies.problem import Problem
+from sonder_policies.rng import episode_keys
+
+
+def evaluate(learner: Learner, problem: Problem, episodes: int) -> Array:
+    """The episodes' outcomes, [seeds, episodes, outcomes], on keys unseen in training."""
+    settings = learner.settings
+    keys = np.stack([episode_keys(seed, "evaluation", episodes) for seed in settings.seed_list])
+    at_once = max(1, problem.worlds_at_once // settings.seeds)
+    chunks = [keys[:, start : start + at_once] for start in range(0, episodes, at_once)]
+    return np.concatenate([_first_episodes(learner, problem, chunk) for chunk in chunks], axis=1)
+
+
+def _first_episodes(learner: Learner, problem: Problem, keys: Array) -> Array:
+    collector = Collector(problem, keys.ravel(), {problem.task.learner: learner.actor(keys.size)})
+    outcomes = np.zeros((keys.size, len(problem.task.outcomes)))
+    playing = np.ones(keys.size, bool)
+    while playing.any():
+        steps = collector.play(1).steps
+        ended = playing & steps.ended[0]
+        outcomes[ended] = steps.outcome[0, ended]
+        playing &= ~ended
+    return outcomes.reshape(*keys.shape, -1)

@@ -1,0 +1,1 @@
+"""The model of the other agents, and the reward that it shapes."""

@@ -1,0 +1,1 @@
+"""Learners: each is one algorithm, with its own buffer, loss and schedule."""

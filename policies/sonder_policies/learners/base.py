@@ -1,0 +1,39 @@
+"""The interface of a learner, built-in or a user's own."""
+
+from torch import nn
+
+from sonder_envs.arrays import Array
+from sonder_envs.rollout import Steps
+from sonder_envs.spec import EnvSpec
+from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
+from sonder_policies.clock import Clock
+from sonder_policies.interfaces import Metrics, Stateful
+from sonder_policies.layers import QNetwork
+from sonder_policies.settings import TrainingSettings
+
+
+class Learner(nn.Module, Stateful):
+    """One algorithm, for a population of seeds. A subclass gives `observe` and `update`."""
+
+    online: nn.Module
+    """The acting network: [seeds, rows, entries] -> a score for each action."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
+        super().__init__()
+        self.task, self.settings, self.name = task, settings, name
+        self.online = QNetwork(task, settings, name)
+
+    def start(self) -> None:
+        """Called once before training, and not where the learner only acts."""
+
+    def actor(self, worlds: int) -> EpsilonGreedyActor:
+        """How it plays. In training, the actor is told to `explore` before each rollout."""
+        return EpsilonGreedyActor(self.online, self.task, self.settings, worlds)
+
+    def observe(self, steps: Steps, reward: Array, discount: float) -> None:
+        """Takes in a rollout. `reward` [rounds, worlds] is the shaped one, to be maximized."""
+        raise NotImplementedError
+
+    def update(self, clock: Clock) -> Metrics:
+        """Trains, as much as its schedule says. It follows each `observe`."""
+        raise NotImplementedError

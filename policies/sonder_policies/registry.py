@@ -1,0 +1,109 @@
+"""Finding and building the class behind a part's name, and checking a user's own."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import create_model
+
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.inputs import Settings, validate
+from sonder_envs.plugins import load_callable, load_object, raised
+from sonder_envs.source import EnvSource
+from sonder_envs.spec import EnvSpec, Grid
+from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
+
+BASES = {
+    "algorithm": "sonder_policies.learners.base:Learner",
+    "imagination": "sonder_policies.imagination.base:Imagination",
+    "inference": "sonder_policies.inference.base:Inference",
+    "weighting": "sonder_policies.weighting:Weighting",
+}
+REQUIRED = {
+    "algorithm": ("observe", "update"),
+    "imagination": ("imagine",),
+    "inference": ("estimate",),
+    "weighting": ("reward",),
+}
+TRIAL_SEEDS = (2, 3)
+
+
+def load_part(settings: TrainingSettings, part: str) -> Any:
+    name = getattr(settings, part)
+    return load_callable(PARTS[part].get(name, name))
+
+
+def build_part(part: str, task: EnvSpec, settings: TrainingSettings, *arguments: Any) -> Any:
+    own = settings.part_settings.get(part, {})
+    return load_part(settings, part)(task, settings, *arguments, **own)
+
+
+def uses_beta(settings: TrainingSettings) -> bool:
+    return settings.weighting != "none" and load_part(settings, "weighting").uses_beta
+
+
+def make_settings(values: Mapping[str, Any]) -> TrainingSettings:
+    """From what a user gave. A key may be a keyword-only parameter of one of their own parts."""
+    known = TrainingSettings.model_fields
+    extra = {key: value for key, value in values.items() if key not in known}
+    settings = validate(TrainingSettings, {k: v for k, v in values.items() if k in known}, "")
+    taken, own = dict(settings.part_settings), list[str]()
+    for part in settings.own_parts:
+        table = _settings_of(load_part(settings, part), part)
+        own += table.model_fields
+        given = taken.get(part, {}) | {k: v for k, v in extra.items() if k in table.model_fields}
+        if checked := validate(table, given, part).model_dump(mode="json", exclude_unset=True):
+            taken[part] = checked
+    if strays := [key for key in extra if key not in own]:
+        raise unknown("key", strays[0], [*known, *own])
+    return settings.model_copy(update={"part_settings": taken})
+
+
+def _settings_of(built: Any, part: str) -> type[Settings]:
+    fields: dict[str, Any] = {}
+    for name, each in inspect.signature(built, eval_str=True).parameters.items():
+        if each.kind is not each.KEYWORD_ONLY:
+            continue
+        if name in TrainingSettings.model_fields:
+            raise InputError(f"{part}: its setting {name!r} is one of Sonder's too; rename it")
+        default = ... if each.default is each.empty else each.default
+        guessed = type(default) if isinstance(default, bool | int | float | str) else Any
+        fields[name] = guessed if each.annotation is each.empty else each.annotation, default
+    return create_model(f"{part} settings", __base__=Settings, **fields)
+
+
+def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings:
+    """The settings with the imagination that suits the observations."""
+    if settings.imagination in ("swap", "swap-hide"):
+        source.given_analogy(source.task.others[0])
+    if isinstance(source.task.observation, Grid) or settings.imagination not in FOR_VECTORS:
+        return settings
+    return settings.model_copy(update={"imagination": FOR_VECTORS[settings.imagination]})
+
+
+def check_own_parts(task: EnvSpec, settings: TrainingSettings) -> None:
+    """Builds each once, so that a mistake shows before training and not after."""
+    for part in settings.own_parts:
+        name, built = getattr(settings, part), load_part(settings, part)
+        base = load_object(BASES[part])
+        if not (isinstance(built, type) and issubclass(built, base)):
+            raise InputError(
+                f"{part}: {name} must be a subclass of {BASES[part].replace(':', '.')}"
+            )
+        for method in REQUIRED[part] if getattr(built, "imagines", True) else ():
+            if getattr(built, method) is getattr(base, method):
+                raise InputError(f"{part}: {name} must give {method}")
+        seat = task.others[:1] if part == "imagination" else []
+        # One seed needs no axis of its own, and so may use torch's layers as they are.
+        for seeds in TRIAL_SEEDS if settings.seeds > 1 else (1,):
+            try:
+                trial = build_part(part, task, settings.model_copy(update={"seeds": seeds}), *seat)
+            except Exception as error:
+                raise InputError(f"{part}: {name} {raised(error)}") from error
+            for key, tensor in getattr(trial, "state_dict", dict)().items():
+                if seeds > 1 and tensor.shape[:1] != (seeds,):
+                    raise InputError(
+                        f"{part}: in {name}, {key} needs a first axis of settings.seeds, since "
+                        "seeds share no weights; wrap a torch layer in "
+                        "sonder_policies.layers.PerSeed"
+                    )
