@@ -44,7 +44,7 @@ class Record(Protocol):
 
     @property
     def observation(self) -> Array:
-        """[rounds, worlds, seat, entries]"""
+        """[rows, worlds, seat, entries]"""
 
     @property
     def legal(self) -> Array: ...
@@ -77,7 +77,7 @@ class Rollout:
     lookahead: Lookahead | None = None
 
     def decisions(self, seat: int) -> Sample:
-        """`observation`, `legal` and `action`, for each round."""
+        """`observation`, `legal` and `action`, in one row or more for each round."""
         names = ("observation", "legal", "action")
         rows = {name: getattr(self._record, name)[:, :, seat] for name in names}
         return rows, rows["action"] >= 0
@@ -93,7 +93,7 @@ class Rollout:
         return self._record.effects(self, seat)
 
     def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
-        """For each round: [rounds, worlds, seats, events], and where each seat took part."""
+        """In the rows of `decisions`: [rows, worlds, seats, events], and where each took part."""
         return self._record.event_amounts(seats)
 
     def true_rewards(self, seat: int) -> Array:

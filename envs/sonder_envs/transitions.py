@@ -11,7 +11,8 @@ from sonder_envs.spec import EnvSpec
 
 
 class Transitions(NamedTuple):
-    """The transition that each seat completed in each round: [rounds, worlds, seat, ...]."""
+    """The transitions that each seat completed: [rows, worlds, seat, ...]. Every round has the
+    same number of rows, and fills its last first."""
 
     observation: Array
     legal: Array
@@ -61,10 +62,11 @@ def blank_transitions(task: EnvSpec, rounds: int, worlds: int) -> Transitions:
     )
 
 
-def blank_rollout(task: EnvSpec, rounds: int, worlds: int, moves: bool = True) -> Rollout:
-    """For an adapter to fill, or anything else that has each seat's transitions."""
-    shape = (task, rounds, worlds)
-    return Rollout(task, blank_steps(*shape), blank_transitions(*shape) if moves else None)
+def blank_rollout(task: EnvSpec, rounds: int, worlds: int, slots: int = 1) -> Rollout:
+    """For an adapter to fill, or anything else that has each seat's transitions, with
+    `slots` rows for each round."""
+    moves = blank_transitions(task, slots * rounds, worlds) if slots else None
+    return Rollout(task, blank_steps(task, rounds, worlds), moves)
 
 
 def one_round(task: EnvSpec, reward: float, seats: Mapping[int, Mapping[str, Any]]) -> Rollout:

@@ -270,6 +270,7 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
     take(worlds.start(), players)
     rollout, seeds = worlds.new_rollout(ROUNDS, moves=True), []
     steps, moves = rollout.steps, rollout.moves
+    slots = len(moves.action) // ROUNDS
     for row in range(ROUNDS):
         if row == 9:
             state, worlds = (worlds.get_state(), PettingZooVectorEnv(recipe, np.arange(WORLDS)))
@@ -277,7 +278,7 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
         seeds.append([episode.seed for episode in worlds.episodes])
         take(worlds.round(rollout, row), players)
     for name in ("observation", "legal", "reward", "next_observation", "next_legal", "terminated"):
-        assert (getattr(steps, name) == getattr(moves, name)[:, :, own]).all()
+        assert (getattr(steps, name) == getattr(moves, name)[slots - 1 :: slots, :, own]).all()
     assert steps.ended.any(0).all()
     for world in range(WORLDS):
         ends = np.flatnonzero(steps.ended[:, world]) + 1
@@ -286,7 +287,9 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
             returns = [sum(turn[2] for turn in turns[name]) for name in names]
             assert steps.outcome[end - 1, world].tolist() == [len(turns[names[own]]) - 1, *returns]
             for seat, name in enumerate(names):
-                rows = type(moves)(*(column[start:end, world, seat] for column in moves))
+                rows = type(moves)(
+                    *(column[slots * start : slots * end, world, seat] for column in moves)
+                )
                 found = [
                     (decode(seen), legal.tolist(), action, decode(after), then.tolist(), over, paid)
                     for seen, legal, action, after, then, over, paid, _ in zip(*rows, strict=True)
@@ -296,8 +299,4 @@ def test_every_observation_reward_ending_and_return_is_the_plain_loops(index, mo
                     (*before[:2], choose(before[0], seat), *after[:2], after[3], after[2])
                     for before, after in zip(turns[name], turns[name][1:], strict=False)
                 ]
-                if seat != own and design["api"] != "parallel" and len(found) == len(expected) - 1:
-                    # Two transitions in one round make one row, with the rewards of both.
-                    *expected, earlier, later = expected
-                    expected.append((*later[:-1], earlier[-1] + later[-1]))
                 assert found == expected

@@ -224,8 +224,12 @@ class IsolatedMatch:
         return arrivals
 
 
+def is_turn_based(env: Any) -> bool:
+    return hasattr(env, "last")
+
+
 def open_match(env: Any, names: Sequence[str], generators: Sequence[str] = ()) -> Match:
     """`generators` names the global ones that the environment draws from."""
-    match: Match = TurnMatch(env, names) if hasattr(env, "last") else ParallelMatch(env, names)
+    match: Match = TurnMatch(env, names) if is_turn_based(env) else ParallelMatch(env, names)
     used = [thing for name, thing in global_generators().items() if name in generators]
     return IsolatedMatch(match, Generators(used)) if used else match

@@ -10,7 +10,7 @@ import numpy as np
 from sonder_envs.adapters.config import PettingZooConfig, faults_of
 from sonder_envs.adapters.encoding import blame, encode
 from sonder_envs.adapters.episodes import Episode, PettingZooTurn
-from sonder_envs.adapters.matches import Arrival, open_match
+from sonder_envs.adapters.matches import Arrival, is_turn_based, open_match
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.rollout import Rollout
@@ -25,8 +25,8 @@ class PettingZooVectorEnv:
     """One world for each key, which seeds its first episode.
 
     An episode ends when the learner's does, or after `max_rounds` of its decisions. In a
-    turn-based episode's last round another seat can complete two transitions: the rollout gets
-    the later one, with the rewards of both.
+    turn-based episode's last round another seat can complete two transitions, so there the record
+    has two rows for each round.
 
     The environments are closed when the worlds are dropped, or else when the process ends.
     """
@@ -40,8 +40,10 @@ class PettingZooVectorEnv:
         envs = [opened.enter_context(closing(recipe.build())) for _ in keys]
         self.matches = [open_match(env, self.task.agents, recipe.generators) for env in envs]
         self.episodes = [Episode(int(key), 0) for key in keys]
-        # Row 0 holds each seat's open decision, and row 1 the transition that it last completed.
-        self._table = blank_transitions(self.task, 2, len(keys))
+        self._slots = 2 if is_turn_based(envs[0]) else 1
+        # Row 0 holds each seat's open decision, and the next those that it completed in this
+        # round, the latest first.
+        self._table = blank_transitions(self.task, 3, len(keys))
         self._returns = np.zeros((len(keys), len(self.task.agents)))
         self._decisions = np.zeros((len(keys), len(self.task.agents)), np.int64)
         self._ended = np.zeros(len(keys), bool)
@@ -51,13 +53,13 @@ class PettingZooVectorEnv:
             yield from self._start(list(range(len(self.matches))))
 
     def new_rollout(self, rounds: int, moves: bool = False, lookahead: bool = False) -> Rollout:
-        return blank_rollout(self.task, rounds, len(self.matches), moves)
+        return blank_rollout(self.task, rounds, len(self.matches), self._slots * moves)
 
     def round(self, rollout: Rollout, row: int) -> Iterator[PettingZooTurn]:
         steps, learner, table = rollout.steps, self.task.learner, self._table
         steps.observation[row] = table.observation[0, :, learner]
         steps.legal[row] = table.legal[0, :, learner]
-        table.action[1] = -1
+        table.action[1:] = -1
         with faults_of(self.recipe.function, RunError):
             everywhere = range(len(self.matches))
             yield from self._ask(everywhere, range(len(self.task.agents)))
@@ -70,7 +72,7 @@ class PettingZooVectorEnv:
             for name in ("reward", "next_observation", "next_legal", "terminated"):
                 getattr(steps, name)[row] = getattr(table, name)[1, :, learner]
             for column, source in zip(rollout.moves or (), table, strict=False):
-                column[row] = source[1]
+                column[row * self._slots : (row + 1) * self._slots] = source[self._slots : 0 : -1]
             if over:
                 steps.outcome[row, over] = np.column_stack([rounds, self._returns])[over]
                 yield from self._start(self._next_episodes(over))
@@ -205,11 +207,13 @@ class PettingZooVectorEnv:
         moved = table.action[0][place] >= 0
         moved = slice(None) if moved.all() else moved
         done = place[0][moved], place[1][moved]
-        again = table.action[1][done] >= 0
-        table.reward[1][done] = np.where(again, table.reward[1][done], 0) + paid[moved]
+        if (again := table.action[1][done] >= 0).any():
+            twice = done[0][again], done[1][again]
+            for column in table:
+                column[2][twice] = column[1][twice]
+        table.reward[1][done] = paid[moved]
         if self._has_events:
-            amounts = np.array([self.task.amounts(each) for each in events])[moved]
-            table.amounts[1][done] = table.amounts[1][done] * again[:, None] + amounts
+            table.amounts[1][done] = np.array([self.task.amounts(each) for each in events])[moved]
         for column in (table.observation, table.legal, table.action):
             column[1][done] = column[0][done]
         table.next_observation[1][done], table.next_legal[1][done] = (

@@ -37,8 +37,10 @@ class DynamicsModel(nn.Module):
     def experience(self, rollout: Rollout) -> Rows:
         rows, present = zip(*map(rollout.transitions, range(len(self.networks))), strict=True)
         names = ("observation", "next_observation", "terminated")
-        seats = {name: np.stack([each[name] for each in rows], 2) for name in names}
-        return seats | {"action": rollout.steps.action, "present": np.stack(present, 2)}
+        seats = {name: [each[name] for each in rows] for name in names} | {"present": [*present]}
+        slots = len(present[0]) // len(rollout.steps.action)
+        latest = {name: np.stack(each, 2)[slots - 1 :: slots] for name, each in seats.items()}
+        return latest | {"action": rollout.steps.action}
 
     def forward(self, observation: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
         """The next features, and the logit of an end."""

@@ -33,12 +33,13 @@ def evidence_about(inference: Inference, rollout: Rollout, seat: int) -> Sample:
         return rows, kept
     if "events" in rows:
         return rows | {"amounts": amounts_of_bits(rows["events"])}, kept
-    if kept.shape != rollout.steps.ended.shape:
+    amounts, present = rollout.event_amounts([seat])
+    if kept.shape != present.shape[:2]:
         raise InputError(
             f"the evidence of {inference.settings.inference} needs `amounts`, as "
-            "rollout.transitions(seat) gives them, unless it has a row for each round"
+            "rollout.transitions gives them, unless it has the rows of rollout.decisions"
         )
-    return rows | {"amounts": rollout.event_amounts([seat])[0][:, :, 0]}, kept
+    return rows | {"amounts": amounts[:, :, 0]}, kept
 
 
 def estimate(inference: Inference, emote: Any, other: int, evidence: Batch) -> Tensor:
