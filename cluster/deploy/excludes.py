@@ -16,7 +16,7 @@ NEVER_READ = ("checkpoints/", "tensorboard/", "report.html")
 def is_run(folder: Path) -> bool:
     try:
         return {"command", "format"} <= json.loads((folder / "config.json").read_bytes()).keys()
-    except (OSError, ValueError, AttributeError):
+    except (OSError, ValueError, AttributeError, RecursionError):
         return False
 
 

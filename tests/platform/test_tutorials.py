@@ -23,6 +23,7 @@ DOCS = Path(__file__).parents[2] / "docs"
             r"correlate at (0\.9|1\.0)(?s:.*)^1\n(0\.[89]|1\.[01])",
         ),
         ("tutorials/own-method", 4096, "my_method:DoNoHarm"),
+        ("tutorials/own-learner", 32_768, r"win\W+(0\.[5-9]|1\.0)"),
         ("tutorials/recorded-behaviour", 65_536, "It treats yellow pellets as I treat red ones"),
         ("policies", 65_536, r"^(1\d|20) wins$"),
     ],

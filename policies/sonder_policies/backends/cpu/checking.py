@@ -1,7 +1,7 @@
 """Checking compiled code against NumPy, since a compiler can be wrong for one kind of CPU."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -49,7 +49,7 @@ def _check(name: str, build: Any) -> None:
 def typed(value: Any, kind: Any) -> Any:
     """A copy of `value` with the Numba type `kind`. None stands for an array that is not read."""
     if isinstance(kind, numba.types.BaseTuple):
-        parts = [typed(*pair) for pair in zip(value, kind.types, strict=True)]
+        parts = [typed(*pair) for pair in zip(value, cast(Any, kind), strict=True)]
         return getattr(value, "_make", tuple)(parts)
     if not isinstance(kind, numba.types.Array):
         return as_dtype(kind).type(value).item()

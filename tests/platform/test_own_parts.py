@@ -1,0 +1,126 @@
+"""A user's learner, inference, imagination and weighting, beside the built-in ones."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import sonder
+from sonder.emote.config import resolve
+from sonder_cluster import trees
+from sonder_envs import InputError
+from sonder_policies.agent import Agent
+from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.model import build_model
+from sonder_policies.training import train
+
+pytestmark = pytest.mark.usefixtures("own_code")
+TUTORIAL = Path(__file__).parents[2] / "docs/tutorials/own-learner.md"
+
+
+def configured(**settings):
+    config = resolve("assistive-1", {"rounds": 2048, "hidden": 32} | settings)
+    return config.problem, config.settings
+
+
+def started(**settings):
+    problem, settings = configured(**settings)
+    agent = Agent(build_model(problem, settings))
+    return agent, TrainingCollector(problem, agent.learner)
+
+
+@pytest.fixture
+def soft_q(tmp_path, monkeypatch):
+    code = re.search(r"```python\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)[1]
+    (tmp_path / "soft_learner.py").write_text(code)
+    monkeypatch.syspath_prepend(tmp_path)
+    yield "soft_learner:SoftQ"
+    sys.modules.pop("soft_learner", None)
+
+
+def test_a_learner_with_a_torch_optimizer_resumes_exactly(soft_q):
+    (one, collector), (resumed, _) = (started(algorithm=soft_q, rounds=4096) for _ in range(2))
+    one.update(collector.collect(0))
+    resumed.model.load_state_dict(one.model.state_dict())
+    resumed.set_state(trees.decode(trees.encode(one.get_state())))
+    before, rollout = one.learner.online.last.clone(), collector.collect(1024)
+    one.update(rollout)
+    resumed.update(rollout)
+    assert not torch.equal(one.learner.online.last, before)
+    torch.testing.assert_close(resumed.model.state_dict(), one.model.state_dict(), rtol=0, atol=0)
+
+
+def test_a_subclass_of_the_dqn_trains_on_its_own_targets():
+    model = train(*configured(method="selfish", algorithm="own_parts:Pessimist", rounds=8192))
+    views = TrainingCollector(configured()[0], model.learner).collect(0).steps.observation[:1]
+    assert model.learner.online(torch.from_numpy(views)).median().item() == pytest.approx(
+        -30, abs=2
+    )
+
+
+def test_an_inference_with_parameters_learns_from_the_learners_own_rewards():
+    model = train(*configured(inference="own_parts:EventTable", rounds=32_768))
+    inferred = model.inferred_rewards()["other"]
+    assert model.inference.table[0, 0].item() == pytest.approx(1, abs=0.1)
+    assert inferred["step"] == pytest.approx([-1], abs=0.3)
+
+
+def test_an_inference_may_give_its_events_as_bits():
+    config = resolve("assistive-2", {"inference": "own_parts:ByBits", "rounds": 2048, "hidden": 32})
+    inferred = train(config.problem, config.settings).inferred_rewards()["other"]
+    assert (*inferred["own_pellet"], *inferred["step"]) == pytest.approx((7, 0), abs=1e-4)
+
+
+@pytest.mark.parametrize(("name", "seeds"), [("Stock", 1), ("StockPerSeed", 2)])
+def test_a_stock_layer_trains_at_the_rate_of_a_network(name, seeds):
+    agent, collector = started(
+        imagination=f"own_parts:{name}", seeds=seeds, replays=2.0, moves_only=False
+    )
+    imagination = agent.model.emote[0]
+    before = {key: weight.clone() for key, weight in imagination.named_parameters()}
+    agent.update(collector.collect(0))
+    # Adam's first step is as long as the rate.
+    moved = {key: (imagination.get_parameter(key) - old).abs().max() for key, old in before.items()}
+    assert moved.pop("log_temperature").item() == pytest.approx(30 * 2e-3, rel=0.01)
+    assert [each.item() for each in moved.values()] == pytest.approx([2e-3] * 2, rel=0.01)
+
+
+def test_a_stock_layer_is_stored_and_loaded(tmp_path, local_ray):
+    options = {"imagination": "own_parts:Stock", "rounds": 2048, "hidden": 32, "episodes": 2}
+    run = sonder.train("assistive-1", out=tmp_path / "run", progress=False, **options)
+    policy = sonder.load(run.path, trust=["own_parts:Stock"])
+    expected = train(*configured(**options)).emote[0].layer.state_dict()
+    torch.testing.assert_close(policy._model.emote[0].layer.state_dict(), expected, rtol=0, atol=0)
+
+
+def test_seeds_may_not_share_a_layer():
+    with pytest.raises(InputError, match=r"layer\.weight needs a first axis.*PerSeed"):
+        configured(imagination="own_parts:Stock", seeds=2)
+
+
+def test_a_part_takes_its_own_settings_also_in_a_sweep(tmp_path):
+    agent, collector = started(weighting="own_parts:Scaled", factor=3, steps_ahead=1e3)
+    rollout = collector.collect(0)
+    assert (agent.shaper(rollout).reward == 3 * rollout.steps.reward).all()
+    assert agent.settings.part_settings == {"weighting": {"factor": 3.0, "steps_ahead": 1000}}
+    file = tmp_path / "sweep.toml"
+    parameters = 'weighting = "own_parts:Scaled"\nfactor = [1, 2]'
+    file.write_text(f'games = ["assistive-1"]\n[parameters]\n{parameters}')
+    assert len(sonder.sweep(file, dry_run=True).trials) == 2
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"facter": 2}, "unknown key 'facter'; did you mean 'factor'"),
+        ({"factor": "many"}, "weighting: factor: input should be a valid number"),
+        ({"weighting": "gains", "factor": 2}, "unknown key 'factor'"),
+        ({"algorithm": "ppo"}, "unknown algorithm 'ppo'"),
+        ({"algorithm": "own_parts:Scaled"}, "must be a subclass of .*Learner"),
+    ],
+)
+def test_a_mistake_in_a_part_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        configured(**{"weighting": "own_parts:Scaled"} | settings)
