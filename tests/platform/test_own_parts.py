@@ -21,7 +21,7 @@ TUTORIAL = Path(__file__).parents[2] / "docs/tutorials/own-learner.md"
 
 
 def configured(**settings):
-    config = resolve("assistive-1", {"rounds": 2048, "hidden": 32} | settings)
+    config = resolve("assistive-2", {"rounds": 2048, "hidden": 32} | settings)
     return config.problem, config.settings
 
 
@@ -68,16 +68,13 @@ def test_an_inference_with_parameters_learns_from_the_learners_own_rewards():
 
 
 def test_an_inference_may_give_its_events_as_bits():
-    config = resolve("assistive-2", {"inference": "own_parts:ByBits", "rounds": 2048, "hidden": 32})
-    inferred = train(config.problem, config.settings).inferred_rewards()["other"]
+    inferred = train(*configured(inference="own_parts:ByBits")).inferred_rewards()["other"]
     assert (*inferred["own_pellet"], *inferred["step"]) == pytest.approx((7, 0), abs=1e-4)
 
 
 @pytest.mark.parametrize(("name", "seeds"), [("Stock", 1), ("StockPerSeed", 2)])
 def test_a_stock_layer_trains_at_the_rate_of_a_network(name, seeds):
-    agent, collector = started(
-        imagination=f"own_parts:{name}", seeds=seeds, replays=2.0, moves_only=False
-    )
+    agent, collector = started(imagination=f"own_parts:{name}", seeds=seeds, replays=2.0)
     imagination = agent.model.emote[0]
     before = {key: weight.clone() for key, weight in imagination.named_parameters()}
     agent.update(collector.collect(0))
@@ -89,7 +86,7 @@ def test_a_stock_layer_trains_at_the_rate_of_a_network(name, seeds):
 
 def test_a_stock_layer_is_stored_and_loaded(tmp_path, local_ray):
     options = {"imagination": "own_parts:Stock", "rounds": 2048, "hidden": 32, "episodes": 2}
-    run = sonder.train("assistive-1", out=tmp_path / "run", progress=False, **options)
+    run = sonder.train("assistive-2", out=tmp_path / "run", progress=False, **options)
     policy = sonder.load(run.path, trust=["own_parts:Stock"])
     expected = train(*configured(**options)).emote[0].layer.state_dict()
     torch.testing.assert_close(policy._model.emote[0].layer.state_dict(), expected, rtol=0, atol=0)
