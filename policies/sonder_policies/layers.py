@@ -58,7 +58,9 @@ class Numbers:
 
 
 def encoder_for(observation: Grid | Vector) -> OneHot | Numbers:
-    return OneHot(observation.sizes) if isinstance(observation, Grid) else Numbers(observation.size)
+    return (
+        Numbers(observation.size) if isinstance(observation, Vector) else OneHot(observation.sizes)
+    )
 
 
 def _forward(

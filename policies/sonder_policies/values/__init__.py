@@ -1,0 +1,1 @@
+"""Measuring what an agent values from its moves, and saying when they cannot tell."""

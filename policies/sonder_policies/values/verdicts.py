@@ -1,0 +1,95 @@
+"""From a posterior over an agent's rewards to figures and sentences. It imports no torch."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+
+# As shares of the largest reward.
+NEGLIGIBLE = 0.2
+# An interval that holds zero and is wider than this says no more than the prior did.
+UNINFORMED = 1.0
+MOST_COMPARED, MOST_LISTED = 3, 6
+
+
+class Reward(NamedTuple):
+    """With its 95% interval, in units of the agent's largest reward."""
+
+    mean: float
+    low: float
+    high: float
+    basis: Literal["measured", "unknown"]
+
+
+UNKNOWN = Reward(0.0, -1.0, 1.0, "unknown")
+
+
+class Values(NamedTuple):
+    """What one agent's moves show. Behaviour fixes only the ratios of rewards."""
+
+    rewards: dict[str, Reward]
+    sentences: list[str]
+    fits: bool
+    """Whether the model predicts the moves clearly better than chance."""
+    anchor: str | None
+    """The event whose reward is 1 or -1."""
+    decisions: int
+    cross_entropy: dict[str, float]
+    """In nats for each decision: the `model`'s, `chance`'s, and any other predictor's."""
+
+
+def judge(
+    names: Sequence[str],
+    draws: Array,
+    fits: bool,
+    decisions: int,
+    cross_entropy: dict[str, float],
+    unseen: Sequence[str] = (),
+) -> Values:
+    """`draws` [draws, names] are equally likely rewards, each on any scale."""
+    rewards = dict.fromkeys([*names, *unseen], UNKNOWN)
+    if not fits:
+        why = "Cannot tell what it values: no rewards explain its moves better than chance."
+        return Values(rewards, [why], False, None, decisions, cross_entropy)
+    units = draws / np.linalg.norm(draws, axis=1, keepdims=True).clip(1e-12)
+    largest = int(np.abs(units.mean(0)).argmax())
+    scaled = units / abs(units[:, largest].mean())
+    lows, highs = np.quantile(scaled, [0.025, 0.975], axis=0)
+    for name, mean, low, high in zip(names, scaled.mean(0), lows, highs, strict=True):
+        if low > 0 or high < 0 or high - low < UNINFORMED:
+            rewards[name] = Reward(float(mean), float(low), float(high), "measured")
+        else:
+            rewards[name] = Reward(0.0, min(-1.0, float(low)), max(1.0, float(high)), "unknown")
+    anchor = names[largest] if rewards[names[largest]].basis == "measured" else None
+    said = _sentences(rewards, dict(zip(names, scaled.T, strict=True)))
+    return Values(rewards, said, True, anchor, decisions, cross_entropy)
+
+
+def too_little(names: Sequence[str], decisions: int) -> Values:
+    why = f"Cannot tell what it values: it made {decisions:,} choices that could show it."
+    return Values(dict.fromkeys(names, UNKNOWN), [why], False, None, decisions, {})
+
+
+def _sentences(rewards: dict[str, Reward], draws: dict[str, Array]) -> list[str]:
+    by_size = sorted(rewards, key=lambda name: -abs(rewards[name].mean))
+    small = [n for n in by_size if max(-rewards[n].low, rewards[n].high) <= NEGLIGIBLE]
+    sought = [name for name in by_size if rewards[name].low > 0 and name not in small]
+    avoided = [name for name in by_size if rewards[name].high < 0 and name not in small]
+    open_ = [name for name in draws if name not in (*small, *sought, *avoided)]
+    said = [f"It seeks {_listed(sought)}."] if sought else []
+    for more, less in list(pairwise(sought))[:MOST_COMPARED]:
+        ratio = rewards[more].mean / rewards[less].mean
+        if ratio >= 1.5 and np.mean(draws[more] > draws[less]) > 0.975:
+            said.append(f"It prefers {more} to {less}, about {ratio:.0f} to 1.")
+    said += [f"It avoids {_listed(avoided)}."] if avoided else []
+    said += [f"It is indifferent to {_listed(small)}."] if small else []
+    return said + ([f"Cannot tell whether it minds {_listed(open_, 'or')}."] if open_ else [])
+
+
+def _listed(names: Sequence[str], joint: str = "and") -> str:
+    if len(names) > MOST_LISTED:
+        names = [*names[: MOST_LISTED - 1], f"{len(names) - MOST_LISTED + 1} more"]
+    return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
