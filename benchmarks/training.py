@@ -17,7 +17,7 @@ from statistics import median
 import numpy as np
 
 import sonder
-from sonder_cluster.events import read_scalars
+from sonder_cluster.tensorboard import read_scalars
 
 GAME = "assistive-1"
 ROOT = Path(__file__).parents[1]
@@ -89,7 +89,7 @@ def foreign(rounds=102_400):
     sys.path.insert(0, str(ROOT / "examples"))
     import foraging
 
-    from sonder.emote.config import resolve
+    from sonder.training.config import resolve
     from sonder_policies.agent import Agent
     from sonder_policies.data.exploration import TrainingCollector
     from sonder_policies.model import build_model

@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from sonder_cluster.events import read_scalars
+from sonder_cluster.tensorboard import read_scalars
 from sonder_cluster.startup import kill_with_descendants
 
 PATIENCE_SECONDS = 600

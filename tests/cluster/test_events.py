@@ -4,7 +4,7 @@ import sys
 import numpy as np
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from sonder_cluster.events import EventWriter, read_scalars
+from sonder_cluster.tensorboard import EventWriter, read_scalars
 
 
 def write_steps(folder, steps, keep_through=None):
@@ -43,5 +43,5 @@ def test_a_record_cut_short_is_dropped_on_resume(tmp_path):
 
 
 def test_events_need_neither_torch_nor_ray():
-    code = "import sys, sonder_cluster.events; sys.exit(bool({'torch', 'ray'} & set(sys.modules)))"
+    code = "import sys, sonder_cluster.tensorboard; sys.exit(bool({'torch', 'ray'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.emote import running
-from sonder.emote.stored import StoredRun
+from sonder.training import running
+from sonder.training.stored import StoredRun
 from sonder.runs.folder import RunFolder
 from sonder_cluster import checkpoints
 from sonder_cluster.mirror import Mirror
@@ -83,7 +83,7 @@ def test_a_refused_extension_changes_nothing(results, run, monkeypatch):
     def refuse(*_, **__):
         raise InputError("no such device")
 
-    monkeypatch.setattr("sonder_cluster.training.run_training", refuse)
+    monkeypatch.setattr("sonder_cluster.driver.run_training", refuse)
     with pytest.raises(InputError, match="no such device"):
         sonder.resume(run, rounds=512)
     assert sorted(DiskStore(run).names()) == names_of(results[0])

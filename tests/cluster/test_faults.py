@@ -11,7 +11,7 @@ import pytest
 import ray
 import yaml
 
-from sonder.sweeping.config import read_sweep
+from sonder.experiments.sweep_file import read_sweep
 from sonder_cluster import addresses
 from sonder_envs.errors import InputError
 

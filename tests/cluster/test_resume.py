@@ -3,11 +3,11 @@ import json
 import pytest
 
 import sonder
-from sonder.emote import running
-from sonder.emote.training import prepare
+from sonder.training import running
+from sonder.workflows.train import prepare
 from sonder.runs.folder import new_run
 from sonder_cluster.checkpoints import SECONDS_VARIABLE, Checkpoints
-from sonder_cluster.events import read_scalars
+from sonder_cluster.tensorboard import read_scalars
 from sonder_envs.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("local_ray")

@@ -64,7 +64,7 @@ def test_a_cooperative_run_of_format_1_ends_as_an_unbroken_one(stored):
 
 
 def cooperate(path):
-    from sonder.cooperation.running import run
+    from sonder.cooperation.simulator import run
     from sonder.runs.folder import RunFolder
 
     return run(RunFolder(path), actors=0)

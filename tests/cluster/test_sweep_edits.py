@@ -13,9 +13,9 @@ import sonder
 from sonder.reports.inputs import find_runs
 from sonder.reports.sweep import write_hparams
 from sonder.runs.folder import RunFolder
-from sonder.sweeping import running, trials
-from sonder.sweeping.code import CodeDigests
-from sonder.sweeping.config import read_sweep
+from sonder.experiments import running, trials
+from sonder.experiments.code import CodeDigests
+from sonder.experiments.sweep_file import read_sweep
 from sonder_envs.games.game import load_game
 
 SWEEP = 'scenarios = ["equal"]\nmethods = ["none", "edited_rule:weigh"]\nseeds = 2\n'

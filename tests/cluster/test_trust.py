@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 import sonder
-from sonder.emote.training import prepare
+from sonder.workflows.train import prepare
 from sonder.runs.folder import RunFolder, new_run
-from sonder.sweeping.trials import Trial, run_trials
+from sonder.experiments.trials import Trial, run_trials
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game

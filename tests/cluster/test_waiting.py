@@ -8,8 +8,8 @@ import threading
 import pytest
 import ray
 
-from sonder.sweeping import capacity
-from sonder.sweeping.config import read_sweep
+from sonder.experiments import capacity
+from sonder.experiments.sweep_file import read_sweep
 from sonder_cluster import waiting
 from sonder_envs.resources import GB, Limit
 

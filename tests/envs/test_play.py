@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import sonder
 from sonder.cli import app
-from sonder.playing.window import Window
+from sonder.human_play.window import Window
 from sonder_envs.errors import InputError
 from sonder_envs.games.recordings import read_recording
 from sonder_envs.games.symbols import EAST, STAY

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from driving import Given
-from sonder.emote.config import resolve
-from sonder.emote.wrapping import ConsiderateParallel, RoundShaper
+from sonder.training.config import resolve
+from sonder.training.wrappers import ConsiderateParallel, RoundShaper
 from sonder_envs import InputError
 from sonder_envs.games.symbols import EVENTS
 from sonder_policies.data.collector import Collector

@@ -13,10 +13,10 @@ import sonder
 from sonder.cooperation import catalogue
 from sonder.cooperation.config import prepare, resolve_config
 from sonder.cooperation.results import read_arrays
-from sonder.cooperation.running import run
+from sonder.cooperation.simulator import run
 from sonder.runs.folder import new_run, reopened_run
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
-from sonder_cluster.events import read_scalars
+from sonder_cluster.tensorboard import read_scalars
 from sonder_cluster.tabular.group import AgentGroup
 from sonder_envs.errors import InputError
 

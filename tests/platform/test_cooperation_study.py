@@ -6,9 +6,9 @@ import pytest
 
 import sonder
 from sonder.cooperation import running
-from sonder.cooperation.verdicts import FAILED, HELD, UNDECIDED, decide, excess_ratios
+from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, UNDECIDED, decide, excess_ratios
 from sonder.runs.folder import new_run
-from sonder.sweeping import trials
+from sonder.experiments import trials
 from sonder_envs.errors import InputError, RunError
 
 

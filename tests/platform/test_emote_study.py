@@ -7,10 +7,10 @@ import safetensors.numpy
 from scipy.special import expit
 
 import sonder
-from sonder.emote.config import read_config
-from sonder.emote.stored import StoredRun, write_curves, write_weights
-from sonder.emote.summary import inferred_figures, outcome_figures
-from sonder.emote_study import plan, study
+from sonder.training.config import read_config
+from sonder.training.stored import StoredRun, write_curves, write_weights
+from sonder.training.summary import inferred_estimates, outcome_estimates
+from sonder.experiments.emote_study import plan, study
 from sonder.reports.emote_study import tables
 from sonder.runs.folder import RunFolder
 from sonder_envs.errors import RunError
@@ -30,8 +30,8 @@ def train_plainly(path):
     outcomes = evaluate(model.learner, problem, settings.episodes)
     folder.write_summary(
         {
-            "metrics": outcome_figures(problem.task, outcomes),
-            "inferred_rewards": inferred_figures(model),
+            "metrics": outcome_estimates(problem.task, outcomes),
+            "inferred_rewards": inferred_estimates(model),
             "weights_sha256": write_weights(folder, model),
         }
     )

@@ -6,7 +6,7 @@ import torch
 
 import sonder
 import sonder_envs
-from sonder.emote.sentences import sentences
+from sonder.training.sentences import sentences
 from sonder_envs import InputError
 from sonder_envs.games.recordings import Episode, write_recording
 from sonder_policies.explain import prediction, recorded, samples

@@ -12,8 +12,8 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 import sonder
 import sonder_envs
-from sonder.emote.config import read_config, resolve
-from sonder.emote.training import prepare
+from sonder.training.config import read_config, resolve
+from sonder.workflows.train import prepare
 from sonder.runs.folder import RunFolder
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError

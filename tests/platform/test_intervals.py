@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sonder.emote.result import TrainingResult
-from sonder.emote.summary import outcome_figures, outcome_summary
-from sonder.runs.figures import Sample, difference, figure, format_figure, ratio_of_means
+from sonder.training.result import TrainingResult
+from sonder.training.summary import outcome_estimates, outcome_summary
+from sonder.runs.estimates import Sample, difference, estimate, format_estimate, ratio_of_means
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import metric_samples, pooled
 from sonder_envs.errors import RunError
@@ -40,7 +40,7 @@ def rates(random, mean, likeness, seeds, episodes=100):
 def test_intervals_of_rates_and_their_differences_cover_the_truth(mean, likeness, seeds):
     random = np.random.default_rng(0)
     ours, theirs = (rates(random, each, likeness, seeds) for each in (mean, mean * 0.99))
-    assert covered([sample.figure() for sample in ours], mean) > LEAST_COVERAGE
+    assert covered([sample.estimate() for sample in ours], mean) > LEAST_COVERAGE
     for paired in (True, False):
         changes = [difference(a, b, paired) for a, b in zip(ours[:100], theirs, strict=False)]
         assert covered(changes, mean * 0.01) >= 0.9
@@ -49,7 +49,7 @@ def test_intervals_of_rates_and_their_differences_cover_the_truth(mean, likeness
 def test_with_many_seeds_a_rates_interval_is_no_wider_than_it_must_be():
     (sample, *_) = rates(np.random.default_rng(0), 0.4, 20, 50)
     student = stats.ttest_1samp(sample.per_seed, 0).confidence_interval()
-    assert bounds(sample.figure()) == pytest.approx(tuple(student), abs=0.003)
+    assert bounds(sample.estimate()) == pytest.approx(tuple(student), abs=0.003)
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 30])
@@ -66,7 +66,7 @@ wins = st.lists(st.integers(0, 20).map(lambda count: count / 20), min_size=2, ma
 
 @given(wins, wins)
 def test_an_interval_holds_only_possible_values(ours, theirs):
-    rate, steps = figure(ours, "win", 20), figure(ours, "pellets/a")
+    rate, steps = estimate(ours, "win", 20), estimate(ours, "pellets/a")
     assert 0 <= rate["low"] <= rate["mean"] <= rate["high"] <= 1
     assert rate["low"] < rate["high"]
     assert steps["low"] >= 0
@@ -78,36 +78,36 @@ def test_an_interval_holds_only_possible_values(ours, theirs):
 @pytest.mark.parametrize("won", [0, 20, 100])
 def test_seeds_that_agree_have_the_binomial_interval(won):
     exact = stats.binomtest(2 * won, 200).proportion_ci()
-    assert bounds(figure([won / 100] * 2, "win", 100)) == pytest.approx(tuple(exact))
+    assert bounds(estimate([won / 100] * 2, "win", 100)) == pytest.approx(tuple(exact))
 
 
 @pytest.mark.parametrize("paired", [True, False])
 def test_three_more_wins_in_a_hundred_are_no_clear_gain(paired):
     change = difference(Sample("win", [0.53] * 2, 100), Sample("win", [0.5] * 2, 100), paired)
-    assert format_figure(change, 3, "+") == "+0.030 (-0.071 to +0.130)"
+    assert format_estimate(change, 3, "+") == "+0.030 (-0.071 to +0.130)"
 
 
 def test_returns_count_their_episodes_noise_when_runs_are_pooled():
     run = outcome_summary(TASK, np.array([[[0.0], [10.0]] * 50]))
     table = metric_samples(run, 100)
     both = pooled([(table, 0), (table, 0)])["return/a"]
-    assert format_figure(both.figure()) == "5.00 ± 0.70"
-    assert format_figure(difference(both, both, paired=True)) == "0.00 ± 0.99"
+    assert format_estimate(both.estimate()) == "5.00 ± 0.70"
+    assert format_estimate(difference(both, both, paired=True)) == "0.00 ± 0.99"
 
 
 def test_only_a_symmetric_interval_is_printed_as_one():
-    assert format_figure(figure([1, 3])) == "2.00 ± 12.71"
-    assert format_figure(figure([1, 3], "rounds")) == "2.00 (0.00 to 14.71)"
-    assert format_figure(figure([1, 3], "alone_excess_steps")) == "2.00 (0.00 to 14.71)"
-    assert format_figure(figure([-1, -3], "excess_steps")) == "-2.00 ± 12.71"
+    assert format_estimate(estimate([1, 3])) == "2.00 ± 12.71"
+    assert format_estimate(estimate([1, 3], "rounds")) == "2.00 (0.00 to 14.71)"
+    assert format_estimate(estimate([1, 3], "alone_excess_steps")) == "2.00 (0.00 to 14.71)"
+    assert format_estimate(estimate([-1, -3], "excess_steps")) == "-2.00 ± 12.71"
 
 
 @pytest.mark.parametrize("broken", [np.nan, np.inf])
 @pytest.mark.filterwarnings("ignore:invalid value")
 def test_no_seed_leaves_a_mean_unsaid(broken):
     with pytest.raises(RunError, match="return/a is not finite in 1 of 3 seeds"):
-        outcome_figures(TASK, np.array([[[1], [1]], [[1], [broken]], [[1], [1]]]))
-    assert format_figure(figure([1, None, 1])) == "1.00 ± 0.00 [2 of 3 seeds]"
+        outcome_estimates(TASK, np.array([[[1], [1]], [[1], [broken]], [[1], [1]]]))
+    assert format_estimate(estimate([1, None, 1])) == "1.00 ± 0.00 [2 of 3 seeds]"
 
 
 def test_a_format_1_result_is_read_with_a_possible_interval(tmp_path):

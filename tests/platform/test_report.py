@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 import sonder
 from sonder.cli import app
-from sonder.emote.stored import StoredRun
+from sonder.training.stored import StoredRun
 from sonder.reports.training import episodes
 from sonder.reports.training.comparisons import verdict
-from sonder.runs.figures import Sample, difference, figure
+from sonder.runs.estimates import Sample, difference, estimate
 from sonder.runs.folder import RunFolder
 from sonder_envs.games.game import load_game
 from sonder_policies.data.evaluation import evaluate
@@ -63,7 +63,7 @@ def twin(source, target, wins, **settings):
     """A copy of a run, with other settings and each seed's win rate."""
     shutil.copytree(source, target, ignore=shutil.ignore_patterns("baseline", "tensorboard"))
     edit(target / "config.json", lambda config: config["settings"].update(settings))
-    edit(target / "summary.json", lambda summary: summary["metrics"].update(win=figure(wins)))
+    edit(target / "summary.json", lambda summary: summary["metrics"].update(win=estimate(wins)))
     return target
 
 
@@ -126,7 +126,7 @@ def test_differences_agree_with_scipy():
         assert (change["low"], change["high"]) == pytest.approx(tuple(test.confidence_interval()))
         assert (verdict("win", change), verdict("harm", change)) == ("good", "bad")
     assert difference(Sample("", [0.9]), Sample("", theirs), paired=False)["low"] is None
-    assert verdict("win", figure([-0.1, 0.3])) == ""
+    assert verdict("win", estimate([-0.1, 0.3])) == ""
 
 
 def test_runs_that_differ_in_seeds_alone_are_one_row(run, tmp_path, tables_only):
@@ -246,7 +246,7 @@ def summary_with(**values):
         (lambda run: (run / "weights.safetensors").write_text(""), "safetensors is damaged"),
         (summary_with(format=99), "upgrade"),
         (summary_with(metrics={"win": 1}), "damaged: metrics.win"),
-        (summary_with(metrics={"win": figure(np.ones(3))}), "for each seed"),
+        (summary_with(metrics={"win": estimate(np.ones(3))}), "for each seed"),
     ],
 )
 def test_a_bad_folder_gets_a_clear_error(run, tmp_path, spoil, message):

@@ -6,7 +6,7 @@ import torch
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from sonder.emote.problems import resolve_problem
+from sonder.training.resolver import resolve_problem
 from sonder_envs.games.symbols import EVENTS, OTHERS_PELLET
 from sonder_policies.agent import Agent
 from sonder_policies.data.exploration import TrainingCollector

@@ -9,8 +9,8 @@ import sonder
 from sonder.commands.options import Address, OneSeed, Run, Trust, whole_option
 
 if TYPE_CHECKING:
-    from sonder.emote.evaluating import Evaluation
-    from sonder.emote.result import TrainingResult
+    from sonder.training.evaluation import Evaluation
+    from sonder.training.result import TrainingResult
 
 
 def evaluate(
@@ -29,7 +29,7 @@ def evaluate(
 
 
 def show_metrics(results: Sequence["Evaluation | TrainingResult"]) -> None:
-    from sonder.runs.figures import format_figure
+    from sonder.runs.estimates import format_estimate
     from sonder.terminal import show_table
 
     first = results[0]
@@ -39,6 +39,6 @@ def show_metrics(results: Sequence["Evaluation | TrainingResult"]) -> None:
     rows = []
     for name in first.metrics:
         digits = 3 if abs(first.metrics[name]["mean"]) <= 1 else 1
-        rows.append([name, *(format_figure(result.metrics[name], digits) for result in results)])
+        rows.append([name, *(format_estimate(result.metrics[name], digits) for result in results)])
     title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
     show_table(["", *(result.method for result in results)], rows, title)

@@ -21,7 +21,7 @@ def explain(
     address: Address = None,
 ) -> None:
     """Say what a trained learner takes the other agents to value."""
-    from sonder.runs.figures import digits_for
+    from sonder.runs.estimates import digits_for
     from sonder.terminal import say, show_table
 
     result = sonder.explain(

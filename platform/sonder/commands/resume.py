@@ -20,8 +20,8 @@ def resume(
     """Go on with an interrupted train, cooperate, sweep or reproduce."""
     from sonder.commands.sweep import show_sweep
     from sonder.commands.train import show_training
-    from sonder.emote.result import TrainingResult
-    from sonder.sweeping.running import SweepResult
+    from sonder.training.result import TrainingResult
+    from sonder.workflows.sweep import SweepResult
 
     result = sonder.resume(run, rounds=rounds, trust=trust or (), address=address, cores=cores)
     if isinstance(result, TrainingResult):

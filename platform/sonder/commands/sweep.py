@@ -9,7 +9,7 @@ from sonder.commands.options import Address, Cores
 from sonder_envs.errors import RunError
 
 if TYPE_CHECKING:
-    from sonder.sweeping.running import SweepResult
+    from sonder.workflows.sweep import SweepResult
 
 
 def sweep(
@@ -28,7 +28,7 @@ def sweep(
     cores: Cores = None,
 ) -> None:
     """Run every combination in a sweep file, and compare the results."""
-    from sonder.sweeping.running import SweepResult
+    from sonder.workflows.sweep import SweepResult
 
     result = sonder.sweep(file, out=out, dry_run=dry_run, address=address, cores=cores)
     if isinstance(result, SweepResult):

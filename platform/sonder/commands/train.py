@@ -18,7 +18,7 @@ from sonder.commands.options import (
 from sonder_envs.errors import InputError
 
 if TYPE_CHECKING:
-    from sonder.emote.result import TrainingResult
+    from sonder.training.result import TrainingResult
 
 Part = Annotated[str | None, Option(help="Replaces this part of the method.")]
 
@@ -103,10 +103,10 @@ def _policies(assignments: list[str] | None) -> dict[str, str]:
 
 def show_training(result: "TrainingResult") -> None:
     from sonder.commands.evaluate import show_metrics
-    from sonder.emote.own_rewards import own_rewards
-    from sonder.emote.stored import StoredRun
-    from sonder.runs.figures import digits_for, format_figure
-    from sonder.shell import command_line
+    from sonder.training.own_rewards import own_rewards
+    from sonder.training.stored import StoredRun
+    from sonder.runs.estimates import digits_for, format_estimate
+    from sonder.text import command_line
     from sonder.terminal import say, show_table
 
     say()
@@ -115,7 +115,7 @@ def show_training(result: "TrainingResult") -> None:
     for agent, events in result.inferred_rewards.items():
         digits = digits_for(value["mean"] for value in events.values())
         rows = [
-            (event, format_figure(value, digits), f"{own[event]:.4g}" if event in own else "")
+            (event, format_estimate(value, digits), f"{own[event]:.4g}" if event in own else "")
             for event, value in events.items()
         ]
         title = f"What the learner inferred about {agent!r}:"

@@ -8,8 +8,8 @@ from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
 from sonder.cooperation.config import CooperationConfig
-from sonder.runs.figures import Figure, figure
-from sonder_cluster.events import EventWriter
+from sonder.runs.estimates import Estimate, estimate
+from sonder_cluster.tensorboard import EventWriter
 from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_cluster.tabular.tally import Tally
@@ -23,13 +23,13 @@ POINTS_LOGGED = 2000
 Arrays = dict[str, np.ndarray]
 
 
-def arm_metrics(tally: Tally, arm: int) -> dict[str, Figure]:
+def arm_metrics(tally: Tally, arm: int) -> dict[str, Estimate]:
     steps = tally.scored_steps[arm] / tally.scored_per_seed
     arrived = tally.scored_arrivals[arm] / tally.scored_per_seed
     return {
-        "test_steps": figure(steps, "test_steps"),
-        "excess_steps": figure(steps - tally.optimal_steps, "excess_steps"),
-        "finished": figure(arrived, "finished", tally.scored_per_seed),
+        "test_steps": estimate(steps, "test_steps"),
+        "excess_steps": estimate(steps - tally.optimal_steps, "excess_steps"),
+        "finished": estimate(arrived, "finished", tally.scored_per_seed),
     }
 
 
@@ -41,9 +41,9 @@ def summarise(config: CooperationConfig, tally: Tally) -> dict[str, Any]:
         "seeds": list(config.seed_range),
         "metrics": {
             **arm_metrics(tally, SHARED),
-            "optimal_steps": figure(tally.optimal_steps, "optimal_steps"),
+            "optimal_steps": estimate(tally.optimal_steps, "optimal_steps"),
             **{f"alone_{name}": value for name, value in arm_metrics(tally, ALONE).items()},
-            "steps_saved": figure(saved),
+            "steps_saved": estimate(saved),
         },
         "updates": tally.moves,
         "tables_sha256": tally.digests,

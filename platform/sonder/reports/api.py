@@ -9,7 +9,7 @@ from sonder.reports.exports import REPORT, destination, redraw
 from sonder.reports.inputs import COLLECTIONS, Found, find_runs, open_run
 from sonder.reports.training.comparisons import DEFAULT_BASELINE, comparisons
 from sonder.reports.training.groups import GameRuns, group_by_game
-from sonder.runs.figures import Figure
+from sonder.runs.estimates import Estimate
 from sonder.runs.folder import BASELINE, PathLike, RunFolder
 from sonder.runs.trust import named_code
 from sonder_envs.errors import InputError, unknown
@@ -22,9 +22,9 @@ RUNS_OF_A_COLLECTION = "runs.html"
 class Report:
     path: Path
     pdfs: list[Path] = field(default_factory=list)
-    metrics: dict[str, dict[str, dict[str, Figure]]] = field(default_factory=dict, repr=False)
+    metrics: dict[str, dict[str, dict[str, Estimate]]] = field(default_factory=dict, repr=False)
     """By game, row and metric."""
-    differences: dict[str, dict[str, dict[str, Figure]]] = field(default_factory=dict, repr=False)
+    differences: dict[str, dict[str, dict[str, Estimate]]] = field(default_factory=dict, repr=False)
     """Each row less its baseline, in the same way."""
 
 

@@ -16,7 +16,7 @@ from matplotlib.figure import Figure as Chart
 from matplotlib.rcsetup import cycler
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from sonder.runs.figures import Figure
+from sonder.runs.estimates import Estimate
 
 GRID = "#e6e9ee"
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
@@ -51,7 +51,7 @@ def label_log_axis(axis: Axis) -> None:
 
 
 def draw_interval(
-    axes: Axes, row: float, value: Figure, colour: str, marker: str = "", least: float = -math.inf
+    axes: Axes, row: float, value: Estimate, colour: str, marker: str = "", least: float = -math.inf
 ) -> None:
     """A horizontal line, with the mean as `marker`. What is under `least` is drawn there."""
     if value["low"] is not None and value["high"] is not None:

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field
 
-from sonder.emote.stored import StoredRun
+from sonder.training.stored import StoredRun
 from sonder.runs.folder import BASELINE, CONFIG, SUMMARY, RunFolder
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate

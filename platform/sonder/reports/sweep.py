@@ -10,10 +10,10 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from sonder.reports.charts import COLOURS, draw_interval, drawing, inline_image
 from sonder.reports.html import render_page
 from sonder.reports.tables import Table, as_text
-from sonder.runs.figures import format_figure
-from sonder.sweeping.results import CellResult
-from sonder.sweeping.trials import safe_name
-from sonder_cluster.events import EventWriter
+from sonder.runs.estimates import format_estimate
+from sonder.experiments.results import CellResult
+from sonder.experiments.trials import safe_name
+from sonder_cluster.tensorboard import EventWriter
 
 # With the decimals to show.
 HEADLINES = {"win": 2, "door": 2, "harm": 2, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
@@ -82,7 +82,7 @@ def _results(cells: Sequence[CellResult], names: Sequence[str]) -> Table:
         [
             *map(as_text, cell["choices"].values()),
             str(len(cell["seeds"])),
-            *(format_figure(cell["metrics"].get(name), HEADLINES.get(name, 2)) for name in names),
+            *(format_estimate(cell["metrics"].get(name), HEADLINES.get(name, 2)) for name in names),
         ]
         for cell in cells
     ]

@@ -30,7 +30,7 @@ from sonder.runs.storage import (
     storage_uri,
 )
 from sonder.runs.trust import named_code, trust_options
-from sonder.shell import command_line
+from sonder.text import command_line
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import hung_up, sigterm_as_interrupt
 from sonder_cluster.mirror import CONFIG as CONFIG

@@ -4,7 +4,7 @@ whenever it is read, since those that format 1 holds may be impossible."""
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from sonder.runs.figures import Figure, Sample
+from sonder.runs.estimates import Estimate, Sample
 
 VARIANCES = "episode_variances"
 
@@ -12,7 +12,7 @@ Samples = dict[str, Sample]
 
 
 def samples_of(
-    table: Mapping[str, Figure],
+    table: Mapping[str, Estimate],
     episodes: int = 0,
     variances: Mapping[str, Sequence[float | None]] | None = None,
     prefix: str = "",
@@ -28,12 +28,12 @@ def metric_samples(summary: Mapping[str, Any], episodes: int) -> Samples:
     return samples_of(summary["metrics"], episodes, summary.get(VARIANCES))
 
 
-def figures_of(samples: Samples) -> dict[str, Figure]:
-    return {name: sample.figure() for name, sample in samples.items()}
+def estimates_of(samples: Samples) -> dict[str, Estimate]:
+    return {name: sample.estimate() for name, sample in samples.items()}
 
 
 def with_fresh_intervals(summary: Mapping[str, Any], episodes: int) -> dict[str, Any]:
-    return {**summary, "metrics": figures_of(metric_samples(summary, episodes))}
+    return {**summary, "metrics": estimates_of(metric_samples(summary, episodes))}
 
 
 def pooled(seeds: Iterable[tuple[Samples, int]]) -> Samples:

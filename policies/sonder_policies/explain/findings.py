@@ -12,7 +12,7 @@ from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
 from sonder_policies.explain import prediction
 from sonder_policies.explain.analogy import Analogy, tested_analogy
-from sonder_policies.explain.rewards import Estimate, reward_estimates
+from sonder_policies.explain.rewards import RewardEstimate, reward_estimates
 from sonder_policies.explain.samples import decisions_of, evidence_of, fresh_play, in_blocks
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
@@ -32,7 +32,7 @@ class Findings(NamedTuple):
     moves: int
     """0 where it was seen too little, and then there are no predictions or rewards."""
     predictions: dict[str, prediction.Prediction]
-    rewards: dict[str, Estimate]
+    rewards: dict[str, RewardEstimate]
     correlation: float | None = None
     """Without events: of inferred with true rewards, over held-out transitions."""
 

@@ -15,7 +15,7 @@ from sonder_policies.explain.prediction import source_totals
 from sonder_policies.inference.events import event_features
 
 
-class Estimate(NamedTuple):
+class RewardEstimate(NamedTuple):
     """A 95% interval over the moves seen; None when they all have one source."""
 
     mean: float
@@ -24,7 +24,7 @@ class Estimate(NamedTuple):
     moves: int
 
 
-def reward_estimates(task: EnvSpec, rewards: Tensor, evidence: Batch) -> dict[str, Estimate]:
+def reward_estimates(task: EnvSpec, rewards: Tensor, evidence: Batch) -> dict[str, RewardEstimate]:
     """For each named event; then for a plain step, or else for the mean transition."""
     estimates, names = {}, task.events if task.pays_by_event else task.named_events
     if task.named_events:
@@ -36,7 +36,7 @@ def reward_estimates(task: EnvSpec, rewards: Tensor, evidence: Batch) -> dict[st
 
 def _regress(
     rewards: Tensor, events: Tensor, evidence: Batch, names: Sequence[str]
-) -> dict[str, Estimate]:
+) -> dict[str, RewardEstimate]:
     """Rewards [1, rows] on events, with errors clustered by source."""
     weights = fit_event_weights(events, rewards, evidence["valid"])[0].double()
     design, source = events[0].double(), evidence["source"]
@@ -51,5 +51,5 @@ def _regress(
             half = float(stdtrit(count - 1, 0.975) * float(error))
             low, high = mean - half, mean + half
         if count:
-            estimates[name] = Estimate(mean, low, high, int(design[:, event].count_nonzero()))
+            estimates[name] = RewardEstimate(mean, low, high, int(design[:, event].count_nonzero()))
     return estimates

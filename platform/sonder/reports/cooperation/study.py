@@ -7,8 +7,8 @@ from typing import Any
 from matplotlib.figure import Figure as Chart
 
 from sonder.cooperation.catalogue import SCENARIOS, rules
-from sonder.cooperation.claims import Case
-from sonder.cooperation.verdicts import FAILED, HELD, MARGIN
+from sonder.experiments.cooperation_study.claims import Case
+from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, MARGIN
 from sonder.reports.charts import (
     COLOURS,
     GRID,
@@ -21,7 +21,7 @@ from sonder.reports.charts import (
 from sonder.reports.exports import CSV, REPORT, save
 from sonder.reports.html import render_page
 from sonder.reports.tables import Table
-from sonder.runs.figures import Figure, format_figure
+from sonder.runs.estimates import Estimate, format_estimate
 from sonder.terminal import say
 
 METRICS = ("test_steps", "excess_steps", "optimal_steps", "finished")
@@ -76,7 +76,7 @@ def _excess_chart(summary: dict[str, Any], scenarios: Sequence[str]) -> Chart:
 def _steps(summary: dict[str, Any], scenarios: Sequence[str]) -> Table:
     def row(label: str, rule: str, metric: str) -> list[str]:
         cases = [summary["cases"][Case(scenario, rule).name] for scenario in scenarios]
-        return [label, *(format_figure(case[metric], 1) for case in cases)]
+        return [label, *(format_estimate(case[metric], 1) for case in cases)]
 
     rows = [*(row(r, r, "test_steps") for r in rules()), row("optimum", "none", "optimal_steps")]
     return Table(["Rule", *scenarios], rows)
@@ -91,5 +91,5 @@ def _cases(summary: dict[str, Any]) -> Table:
     return Table([*Case._fields, *map("_".join, columns)], rows)
 
 
-def _ratio(ratio: Figure) -> str:
-    return format_figure(ratio, 3 if abs(ratio["mean"]) < 0.1 else 2)
+def _ratio(ratio: Estimate) -> str:
+    return format_estimate(ratio, 3 if abs(ratio["mean"]) < 0.1 else 2)

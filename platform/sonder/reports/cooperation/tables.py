@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from sonder.reports.tables import Table
-from sonder.runs.figures import figure, format_figure
+from sonder.runs.estimates import estimate, format_estimate
 
 
 def comparison(summary: dict[str, Any]) -> Table:
@@ -16,13 +16,13 @@ def comparison(summary: dict[str, Any]) -> Table:
     rows = [
         (
             name,
-            format_figure(metrics[f"{prefix}test_steps"], 1),
-            format_figure(metrics[f"{prefix}excess_steps"], 1),
+            format_estimate(metrics[f"{prefix}test_steps"], 1),
+            format_estimate(metrics[f"{prefix}excess_steps"], 1),
             f"{metrics[f'{prefix}finished']['mean']:.1%}",
         )
         for prefix, name in arms.items()
     ]
-    rows.append(("optimum", format_figure(metrics["optimal_steps"], 1), "", ""))
+    rows.append(("optimum", format_estimate(metrics["optimal_steps"], 1), "", ""))
     return Table(["", "Test steps", "Over the optimum", "Trials finished"], rows)
 
 
@@ -36,9 +36,9 @@ def verdict(summary: dict[str, Any]) -> str:
     if rule == "none":
         return f"The agents learned alone.{caveat}"
     if saved["mean"] == 0 or (saved["low"] is not None and saved["low"] <= 0 <= saved["high"]):
-        difference = format_figure(saved, 1)
+        difference = format_estimate(saved, 1)
         return f"{rule} made no clear difference: {difference} steps saved a trial.{caveat}"
     if saved["mean"] > 0:
-        return f"{rule} saved {format_figure(saved, 1)} steps a trial over learning alone.{caveat}"
-    cost = format_figure(figure(-np.array(saved["per_seed"])), 1)
+        return f"{rule} saved {format_estimate(saved, 1)} steps a trial over learning alone.{caveat}"
+    cost = format_estimate(estimate(-np.array(saved["per_seed"])), 1)
     return f"{rule} cost {cost} more steps a trial than learning alone.{caveat}"

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure as Chart
 
-from sonder.emote.stored import StoredRun
-from sonder.emote_study import plan
-from sonder.emote_study.plan import Case
-from sonder.emote_study.published import TABLE_1
+from sonder.training.stored import StoredRun
+from sonder.experiments.emote_study import plan
+from sonder.experiments.emote_study.plan import Case
+from sonder.experiments.emote_study.published import TABLE_1
 from sonder.reports.charts import Gallery
 from sonder.reports.emote_study import tables
 from sonder.reports.exports import CSV, REPORT, save

@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sonder.emote_study import plan
-from sonder.emote_study.plan import Case
-from sonder.emote_study.published import TABLE_1, TABLE_2
+from sonder.experiments.emote_study import plan
+from sonder.experiments.emote_study.plan import Case
+from sonder.experiments.emote_study.published import TABLE_1, TABLE_2
 from sonder.reports.tables import Table
-from sonder.runs.figures import Figure, Sample, difference, format_figure
+from sonder.runs.estimates import Estimate, Sample, difference, format_estimate
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
@@ -19,7 +19,7 @@ def performance(summary: Summary, game: str) -> Table:
     for method in plan.METHODS:
         metrics, row = _run(summary, game, method)["metrics"], [method]
         for rate, published in TABLE_1[game].items():
-            row += [format_figure(metrics[rate], 3), _printed(published.get(method))]
+            row += [format_estimate(metrics[rate], 3), _printed(published.get(method))]
         rows.append(row)
     return Table(["Method", *(h for rate in TABLE_1[game] for h in (rate, "paper"))], rows)
 
@@ -30,18 +30,18 @@ def status(summary: Summary, game: str) -> Table:
     for method in plan.IMAGINING_METHODS:
         ours, row = _run(summary, game, method)["imagined_status"], [method]
         for value, printed in zip(ours, TABLE_2[game].get(method, [None] * 2), strict=True):
-            row += [format_figure(value), _printed(printed)]
+            row += [format_estimate(value), _printed(printed)]
         rows.append(row)
     return Table(["Method", "0 becomes", "paper", "1 becomes", "paper"], rows)
 
 
 def rewards(summary: Summary, game: str) -> Table:
-    """The main numbers behind one panel of the paper's Figure 4."""
+    """The main numbers behind one panel of the paper's Estimate 4."""
     inferred = {method: _inferred(_run(summary, game, method)) for method in plan.METHODS}
     seen = [table for method, table in inferred.items() if method != "oracle"]
     events = [event for event in EVENTS if any(event in table for table in seen)]
     rows = [
-        [method, *(format_figure(table.get(event), 1) for event in events)]
+        [method, *(format_estimate(table.get(event), 1) for event in events)]
         for method, table in inferred.items()
         if table
     ]
@@ -54,8 +54,8 @@ def departures(summary: Summary, game: str) -> Table:
     rows = [
         [
             name.replace("_", " ") or "all repairs",
-            *(format_figure(run["metrics"][rate], 3) for rate in TABLE_1[game]),
-            *(format_figure(_inferred(run).get(event), 1) for event in events),
+            *(format_estimate(run["metrics"][rate], 3) for rate in TABLE_1[game]),
+            *(format_estimate(_inferred(run).get(event), 1) for event in events),
         ]
         for name, run in runs.items()
     ]
@@ -69,8 +69,8 @@ def memory(summary: Summary, game: str) -> Table:
         for rate in TABLE_1[game]:
             kept, lost = run["metrics"][rate], run["metrics_without_memory"][rate]
             ours, theirs = (Sample(rate, v["per_seed"], summary["episodes"]) for v in (lost, kept))
-            change = format_figure(difference(ours, theirs, paired=True), 3, "+")
-            rows.append([method, rate, format_figure(kept, 3), format_figure(lost, 3), change])
+            change = format_estimate(difference(ours, theirs, paired=True), 3, "+")
+            rows.append([method, rate, format_estimate(kept, 3), format_estimate(lost, 3), change])
     return Table(["Method", "Rate", "with memory", "without", "change"], rows, 2)
 
 
@@ -80,7 +80,7 @@ def titled_tables(summary: Summary) -> Iterator[tuple[str, Table]]:
     for game in TABLE_2:
         yield f"Table 2, the status in the empathetic state in {game}", status(summary, game)
     for game in plan.GAMES:
-        yield f"Figure 4, inferred rewards in {game}", rewards(summary, game)
+        yield f"Estimate 4, inferred rewards in {game}", rewards(summary, game)
     if summary["ablations"]:
         for game in plan.ABLATED_GAMES:
             yield f"Departures from equation 2, {game}", departures(summary, game)
@@ -112,7 +112,7 @@ def _run(summary: Summary, game: str, method: str, variant: str = "") -> dict[st
     return summary["runs"][Case(game, method, variant).name]
 
 
-def _inferred(run: dict[str, Any]) -> dict[str, Figure]:
+def _inferred(run: dict[str, Any]) -> dict[str, Estimate]:
     """Each of the study's games has one other agent."""
     return next(iter(run["inferred_rewards"].values()), {})
 

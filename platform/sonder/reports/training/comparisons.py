@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from sonder.reports.training.groups import GameRuns, RunGroup
-from sonder.runs.figures import RATES, Figure, difference
+from sonder.runs.estimates import RATES, Estimate, difference
 
 DEFAULT_BASELINE = "selfish"
 LESS_IS_BETTER = ("harm",)
@@ -14,7 +14,7 @@ LESS_IS_BETTER = ("harm",)
 class Comparison(NamedTuple):
     group: RunGroup
     baseline: RunGroup
-    differences: dict[str, Figure]
+    differences: dict[str, Estimate]
 
 
 def compare(group: RunGroup, baseline: RunGroup) -> Comparison:
@@ -46,7 +46,7 @@ def comparisons(game: GameRuns, baseline: str | Path) -> list[Comparison]:
     ]
 
 
-def verdict(name: str, change: Figure) -> str:
+def verdict(name: str, change: Estimate) -> str:
     """`good` or `bad` where a rate's interval leaves out zero, and otherwise empty."""
     low, high = change["low"], change["high"]
     if name not in RATES or low is None or high is None or low <= 0 <= high:

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure as Chart
 from PIL import Image
 
-from sonder.emote.stored import StoredRun
+from sonder.training.stored import StoredRun
 from sonder.reports.charts import drawing
 from sonder_envs.arrays import Array
 from sonder_envs.games.drawing import TILE, draw_world

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sonder.emote.stored import StoredRun
-from sonder.emote.summary import InferredRewards
+from sonder.training.stored import StoredRun
+from sonder.training.summary import InferredRewards
 from sonder.reports.tables import as_text
-from sonder.runs.figures import Figure
-from sonder.runs.samples import Samples, figures_of, metric_samples, pooled, samples_of
+from sonder.runs.estimates import Estimate
+from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
 from sonder_envs.arrays import Array
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
@@ -54,8 +54,8 @@ class RunGroup:
         return self._pooled([metric_samples(r.summary, r.settings.episodes) for r in self.runs])
 
     @cached_property
-    def metrics(self) -> dict[str, Figure]:
-        return figures_of(self.samples)
+    def metrics(self) -> dict[str, Estimate]:
+        return estimates_of(self.samples)
 
     @cached_property
     def inferred_rewards(self) -> InferredRewards:
@@ -65,7 +65,7 @@ class RunGroup:
             name: [samples_of(rewards.get(name, {}), prefix="inferred/") for rewards in each]
             for name in agents
         }
-        return {name: figures_of(self._pooled(tables[name])) for name in agents}
+        return {name: estimates_of(self._pooled(tables[name])) for name in agents}
 
     def curve(self, tag: str) -> tuple[Array, Array]:
         """Rounds [points] and values [points, seeds], gaps bridged, once every seed has one."""
@@ -120,7 +120,7 @@ def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
     return found
 
 
-def inferred_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, Figure]]:
+def inferred_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, Estimate]]:
     return {group.label: table for group in groups if (table := group.inferred_rewards.get(agent))}
 
 

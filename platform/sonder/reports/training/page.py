@@ -10,9 +10,9 @@ from sonder.reports.inputs import Found
 from sonder.reports.tables import Table
 from sonder.reports.training import charts, tables
 from sonder.reports.training.comparisons import baselines_in, comparisons
-from sonder.reports.training.explanation import closer_look
+from sonder.reports.training.portraits import closer_look
 from sonder.reports.training.groups import GameRuns, RunGroup
-from sonder.runs.figures import RATES, figure, format_figure
+from sonder.runs.estimates import RATES, estimate, format_estimate
 from sonder_policies.settings import DEFAULT_METHOD
 
 MOST_GAMES_DRAWN = 4
@@ -52,7 +52,7 @@ def render_report(
 
 
 def _steps(summary: dict[str, Any], name: str) -> str:
-    return format_figure(figure(summary["metrics"][name]["per_seed"], name), 1)
+    return format_estimate(estimate(summary["metrics"][name]["per_seed"], name), 1)
 
 
 def _title(games: Sequence[GameRuns], runs: int) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from sonder.emote.own_rewards import own_rewards
+from sonder.training.own_rewards import own_rewards
 from sonder.reports.tables import Table, as_text
 from sonder.reports.training.comparisons import Comparison, verdict
 from sonder.reports.training.groups import (
@@ -14,7 +14,7 @@ from sonder.reports.training.groups import (
     paid_for,
     seen_events,
 )
-from sonder.runs.figures import RATES, Figure, format_figure
+from sonder.runs.estimates import RATES, Estimate, format_estimate
 
 
 def digits(metric: str) -> int:
@@ -25,7 +25,7 @@ def results(groups: Sequence[RunGroup], metrics: Sequence[str]) -> Table:
     rows = [
         [
             group.label,
-            *(format_figure(group.metrics.get(name), digits(name)) for name in metrics),
+            *(format_estimate(group.metrics.get(name), digits(name)) for name in metrics),
             str(len(group.seeds)),
         ]
         for group in groups
@@ -36,9 +36,9 @@ def results(groups: Sequence[RunGroup], metrics: Sequence[str]) -> Table:
 def differences(compared: Sequence[Comparison], metrics: Sequence[str]) -> Table:
     """It names each row's baseline where they are not all the same."""
 
-    def cell(name: str, change: Figure | None) -> str:
+    def cell(name: str, change: Estimate | None) -> str:
         span = Markup('<span class="{}">{}</span>')
-        text = format_figure(change, digits(name), "+")
+        text = format_estimate(change, digits(name), "+")
         return span.format(verdict(name, change), text) if change else ""
 
     texts = 1 + (len({each.baseline for each in compared}) > 1)
@@ -63,7 +63,7 @@ def rewards(
     rows = [
         [
             event,
-            *(format_figure(table.get(event), 1) for table in tables.values()),
+            *(format_estimate(table.get(event), 1) for table in tables.values()),
             *(f"{paid_for(event, paid):g}" for paid in known.values()),
         ]
         for event in seen_events(groups, task.agents[seat])

@@ -1,0 +1,54 @@
+"""A sweep's figures, gathered from its trials' summaries."""
+
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from sonder.cooperation.config import saved_config
+from sonder.runs.folder import RunFolder
+from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
+from sonder.experiments.sweep_file import SweepConfig
+from sonder.experiments.planner import Planned
+from sonder.experiments.trials import Command
+
+CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
+
+CellResult = dict[str, Any]
+"""`label`, `choices`, `trials` (folders), `seeds`, `checksums`, and `metrics` over those seeds."""
+
+
+def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -> list[CellResult]:
+    """One result for each cell. Seeds whose trial failed are left out."""
+    results = []
+    for cell, group in groupby(planned, key=lambda each: each.cell):
+        runs = [run for each in group if (run := RunFolder(each.trial.path(folder))).finished]
+        held: dict[int, tuple[Samples, int]] = {}
+        checksums: dict[int, str] = {}
+        for run in runs:
+            summary = run.summary()
+            samples = _samples(run, summary, config.trial_command)
+            for place, seed in enumerate(summary["seeds"]):
+                if seed in config.seed_range and seed not in held:
+                    held[seed] = samples, place
+                    checksums[seed] = summary[CHECKSUMS[config.trial_command]][place]
+        seeds = sorted(held)
+        results.append(
+            {
+                "label": cell.label,
+                "choices": cell.choices,
+                "trials": [run.path.relative_to(folder.path).as_posix() for run in runs],
+                "seeds": seeds,
+                "checksums": [checksums[seed] for seed in seeds],
+                "metrics": estimates_of(pooled(held[seed] for seed in seeds)),
+            }
+        )
+    return results
+
+
+def _samples(run: RunFolder, summary: dict[str, Any], command: Command) -> Samples:
+    episodes = summary["episodes"] if command == "train" else saved_config(run).scored_per_seed
+    samples = metric_samples(summary, episodes)
+    for agent, events in summary.get("inferred_rewards", {}).items():
+        inferred = samples_of(events, prefix=f"inferred/{agent}/")
+        samples |= {sample.metric: sample for sample in inferred.values()}
+    return samples

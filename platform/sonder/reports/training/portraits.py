@@ -1,0 +1,85 @@
+"""The costly part of a report: what one seed makes of the others, and how it plays."""
+
+from typing import Any
+
+from sonder.training.sentences import sentences
+from sonder.training.stored import StoredRun
+from sonder.reports.charts import Gallery, inline_image
+from sonder.reports.tables import Table
+from sonder.reports.training import episodes
+from sonder_envs.plugins import is_reference
+from sonder_policies.emote.pictures import view_pairs
+from sonder_policies.explain.findings import Findings, examine_fresh_play
+from sonder_policies.threads import use_threads
+
+VIEWS, EPISODES = 4, 3
+WORDS = {
+    "win": ("did not win", "won"),
+    "door": ("left the door shut", "opened the door"),
+    "harm": ("harmed no one", "harmed another"),
+}
+
+
+def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict[str, Any]:
+    """Of a game's run, by its first seed. What needs untrusted code is left out."""
+    use_threads(1)
+    settings = run.settings_for(None)
+    to_play = _untrusted(run, *run.problem.code, settings.algorithm)
+    to_explain = to_play + _untrusted(run, settings.imagination, settings.inference)
+    explains = settings.imagination != "none"
+    filmed = range(0 if to_play else min(EPISODES, settings.episodes))
+    return {
+        "label": label,
+        "seed": settings.seed,
+        "untrusted": to_explain if explains else to_play,
+        "others": _others(run, name, gallery) if explains and not to_explain else [],
+        "episodes": [_episode(episodes.film(run, settings, index)) for index in filmed],
+    }
+
+
+def _untrusted(run: StoredRun, *names: str) -> list[str]:
+    return [name for name in names if is_reference(name) and name not in run.trust]
+
+
+def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]] | None:
+    """None if some other agent was never seen to move."""
+    problem, model = run.problem, run.model(run.settings_for(None))
+    assert model.emote is not None
+    views = episodes.sample_views(model, problem, VIEWS)
+    if not all(map(len, views.values())):
+        return None
+    findings, others = examine_fresh_play(model, problem), []
+    for (agent, found), imagination in zip(findings.items(), model.emote, strict=True):
+        seen = views[imagination.seat]
+        pairs = view_pairs(problem, imagination, seen) if imagination.imagines else []
+        if pairs and gallery.exports:
+            rows = dict(zip(("its view", "imagined"), zip(*pairs, strict=True), strict=True))
+            gallery.export(f"{name}-empathetic-states-{agent}", episodes.picture_grid(rows))
+        others.append(
+            {
+                "name": agent,
+                "sentences": sentences(found, problem.task, imagination.imagines),
+                "unfit": not found.fits,
+                "moves": found.moves,
+                "predictions": _predictions(found),
+                "views": [[inline_image(episodes.png(half)) for half in pair] for pair in pairs],
+            }
+        )
+    return others
+
+
+def _predictions(found: Findings) -> Table:
+    rows = [
+        [predictor, f"{score.accuracy:.3f}", f"{score.cross_entropy:.3f}"]
+        for predictor, score in found.predictions.items()
+    ]
+    return Table(["Predictor", "accuracy", "cross-entropy"], rows)
+
+
+def _episode(episode: episodes.Episode) -> dict[str, str]:
+    outcomes = episode.outcomes
+    caption = f"Its first {episodes.MOST_ROUNDS} rounds."
+    if outcomes:
+        deeds = " and ".join(WORDS[n][bool(outcomes[n])] for n in WORDS if n in outcomes)
+        caption = f"It {deeds}, in {outcomes['rounds']:g} rounds."
+    return {"source": inline_image(episode.gif, "image/gif"), "caption": caption}

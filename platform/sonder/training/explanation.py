@@ -1,0 +1,121 @@
+"""`sonder.explain`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sonder.training.own_rewards import own_rewards
+from sonder.training.sentences import sentences
+from sonder.training.stored import StoredRun
+from sonder.runs.folder import PathLike
+from sonder_cluster.calls import call_at
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.inputs import whole_arguments
+from sonder_envs.spec import EnvSpec
+from sonder_policies.settings import TrainingSettings
+
+if TYPE_CHECKING:
+    from sonder_policies.explain.findings import Findings
+    from sonder_policies.explain.prediction import Prediction
+    from sonder_policies.explain.rewards import RewardEstimate
+
+
+@dataclass(frozen=True)
+class AgentExplanation:
+    sentences: list[str]
+    fits: bool
+    """Whether the model predicts held-out moves clearly better than chance."""
+    kinds: dict[str, str]
+    """The image of each kind of cell that matters."""
+    status: dict[int, int]
+    """The values of the status that the analogy changes."""
+    moves: int
+    predictions: dict[str, "Prediction"]
+    """On that many held-out moves: `model`, `chance` and `free classifier`."""
+    rewards: dict[str, "RewardEstimate"]
+    correlation: float | None
+    """In a foreign environment: of inferred with true rewards, over held-out transitions."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    path: Path
+    game: str
+    method: str
+    seed: int
+    own_rewards: dict[str, float]
+    agents: dict[str, AgentExplanation]
+
+
+@whole_arguments
+def explain(
+    path: PathLike,
+    *,
+    trajectories: PathLike | None = None,
+    agent: str | None = None,
+    seed: int | None = None,
+    trust: Collection[str] = (),
+    address: str | None = None,
+) -> Explanation:
+    """What one seed of a run, by default the first, makes of each other agent, or of `agent`.
+
+    With `trajectories`, a file of recorded play, it explains that agent's recorded moves instead.
+    """
+    run = StoredRun(path, trust)
+    settings, task = run.settings_for(seed), run.problem.task
+    others = [task.agents[seat] for seat in task.others]
+    if agent is not None and agent not in (choices := task.agents if trajectories else others):
+        raise unknown("agent", agent, choices)
+    if trajectories is None:
+        findings = _examine_play(run, settings, address)
+    else:
+        findings = _examine_file(run, settings, trajectories, agent or others[0], address)
+    imagines = trajectories is not None or settings.imagination != "classifier"
+    agents = {n: _in_words(f, task, imagines) for n, f in findings.items() if agent in (None, n)}
+    own = own_rewards(task, run.summary["metrics"])
+    return Explanation(run.path, run.problem.name, settings.method, settings.seed, own, agents)
+
+
+def _examine_play(
+    run: StoredRun, settings: TrainingSettings, address: str | None
+) -> dict[str, "Findings"]:
+    if settings.imagination == "none":
+        raise InputError(
+            f"{run.path} has no model of other agents to explain: its method is {settings.method!r}"
+        )
+    run.require_trust(*run.problem.code)
+    model = run.model(settings)
+    from sonder_policies.explain.findings import examine_fresh_play
+
+    return call_at(address, examine_fresh_play, model, run.problem)
+
+
+def _examine_file(
+    run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
+) -> dict[str, "Findings"]:
+    from sonder_envs.games.recordings import read_in_pieces
+
+    if settings.inference == "true-rewards":
+        raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
+    pieces = read_in_pieces(file, run.problem.game)
+    model, seat = run.model(settings), run.problem.task.agents.index(agent)
+    from sonder_policies.explain.recorded import examine_recording, sample_recording
+
+    moves = sample_recording(model, (piece.rollout for piece in pieces), seat)
+    return {agent: call_at(address, examine_recording, model, moves, seat)}
+
+
+def _in_words(found: "Findings", task: EnvSpec, imagines: bool) -> AgentExplanation:
+    analogy = found.analogy
+    pairs = analogy.kinds.items() if analogy else ()
+    return AgentExplanation(
+        sentences=sentences(found, task, imagines),
+        fits=found.fits,
+        kinds={task.grid.kinds[kind]: task.grid.kinds[image] for kind, image in pairs},
+        status=analogy.status if analogy else {},
+        moves=found.moves,
+        predictions=found.predictions,
+        rewards=found.rewards,
+        correlation=found.correlation,
+    )

@@ -1,0 +1,179 @@
+"""`sonder.load`: a trained policy for a user's own script, without Ray."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from sonder.training.stored import StoredRun
+from sonder.runs.folder import PathLike
+from sonder_envs.adapters.encoding import action_mask, observed
+from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError, unknown
+from sonder_envs.events import events_in
+from sonder_envs.inputs import whole_arguments
+from sonder_envs.spec import Grid
+from sonder_envs.transitions import one_round
+from sonder_policies.data.batches import as_batch
+from sonder_policies.emote.pictures import split_state
+from sonder_policies.imagination.base import Imagination
+from sonder_policies.model import Model
+
+Observation = Any
+"""What the PettingZoo environment gives. In a game, a dict of `observation` and `action_mask`."""
+
+
+@dataclass(frozen=True)
+class EmpatheticState:
+    chances: Array
+    """[rows, columns, kinds]: how much each cell is imagined to be of each kind."""
+    status: float
+
+    @property
+    def view(self) -> Array:
+        """[rows, columns]: each cell's likeliest kind."""
+        return self.chances.argmax(-1)
+
+
+class Policy:
+    """One seed of a finished run. `learner` is the name of the agent that it plays."""
+
+    def __init__(self, run: StoredRun, seed: int | None = None) -> None:
+        self._run, self._settings = run, run.settings_for(seed)
+        self.seed, self.task = self._settings.seed, run.problem.task
+        self.learner = self.task.agents[self.task.learner]
+        learner = run.learner(self._settings)
+        self._network, self._actor, self._first = learner.online, learner.actor(1), True
+
+    @property
+    def game(self) -> Any:
+        """The game that it trained in, for `sonder_envs.env`."""
+        return self._run.problem.game
+
+    def reset(self) -> None:
+        """Forgets the cells that it has visited. Call it at the start of each episode."""
+        self._first = True
+
+    def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> int:
+        """The best legal action, given its memory of this episode, to which the visit is added.
+
+        `info` is for environments that put the action mask there.
+        """
+        entries, legal = self._entries(observation), self._legal(observation, info or {})
+        if not legal.any():
+            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
+        first, self._first = np.array([self._first]), False
+        return int(self._actor.choose(entries[0].numpy(), legal, np.zeros(1, int), first)[0])
+
+    def q_values(self, observation: Observation) -> Array:
+        """The acting network's value for each action, before the mask and the memory."""
+        return self._network(self._entries(observation))[0, 0].numpy()
+
+    def other_q_values(self, observation: Observation, agent: str | None = None) -> Array:
+        """What it takes another agent's action values to be, given that agent's observation."""
+        imagination, entries = self._imagination(agent), self._entries(observation)
+        assert self._model.emote is not None
+        return imagination.other_q(self._model.emote.q_copy, entries)[0, 0].numpy()
+
+    def imagine(
+        self, observation: Observation, agent: str | None = None
+    ) -> EmpatheticState | Array:
+        """The empathetic state for another agent's observation; by default the first other's.
+
+        Where observations are vectors, it is a vector of standardized features.
+        """
+        imagination = self._imagination(agent)
+        if not imagination.imagines:
+            raise InputError(f"the method {self._settings.method!r} imagines no states")
+        features = imagination.imagine(self._entries(observation))[0, 0].numpy()
+        if not isinstance(self.task.observation, Grid):
+            return features[: sum(field.size for field in observed(self._run.problem.fields))]
+        return EmpatheticState(*split_state(self.task.observation, features))
+
+    def inferred_reward(
+        self,
+        observation: Observation,
+        action: int,
+        following: Observation,
+        agent: str | None = None,
+        *,
+        terminated: bool = False,
+        info: Mapping[str, Any] | None = None,
+    ) -> float:
+        """The reward inferred for one transition of another agent, unless that is by event.
+
+        `terminated` and `info` are those that came with `following`.
+        """
+        imagination, model = self._imagination(agent), self._model
+        assert model.emote is not None and model.inference is not None
+        if self.task.pays_by_event:
+            raise InputError("these rewards are inferred by event; see `inferred_rewards`")
+        fields = self.transition(observation, action, following, terminated, info)
+        rollout = one_round(self.task, 0, {imagination.seat: fields})
+        evidence = as_batch(model.inference.evidence(rollout, imagination.seat)[0])
+        return float(model.inference.estimate(imagination, model.emote.q_copy, evidence))
+
+    def transition(
+        self,
+        observation: Observation,
+        action: int,
+        following: Observation,
+        terminated: bool,
+        info: Any,
+    ) -> dict[str, Any]:
+        """Its fields as a rollout holds them."""
+        if not 0 <= action < self.task.actions:
+            raise InputError(f"the action {action!r} is not from 0 to {self.task.actions - 1}")
+        legal, encode = self._legal(following, info or {}), self._run.problem.encode
+        return {
+            "observation": encode(observation),
+            "action": action,
+            "next_observation": encode(following),
+            "next_legal": legal[0] if legal.any() else True,
+            "terminated": terminated,
+            "amounts": self.task.amounts(events_in(info)),
+        }
+
+    @property
+    def inferred_rewards(self) -> dict[str, dict[str, float]]:
+        """For each other agent, the reward inferred for each event that it was seen to meet."""
+        index = self.seed - self._run.settings.seed
+        return {
+            agent: {
+                event: value
+                for event, figure in events.items()
+                if (value := figure["per_seed"][index]) is not None
+            }
+            for agent, events in self._run.summary["inferred_rewards"].items()
+        }
+
+    @cached_property
+    def _model(self) -> Model:
+        return self._run.model(self._settings)
+
+    def _imagination(self, agent: str | None) -> Imagination:
+        emote = self._model.emote
+        if emote is None:
+            raise InputError(f"the method {self._settings.method!r} has no model of other agents")
+        if agent is not None and agent not in emote.names:
+            raise unknown("other agent", agent, emote.names)
+        return emote[0 if agent is None else emote.names.index(agent)]
+
+    def _legal(self, observation: Observation, info: Mapping[str, Any]) -> Array:
+        mask = action_mask(observation, info)
+        legal = np.array([True] * self.task.actions if mask is None else mask, bool).reshape(1, -1)
+        if legal.shape[1] != self.task.actions:
+            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
+        return legal
+
+    def _entries(self, observation: Observation) -> torch.Tensor:
+        return torch.from_numpy(self._run.problem.encode(observation))[None, None]
+
+
+@whole_arguments
+def load(path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()) -> Policy:
+    """The trained policy of one seed of a finished run, by default the first."""
+    return Policy(StoredRun(path, trust), seed)

@@ -1,0 +1,84 @@
+"""From what a user names, an environment and its agents' policies, to a `Problem`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from sonder_envs.errors import InputError, RunError
+from sonder_envs.opening import GameLike, is_code, open_environment
+from sonder_envs.plugins import load_callable
+from sonder_envs.source import EnvSource
+from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
+
+RLLIB_MARK = "class_and_ctor_args.pkl"
+TRIAL_WORLDS, TRIAL_ROUNDS = 2, 33
+
+
+def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str, Any]) -> Problem:
+    """`others` gives agents their policies, and `options` are among ADAPTER_OPTIONS."""
+    source, beside = open_environment(game, others, options)
+    given = {name: getattr(source, name) for name in EnvSource.model_fields}
+    problem = Problem(**given, frozen=_load_networks(source, beside))
+    if problem.code:
+        _try_policies(problem)
+    return problem
+
+
+def _load_networks(source: EnvSource, beside: Path) -> dict[str, FrozenNetwork]:
+    """A relative folder is looked for in `beside`, and then in the working folder."""
+    networks: dict[str, FrozenNetwork] = {}
+    for name, policy in source.policies.items():
+        try:
+            path = beside / Path(policy).expanduser()
+            if is_code(policy, beside):
+                load_callable(policy)
+            elif policy != "random":
+                folder = path if path.is_dir() else Path(policy).expanduser()
+                if (folder / RLLIB_MARK).exists():
+                    from sonder.training.rllib_agents import load_module
+
+                    networks[name] = load_module(folder, name, source)
+                else:
+                    networks[name] = load_run(folder, source, source.task.agents.index(name))
+        except InputError as error:
+            raise InputError(f"the policy of {name!r}: {error}") from None
+    return networks
+
+
+def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
+    from sonder.training.stored import ACTING, StoredRun
+
+    run = StoredRun(path)
+    home, settings = run.problem, run.settings_for(None)
+    if "algorithm" in settings.own_parts:
+        raise InputError(
+            f"{path} acts through {settings.algorithm}; name a function that calls sonder.load"
+        )
+    try:
+        kinds = source.cells_for(seat, home)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from None
+    weights = safetensors.numpy.save(run.share(settings, ACTING))
+    return FrozenRun(
+        source=str(path),
+        weights=weights,
+        task=home.task,
+        settings=settings,
+        kinds=kinds,
+        fields=home.fields,
+    )
+
+
+def _try_policies(problem: Problem) -> None:
+    """A policy that returns nonsense is refused now, and not once Ray has started."""
+    from sonder_policies.actors.frozen import RandomActor
+    from sonder_policies.data.collector import Collector
+
+    try:
+        at_random = {problem.task.learner: RandomActor()}
+        Collector(problem, np.arange(TRIAL_WORLDS), at_random).play(TRIAL_ROUNDS)
+    except RunError as error:
+        raise InputError(str(error)) from error.__cause__

@@ -1,0 +1,48 @@
+"""The figures of a training run's summary.json."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from sonder.runs.estimates import Estimate, Sample, estimate
+from sonder.runs.samples import VARIANCES, Samples, estimates_of
+from sonder_envs.arrays import Array
+from sonder_envs.spec import EnvSpec
+
+if TYPE_CHECKING:
+    from sonder_policies.model import Model
+
+InferredRewards = dict[str, dict[str, Estimate]]
+
+
+def outcome_summary(task: EnvSpec, outcomes: Array) -> dict[str, Any]:
+    """From the outcomes of episodes, [seeds, episodes, outcomes]. The variances let the seeds of
+    several runs be pooled and compared."""
+    samples = _outcome_samples(task, outcomes)
+    variances = {name: sample.variances for name, sample in samples.items()}
+    return {"metrics": estimates_of(samples), VARIANCES: variances}
+
+
+def outcome_estimates(task: EnvSpec, outcomes: Array) -> dict[str, Estimate]:
+    return estimates_of(_outcome_samples(task, outcomes))
+
+
+def inferred_estimates(model: "Model") -> InferredRewards:
+    """Each other agent's inferred rewards, for the events that were seen to happen to it."""
+    return {
+        agent: {
+            event: estimate([None if np.isnan(value) else value for value in values])
+            for event, values in events.items()
+        }
+        for agent, events in model.inferred_rewards().items()
+    }
+
+
+def _outcome_samples(task: EnvSpec, outcomes: Array) -> Samples:
+    episodes = outcomes.shape[1]
+    means = outcomes.mean(1).T.tolist()
+    variances = outcomes.var(1, ddof=1).T.tolist() if episodes > 1 else [[] for _ in means]
+    return {
+        name: Sample(name, mean, episodes, variance)
+        for name, mean, variance in zip(task.outcomes, means, variances, strict=True)
+    }

@@ -1,0 +1,175 @@
+"""`sonder.sweep`."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from sonder.reports.exports import CSV, REPORT
+from sonder.runs.folder import (
+    CONFIG,
+    SUMMARY,
+    PathLike,
+    RunFolder,
+    holds_run,
+    new_run,
+    not_empty,
+    reopened_run,
+)
+from sonder.runs.storage import file_names, local_path, storage_uri
+from sonder.text import command_line
+from sonder.experiments.sweep_file import SweepConfig, read_sweep
+from sonder.experiments.earlier import inheriting, keep_results, outdated_trials
+from sonder.experiments.planner import plan
+from sonder.experiments.results import CellResult, gather
+from sonder.experiments.trials import State, describe, run_trials
+from sonder.terminal import say
+from sonder_cluster.addresses import check_place
+from sonder_cluster.files import write_atomically
+from sonder_cluster.stores import DiskStore, UriStore
+from sonder_envs.errors import InputError
+from sonder_envs.exports import holds
+from sonder_envs.inputs import validate, whole_arguments
+
+MOST_ROWS_SHOWN = 40
+
+
+@dataclass(frozen=True)
+class SweepPlan:
+    """The state of each trial, by its name and seeds. All but those that are `done` would run."""
+
+    trials: dict[str, State]
+
+    def show(self) -> None:
+        for name, state in self.trials.items():
+            if state != "done":
+                say(f"{state:<10}  {name}")
+        done = Counter(self.trials.values())["done"]
+        say(f"Trials to run: {len(self.trials) - done}. Done already: {done}.")
+
+
+@dataclass(frozen=True)
+class SweepResult:
+    """`cells` has the figures of each combination, and `failed` the reason for each failure."""
+
+    path: Path
+    cells: list[CellResult] = field(repr=False)
+    failed: dict[str, str]
+    uri: str | None = None
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    @property
+    def csv(self) -> Path:
+        return self.path / CSV
+
+    def show(self) -> None:
+        """Prints the main figures, the failures, and the paths to open."""
+        from sonder.reports.sweep import brief_results
+
+        brief_results(self.cells, MOST_ROWS_SHOWN).show()
+        if (more := len(self.cells) - MOST_ROWS_SHOWN) > 0:
+            say(f"The report has {more:,} more rows.")
+        for name, reason in self.failed.items():
+            say(f"Failed: {name}: {reason}")
+        say(f"Report:      {self.report}")
+        say(f"CSV:         {self.csv}")
+        say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+        if self.uri:
+            say(f"Stored at:   {self.uri}")
+
+
+@whole_arguments
+def sweep(
+    file: PathLike,
+    *,
+    out: PathLike | None = None,
+    dry_run: bool = False,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = True,
+) -> SweepResult | SweepPlan:
+    """Runs every combination in a sweep file on Ray Tune, and compares the results.
+
+    If `out` holds an earlier sweep, only trials that are new, unfinished or failed run. With
+    `dry_run`, nothing runs or is written, and the plan is returned.
+    """
+    config = read_sweep(Path(file).expanduser())
+    if dry_run:
+        names = [] if out is None else _files_of_sweep(out)
+        if out is not None and names:
+            uri = storage_uri(out)
+            config = inheriting(config, UriStore(uri) if uri else DiskStore(local_path(out)))
+        return SweepPlan({describe(each.trial): each.state for each in plan(config, names)})
+    check_place(address, cores)
+    again = out is not None and holds_run(out)
+    with reopened_run(out) if out and again else new_run(out, f"sweep-{config.name}") as folder:
+        if again:
+            _require_sweep(folder)
+            config = inheriting(config, DiskStore(folder.path))
+        _begin(folder, config)
+        return run(folder, address=address, cores=cores, progress=progress)
+
+
+def _begin(folder: RunFolder, config: SweepConfig) -> None:
+    """Makes `config` the folder's. Unless that changes nothing, its results so far are put by."""
+    values = config.model_dump(mode="json")
+    if folder.finished:
+        same = values.items() <= ({"inherited": {}} | folder.config()).items()
+        if same and all(each.state == "done" for each in plan(config, file_names(folder.path))):
+            return
+        keep_results(folder)
+        folder.flush()
+        (folder.path / SUMMARY).unlink()
+    folder.write_config("sweep", values)
+
+
+def _files_of_sweep(out: PathLike) -> list[str]:
+    """Without writing, it refuses a folder that the sweep itself would."""
+    names = file_names(out)
+    if names and CONFIG not in names:
+        raise not_empty(out)
+    if names and not storage_uri(out):
+        _require_sweep(RunFolder(local_path(out)))
+    return names
+
+
+def _require_sweep(folder: RunFolder) -> None:
+    if (command := folder.config().get("command")) != "sweep":
+        place = folder.uri or folder.path
+        raise InputError(f"{place} holds a `{command}` run, and no run overwrites another")
+
+
+def run(
+    folder: RunFolder,
+    *,
+    address: str | None = None,
+    cores: int | None = None,
+    progress: bool = True,
+) -> SweepResult:
+    """Runs what the folder's sweep still lacks. The caller holds the folder as its writer."""
+    stored = {k: v for k, v in folder.config().items() if k in SweepConfig.model_fields}
+    config = validate(SweepConfig, stored, f"{folder.path / CONFIG} is damaged")
+    planned = plan(config, file_names(folder.path))
+    if any(each.state != "done" for each in planned):
+        # No row may mix the seeds of old code with those of new.
+        config = config.with_present_code()
+        _begin(folder, config)
+        planned = plan(config, file_names(folder.path))
+    trials = [each.trial for each in planned]
+    failed = run_trials(
+        folder, trials, address=address, cores=cores, threads=config.threads, progress=progress
+    )
+    from sonder.reports.sweep import every_seed, render_report, write_hparams
+
+    cells = gather(folder, config, planned)
+    files = {CSV: every_seed(cells).csv(), REPORT: render_report(config.name, cells, failed)}
+    if not all(holds(folder.path / name, text.encode()) for name, text in files.items()):
+        keep_results(folder)
+    for name, text in files.items():
+        write_atomically(folder.path / name, text)
+    write_hparams(folder.path / "hparams", cells)
+    outdated = outdated_trials(config, DiskStore(folder.path))
+    folder.write_summary({"cells": cells, "failed": failed, "outdated": outdated})
+    return SweepResult(folder.path, cells, failed, folder.uri)
