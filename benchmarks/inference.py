@@ -12,8 +12,8 @@ from pathlib import Path
 
 import sonder
 import sonder_envs
-from sonder.training.result import TrainingResult
 from sonder.runs.estimates import format_estimate
+from sonder.training.result import TrainingResult
 from sonder_cluster.startup import ray_session
 from sonder_envs.games.recordings import Episode, write_recording
 
@@ -47,7 +47,9 @@ def trained(folder, name, game, **options):
 
 def show(result, trust=()):
     for run in filter(None, (result, result.baseline)):
-        print(f"  {run.method}:", *(f"{k} {format_estimate(v, 3)};" for k, v in run.metrics.items()))
+        print(
+            f"  {run.method}:", *(f"{k} {format_estimate(v, 3)};" for k, v in run.metrics.items())
+        )
     for agent, events in result.inferred_rewards.items():
         print(f"  {agent}:", *(f"{event} {format_estimate(v)};" for event, v in events.items()))
     for seed in result.seeds:

@@ -89,7 +89,7 @@ def foreign(rounds=102_400):
     sys.path.insert(0, str(ROOT / "examples"))
     import foraging
 
-    from sonder.training.config import resolve
+    from sonder.training.resolver import resolve
     from sonder_policies.agent import Agent
     from sonder_policies.data.exploration import TrainingCollector
     from sonder_policies.model import build_model

@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from sonder_cluster.tensorboard import read_scalars
 from sonder_cluster.startup import kill_with_descendants
+from sonder_cluster.tensorboard import read_scalars
 
 PATIENCE_SECONDS = 600
 

@@ -12,10 +12,11 @@ import ray
 
 from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
-from sonder_cluster.tensorboard import EventWriter
+from sonder_cluster.files import CHECKPOINTS, RAY_LOG, TENSORBOARD
 from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
 from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
+from sonder_cluster.tensorboard import EventWriter
 from sonder_envs.arrays import Array
 from sonder_policies.emote.imagining import ImaginationObserver
 from sonder_policies.emote.pictures import empathetic_pictures
@@ -44,7 +45,7 @@ def run_training(
     """
     config = EmoteConfig().emote(problem, **settings.model_dump())
     with ExitStack() as stack:
-        stack.enter_context(ray_session(address, log_file=folder / "ray.log"))
+        stack.enter_context(ray_session(address, log_file=folder / RAY_LOG))
         config.env_runners(num_env_runners=env_runners)
         if env_runners and not chosen_address(address):
             # No node will join a private Ray, so the runners share the CPUs that it has.
@@ -53,10 +54,10 @@ def run_training(
         use_threads(threads)
         algorithm = config.build_algo()
         stack.callback(algorithm.stop)
-        checkpoints = stack.enter_context(keeping_checkpoints(folder / "checkpoints"))
+        checkpoints = stack.enter_context(keeping_checkpoints(folder / CHECKPOINTS))
         checkpoints.restore(partial(set_progress, algorithm))
         get_state = partial(get_progress, algorithm)
-        monitor = _Monitor(algorithm, folder / "tensorboard", stack)
+        monitor = _Monitor(algorithm, folder / TENSORBOARD, stack)
         while not algorithm.agent.clock.finished:
             on_progress(algorithm.agent.clock.rounds)
             algorithm.train()

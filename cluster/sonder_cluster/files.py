@@ -1,7 +1,11 @@
-"""Writing a file so that readers see the old one or the whole new one."""
+"""The files of a run folder: their names, and writing one whole or not at all."""
 
 import os
 from pathlib import Path
+
+CONFIG, SUMMARY = "config.json", "summary.json"
+CHECKPOINTS, TENSORBOARD = "checkpoints", "tensorboard"
+RAY_LOG = "ray.log"
 
 
 def write_atomically(path: Path, *parts: bytes | str) -> None:

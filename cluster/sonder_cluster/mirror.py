@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from sonder_cluster.checkpoints import SUFFIX, checkpoint_seconds
+from sonder_cluster.files import CONFIG, SUMMARY
 from sonder_cluster.stores import DiskStore, Store
 
 PAUSE_SECONDS = 1.5
 LEAST_PAUSE_SECONDS = 0.1
-CONFIG = "config.json"
-SUMMARY = "summary.json"
 
 logger = logging.getLogger(__name__)
 

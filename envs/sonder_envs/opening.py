@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sonder_envs.errors import InputError
-from sonder_envs.games.game import Game, load_game
-from sonder_envs.games.layout import check_winnable
+from sonder_envs.games.game import Game, check_winnable, load_game
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_object
 from sonder_envs.source import EnvSource

@@ -1,19 +1,21 @@
-"""What commands show in the terminal. Users' text is never read as markup."""
+"""What commands show in the terminal. Users' text is never read as markup.
+
+Rich is imported on use, so that a mistake is answered at once.
+"""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-
-from rich import box
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from typing import Any
 
 
 def say(text: str = "") -> None:
-    Console(markup=False, highlight=False, emoji=False).print(text, soft_wrap=True)
+    _print(text, soft_wrap=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    from rich import box
+    from rich.table import Table
+
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
     for header in headers:
         table.add_column(header, overflow="fold")
@@ -21,20 +23,29 @@ def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str
         table.add_row(*row)
     if title:
         say(title)
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    _print(table)
 
 
 @contextmanager
 def progress_bar(label: str, total: int, shown: bool = True) -> Iterator[Callable[[int], None]]:
     """Yields a function that takes how much of `total` is done."""
+    from rich import progress
+    from rich.console import Console
+
     columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeRemainingColumn(elapsed_when_finished=True),
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(elapsed_when_finished=True),
     )
-    with Progress(
+    with progress.Progress(
         *columns, console=Console(stderr=True), disable=not shown, refresh_per_second=4
-    ) as progress:
-        task = progress.add_task(label, total=total)
-        yield lambda done: progress.update(task, completed=done)
+    ) as bar:
+        task = bar.add_task(label, total=total)
+        yield lambda done: bar.update(task, completed=done)
+
+
+def _print(content: Any, **options: Any) -> None:
+    from rich.console import Console
+
+    Console(markup=False, highlight=False, emoji=False).print(content, **options)

@@ -3,9 +3,10 @@ import json
 import pytest
 
 import sonder
-from sonder.training import running
-from sonder.workflows.train import prepare
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import new_run
+from sonder.training.resolver import prepare
+from sonder.workflows.train import Training
 from sonder_cluster.checkpoints import SECONDS_VARIABLE, Checkpoints
 from sonder_cluster.tensorboard import read_scalars
 from sonder_envs.errors import InputError
@@ -29,7 +30,7 @@ def test_an_interrupted_run_goes_on_after_its_folder_moved(finished, tmp_path, m
     with pytest.raises(KeyboardInterrupt), new_run(tmp_path / "before", "") as folder:
         config = prepare("assistive-1", method="selfish", **TINY)
         folder.write_config("train", config | {"versions": {"numba": "0.1"}})
-        running.run(folder, on_progress=crash)
+        Training(folder, RunOptions(on_progress=crash)).run()
     resumed = sonder.resume(folder.path.rename(tmp_path / "after"))
     assert (resumed.weights_sha256, resumed.metrics) == (finished.weights_sha256, finished.metrics)
     assert "began on numba 0.1" in caplog.text

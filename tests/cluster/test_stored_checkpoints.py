@@ -11,6 +11,9 @@ import pytest
 import torch
 
 import sonder
+from sonder.runs.config import RunOptions
+from sonder.runs.folder import RunFolder
+from sonder.workflows.cooperate import Cooperation
 from sonder_cluster import trees
 from sonder_cluster.checkpoints import CHECKSUM, MAGIC, Checkpoints
 from sonder_envs.errors import InputError
@@ -64,10 +67,7 @@ def test_a_cooperative_run_of_format_1_ends_as_an_unbroken_one(stored):
 
 
 def cooperate(path):
-    from sonder.cooperation.simulator import run
-    from sonder.runs.folder import RunFolder
-
-    return run(RunFolder(path), actors=0)
+    return Cooperation(RunFolder(path), RunOptions(actors=0)).run()
 
 
 class Call:

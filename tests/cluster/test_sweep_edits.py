@@ -10,12 +10,14 @@ from tensorboard.plugins.base_plugin import TBContext
 from tensorboard.plugins.hparams import api_pb2, backend_context, list_session_groups
 
 import sonder
-from sonder.reports.inputs import find_runs
-from sonder.reports.sweep import write_hparams
-from sonder.runs.folder import RunFolder
-from sonder.experiments import running, trials
+from sonder.experiments import runner
 from sonder.experiments.code import CodeDigests
 from sonder.experiments.sweep_file import read_sweep
+from sonder.reports.inputs import find_runs
+from sonder.reports.sweep import write_hparams
+from sonder.runs.config import RunOptions
+from sonder.runs.folder import RunFolder
+from sonder.workflows.sweep import Sweep
 from sonder_envs.games.game import load_game
 
 SWEEP = 'scenarios = ["equal"]\nmethods = ["none", "edited_rule:weigh"]\nseeds = 2\n'
@@ -50,10 +52,10 @@ def sweep(tmp_path, modules, monkeypatch):
     modules({"edited_rule.py": RULE, "edited_helper.py": "TEACHER = 0", "sweep.toml": SWEEP})
     ran = []
 
-    def in_this_process(folder, planned, **_):
-        for trial in trials._lay_out(folder, planned):
+    def in_this_process(folder, planned, *_):
+        for trial in runner._lay_out(folder, planned):
             ran.append(trial.name.split()[1])
-            trials.run_one(trial.path(folder), 1, lambda done, total: None)
+            runner.run_one(trial.path(folder), 1, lambda done, total: None)
         return {}
 
     def run(call=lambda: sonder.sweep(tmp_path / "sweep.toml", out=tmp_path / "out")):
@@ -61,7 +63,7 @@ def sweep(tmp_path, modules, monkeypatch):
         call()
         return ran
 
-    monkeypatch.setattr(running, "run_trials", in_this_process)
+    monkeypatch.setattr("sonder.workflows.sweep.run_trials", in_this_process)
     monkeypatch.setattr("sonder.reports.sweep.MOST_DRAWN", 0)
     return run
 
@@ -90,7 +92,7 @@ def test_a_resumed_sweep_does_not_mix_old_code_with_new(sweep, modules, tmp_path
     sweep()
     next(tmp_path.glob("out/trials/*weigh*/summary.json")).unlink()
     modules({"edited_helper.py": "TEACHER = 1"})
-    assert sweep(lambda: running.run(RunFolder(tmp_path / "out"))) == ["edited_rule:weigh"] * 2
+    assert sweep(Sweep(RunFolder(tmp_path / "out"), RunOptions()).run) == ["edited_rule:weigh"] * 2
 
 
 def test_a_format_1_trial_stays_done_until_the_next_edit(sweep, modules, tmp_path, monkeypatch):

@@ -4,10 +4,10 @@ import sys
 import pytest
 
 import sonder
+from sonder.experiments.planner import plan
+from sonder.experiments.sweep_file import read_sweep
 from sonder.reports.sweep import every_seed
 from sonder.runs.folder import RunFolder
-from sonder.experiments.sweep_file import read_sweep
-from sonder.experiments.planner import plan
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 import sonder
-from sonder.workflows.train import prepare
+from sonder.experiments.runner import run_trials
+from sonder.experiments.trials import Trial
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import RunFolder, new_run
-from sonder.experiments.trials import Trial, run_trials
+from sonder.training.resolver import prepare
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
@@ -74,7 +76,7 @@ def test_a_trials_own_config_cannot_add_code_to_its_sweep(tmp_path):
     (path := trial.path(RunFolder(tmp_path))).mkdir(parents=True)
     RunFolder(path).write_config("train", training(weighting=CODE))
     with pytest.raises(InputError, match="no part of this trial"):
-        run_trials(RunFolder(tmp_path), [trial])
+        run_trials(RunFolder(tmp_path), [trial], RunOptions())
 
 
 def test_an_extensions_own_config_needs_trust_too(stored):

@@ -8,8 +8,8 @@ import torch
 from gymnasium import spaces
 
 from driving import Given
-from sonder.training.config import resolve
-from sonder.training.own_rewards import own_rewards
+from sonder.training.resolver import resolve
+from sonder.training.summary import own_rewards
 from sonder_cluster.format_1 import collector_state
 from sonder_envs import Game, InputError, load_game
 from sonder_envs.adapters import random_play

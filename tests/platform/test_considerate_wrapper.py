@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from driving import Given
-from sonder.training.config import resolve
+from sonder.training.resolver import resolve
 from sonder.training.wrappers import ConsiderateParallel, RoundShaper
 from sonder_envs import InputError
 from sonder_envs.games.symbols import EVENTS

@@ -13,11 +13,13 @@ import sonder
 from sonder.cooperation import catalogue
 from sonder.cooperation.config import prepare, resolve_config
 from sonder.cooperation.results import read_arrays
-from sonder.cooperation.simulator import run
+from sonder.cooperation.simulator import simulate_in
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import new_run, reopened_run
+from sonder.workflows.cooperate import CooperationResult
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
-from sonder_cluster.tensorboard import read_scalars
 from sonder_cluster.tabular.group import AgentGroup
+from sonder_cluster.tensorboard import read_scalars
 from sonder_envs.errors import InputError
 
 SCENARIO = '''\
@@ -66,7 +68,8 @@ def scenario(tmp_path):
 def quickly(scenario, out, on_progress=lambda done, total: None, **options):
     with new_run(out, "") as folder:
         folder.write_config("cooperate", prepare(scenario, **{"seeds": 3, **options}))
-        return run(folder, actors=0, report=False, on_progress=on_progress)
+        options = RunOptions(actors=0, on_progress=on_progress)
+        return CooperationResult(folder.path, simulate_in(folder, options))
 
 
 def test_a_run_leaves_its_summary_curves_and_report(scenario, tmp_path):
@@ -108,7 +111,7 @@ def test_a_stopped_run_goes_on_elsewhere_to_the_same_summary(scenario, tmp_path,
     played, play = [], AgentGroup.play
     monkeypatch.setattr(AgentGroup, "play", lambda s, step: played.append(step) or play(s, step))
     with reopened_run(moved) as folder:
-        assert run(folder, actors=0, report=False).summary == unbroken.summary
+        assert simulate_in(folder, RunOptions(actors=0)) == unbroken.summary
     assert all(step.start is not None for step in played)  # Training was not done again.
 
 

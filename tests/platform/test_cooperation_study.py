@@ -5,10 +5,16 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.cooperation import running
-from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, UNDECIDED, decide, excess_ratios
+from sonder.experiments import study
+from sonder.experiments.cooperation_study.verdicts import (
+    FAILED,
+    HELD,
+    UNDECIDED,
+    decide,
+    excess_ratios,
+)
+from sonder.experiments.runner import run_one
 from sonder.runs.folder import new_run
-from sonder.experiments import trials
 from sonder_envs.errors import InputError, RunError
 
 
@@ -46,14 +52,14 @@ def test_an_unknown_study_names_the_nearest():
 
 
 def test_the_study_decides_claims_and_reports_them(tmp_path, monkeypatch):
-    def in_this_process(folder, waiting, **_):
+    def in_this_process(folder, waiting, *_):
         """Tune has its own tests, and takes far longer than these small runs."""
         for trial in waiting:
             with new_run(trial.path(folder), "") as own:
                 own.write_config(trial.command, trial.config)
-                running.run(own, actors=0, report=False)
+            run_one(own.path, 1, lambda done, total: None)
 
-    monkeypatch.setattr(trials, "run_trials", in_this_process)
+    monkeypatch.setattr(study, "run_trials", in_this_process)
     result = sonder.reproduce("cooperation", seeds=8, out=tmp_path)
     verdicts = {claim["claim"]: claim["verdict"] for claim in result.summary["claims"]}
     assert verdicts["Discounted expertness mends the contrived maze."] == HELD
@@ -65,7 +71,7 @@ def test_the_study_decides_claims_and_reports_them(tmp_path, monkeypatch):
 
 
 def test_a_study_with_a_failed_run_names_it_and_stays_unfinished(tmp_path, monkeypatch):
-    monkeypatch.setattr(trials, "run_trials", lambda *_, **__: {"doors, pooled": "node lost"})
+    monkeypatch.setattr(study, "run_trials", lambda *_, **__: {"doors, pooled": "node lost"})
     with pytest.raises(RunError, match="doors, pooled: node lost"):
         sonder.reproduce("cooperation", out=tmp_path)
     assert not (tmp_path / "summary.json").exists()

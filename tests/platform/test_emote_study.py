@@ -7,12 +7,12 @@ import safetensors.numpy
 from scipy.special import expit
 
 import sonder
-from sonder.training.config import read_config
-from sonder.training.stored import StoredRun, write_curves, write_weights
-from sonder.training.summary import inferred_estimates, outcome_estimates
-from sonder.experiments.emote_study import plan, study
+from sonder.experiments.emote_study import plan
 from sonder.reports.emote_study import tables
 from sonder.runs.folder import RunFolder
+from sonder.training.config import TrainingConfig
+from sonder.training.stored import StoredRun, write_curves, write_weights
+from sonder.training.summary import inferred_estimates, outcome_estimates
 from sonder_envs.errors import RunError
 from sonder_policies.data.evaluation import evaluate
 from sonder_policies.training import train
@@ -22,7 +22,7 @@ FAILING = "assistive-2-oracle_"
 
 def train_plainly(path):
     folder, reports = RunFolder(path), []
-    config = read_config(folder)
+    config = TrainingConfig.read(folder)
     problem, settings = config.problem, config.settings
     model = train(problem, settings, lambda rounds, figures: reports.append((rounds, figures)))
     rounds, figures = reports[-1]
@@ -58,7 +58,7 @@ def finished(tmp_path_factory, local_ray):
             sonder.reproduce("emote", seeds=2, rounds=128, ablations=True, out=folder.path)
         assert not folder.finished
         patch.setattr(plan, "prepare", partial(plan.prepare, batch=64))
-        return study.run(folder), started
+        return sonder.resume(folder.path), started
 
 
 def stored(result, name):

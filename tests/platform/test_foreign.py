@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import sonder
-from sonder.training.config import resolve
+from sonder.training.resolver import resolve
 from sonder_envs import InputError
 from sonder_envs.adapters.encoding import encode
 from sonder_policies.data.evaluation import evaluate

@@ -12,9 +12,9 @@ from ray.rllib.algorithms.ppo import PPOConfig
 
 import sonder
 import sonder_envs
-from sonder.training.config import read_config, resolve
-from sonder.workflows.train import prepare
 from sonder.runs.folder import RunFolder
+from sonder.training.config import TrainingConfig
+from sonder.training.resolver import prepare, resolve
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError
 from sonder_envs.games.worlds import GameTurn
@@ -46,7 +46,7 @@ def test_a_selfish_run_as_the_other_has_its_rewards_recovered(door_run, tmp_path
     assert (source / "weights.safetensors").read_bytes() == before
     # A sweep's trial gets the network inside its config.
     RunFolder(tmp_path).write_config("train", prepare(tmp_path / "game.toml", rounds=70_000))
-    assert read_config(RunFolder(tmp_path)) == read_config(RunFolder(run.path))
+    assert TrainingConfig.read(RunFolder(tmp_path)) == TrainingConfig.read(RunFolder(run.path))
     shutil.rmtree(source)
     assert sonder.evaluate(run.path).metrics == run.metrics
 
@@ -86,7 +86,7 @@ def test_a_frozen_network_that_would_index_out_of_range_is_refused(door_run, tmp
     (frozen if key == "kinds" else frozen["task"]["observation"])[key] = value
     RunFolder(tmp_path).write_config("train", config)
     with pytest.raises(InputError, match=r"damaged.*not fit"):
-        read_config(RunFolder(tmp_path))
+        TrainingConfig.read(RunFolder(tmp_path))
 
 
 def test_a_function_plays_its_seat(own_code, tmp_path):

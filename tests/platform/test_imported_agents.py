@@ -15,7 +15,7 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 
-from sonder.training.config import resolve
+from sonder.training.resolver import resolve
 from sonder_envs import InputError
 from sonder_envs.vector_env import Turn
 from sonder_policies.actors.frozen import make_actor

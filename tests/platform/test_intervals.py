@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from sonder.training.result import TrainingResult
-from sonder.training.summary import outcome_estimates, outcome_summary
 from sonder.runs.estimates import Sample, difference, estimate, format_estimate, ratio_of_means
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import metric_samples, pooled
+from sonder.training.result import TrainingResult
+from sonder.training.summary import outcome_estimates, outcome_summary
 from sonder_envs.errors import RunError
 
 DRAWS = 400

@@ -6,7 +6,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 from pettingzoo.utils import parallel_to_aec
 
-from sonder.training.config import resolve
+from sonder.training.resolver import resolve
 from sonder_envs import InputError
 from sonder_envs.events import events_in
 from sonder_policies.agent import Agent

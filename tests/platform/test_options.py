@@ -8,7 +8,7 @@ import typer
 
 import sonder
 from sonder.cli import app
-from sonder.workflows.train import prepare
+from sonder.training.resolver import prepare
 from sonder_envs import InputError
 
 WHOLE_OPTIONS = [

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import sonder
-from sonder.training.config import resolve
+from sonder.training.resolver import resolve
 from sonder_cluster import trees
 from sonder_envs import InputError
 from sonder_policies.agent import Agent

@@ -13,11 +13,11 @@ from typer.testing import CliRunner
 
 import sonder
 from sonder.cli import app
-from sonder.training.stored import StoredRun
 from sonder.reports.training import episodes
 from sonder.reports.training.comparisons import verdict
 from sonder.runs.estimates import Sample, difference, estimate
 from sonder.runs.folder import RunFolder
+from sonder.training.stored import StoredRun
 from sonder_envs.games.game import load_game
 from sonder_policies.data.evaluation import evaluate
 from sonder_policies.explain import prediction

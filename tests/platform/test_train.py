@@ -9,8 +9,8 @@ import pytest
 import sonder
 import sonder_envs
 from sonder.cli import main
-from sonder.training.stored import StoredRun
 from sonder.runs.folder import new_run
+from sonder.training.stored import StoredRun
 from sonder_cluster.tensorboard import read_scalars
 from sonder_envs import InputError
 from sonder_envs.games.symbols import PELLET

@@ -33,7 +33,7 @@ def test_the_code_gives_what_the_page_says(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("sonder.training.session.write_run_report", lambda folder, summary: None)
+    monkeypatch.setattr("sonder.reports.api.write_run_report", lambda folder, summary: None)
     monkeypatch.setattr("sonder_policies.explain.prediction.CLASSIFIER_STEPS", 10)
     text = re.sub(r"(rounds[ =])[\d_]{6,}", rf"\g<1>{rounds}", (DOCS / f"{page}.md").read_text())
     names = {}

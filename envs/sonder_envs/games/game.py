@@ -1,51 +1,20 @@
-"""The game file: its keys, and loading one by name or path."""
+"""A game, checked against its map, and loading one by name or path."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Literal
-
-from pydantic import BeforeValidator, Field, StringConstraints
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games import symbols
-from sonder_envs.games.layout import Layout, check_winnable, draw_layout
-from sonder_envs.inputs import Settings, parse_toml, read_text, validate
+from sonder_envs.games.game_file import GameFile
+from sonder_envs.games.layout import Layout, draw_layout
+from sonder_envs.games.symbols import BUTTON, DOOR, PELLET
+from sonder_envs.inputs import parse_toml, read_text, validate
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
-
-Letter = Annotated[str, StringConstraints(min_length=1, max_length=1)]
-Names = Annotated[list[str], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
-Reward = Annotated[float, Field(ge=-1e9, le=1e9, strict=True)]
-
-
-class Button(Settings):
-    effect: Literal["door", "power"]
-    rounds: int | None = Field(None, ge=1, le=10**6, strict=True)
-
-
-class Agent(Settings):
-    start: Letter
-    fixed_pellets: str = ""
-    pellets: int = Field(0, ge=0, strict=True)
-    eats: Names | None = None
-    policy: str | None = Field(None, min_length=1)
-    noise: float = Field(0, ge=0, le=1, strict=True)
-    flees: bool = True
-    door_first: bool = False
-    weight: Reward | None = None
-    rewards: dict[symbols.Event, Reward] = Field(default_factory=dict)
-
-
-class GameFile(Settings):
-    map: str
-    view: int = Field(5, ge=3, le=symbols.MAX_VIEW, strict=True)
-    max_rounds: int = Field(250, ge=1, le=10**6, strict=True)
-    ends: Literal["win", "all-pellets"] = "win"
-    button: Button | None = None
-    agents: dict[Annotated[str, StringConstraints(min_length=1, max_length=100)], Agent]
 
 
 class Game:
@@ -61,7 +30,9 @@ class Game:
         self.agents = list(self.file.agents.values())
         try:
             self._check_keys()
-            self.layout: Layout = draw_layout(self)
+            self.layout: Layout = draw_layout(self.file)
+            _check_button(self, self.layout)
+            _check_pellets(self, self.layout)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
@@ -135,3 +106,56 @@ def _check_script_names(game: Game, path: Path) -> None:
         is_folder = Path(policy).is_dir() or (path.parent / policy).is_dir()
         if not is_folder and (near := get_close_matches(policy.lower(), symbols.SCRIPTS, n=1)):
             raise InputError(f"{path}: agents.{name}.policy: {unknown('script', policy, near)}")
+
+
+def _check_button(game: Game, layout: Layout) -> None:
+    if BUTTON in layout.terrain and game.effect is None:
+        raise InputError("map: it has a button, so the file needs a [button] table")
+    if BUTTON not in layout.terrain and game.effect is not None:
+        raise InputError("button: the map has no B")
+    if (DOOR in layout.terrain) != (game.effect == "door"):
+        raise InputError('map: a door, D, and button.effect = "door" go together')
+
+
+def _check_pellets(game: Game, layout: Layout) -> None:
+    scattered = sum(agent.pellets for agent in game.agents)
+    if scattered > (floor := len(layout.free_floor(game.learner))):
+        counts = " + ".join(f"agents.{name}.pellets" for name in game.names)
+        raise InputError(f"{counts} is {scattered}, but the learner reaches {floor} free cells")
+    counted = _counted(game)
+    if not any(game.agents[seat].pellets or game.agents[seat].fixed_pellets for seat in counted):
+        name = game.names[game.learner]
+        raise InputError(f"agents.{name}.pellets: without pellets the game is over at its start")
+
+
+def check_winnable(game: Game) -> None:
+    """Some agent must be able to eat each pellet that stands between the learner and its win."""
+    layout, seats = game.layout, range(len(game.agents))
+    opens = any(layout.terrain[cell] == BUTTON for cell in layout.reachable(game.learner))
+    reach = [layout.reachable(seat, door_open=opens) for seat in seats]
+    for owner in _counted(game):
+        name = game.names[owner]
+        fixed = (cell for cell, kind in enumerate(layout.terrain) if kind == PELLET + owner)
+        places = {f"the pellet at {_place(layout, cell)}": {cell} for cell in fixed}
+        if game.agents[owner].pellets:
+            places["the floor where pellets are scattered"] = set(layout.free_floor(game.learner))
+        eaters = [seat for seat in seats if owner in game.eats(seat)]
+        for place, cells in places.items():
+            if any(cells & reach[seat] for seat in eaters):
+                continue
+            cause = f"no agent that eats the pellets of {name!r} can reach {place}"
+            if not eaters:
+                cause = f"no agent eats the pellets of {name!r}"
+            elif any(cells & layout.reachable(seat, door_open=True) for seat in eaters):
+                cause += ", since the learner cannot reach the button that opens the door"
+            raise InputError(f"{game.source or game.name}: the learner can never win: {cause}")
+
+
+def _counted(game: Game) -> Sequence[int]:
+    """The seats whose pellets must all be eaten for a win."""
+    return range(len(game.agents)) if game.file.ends == "all-pellets" else [game.learner]
+
+
+def _place(layout: Layout, cell: int) -> str:
+    x, y = layout.position(cell)
+    return f"row {y + 1}, column {x + 1}"

@@ -1,12 +1,11 @@
 """`sonder list`."""
 
 import sonder
+from sonder.terminal import show_table
 
 
 def list_command() -> None:
     """List the built-in games, methods, scenarios and sharing rules."""
-    from sonder.terminal import show_table
-
     catalogue = sonder.list()
     for heading, entries in (
         (["Game", "sonder train GAME"], catalogue.games),

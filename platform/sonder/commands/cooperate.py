@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import sonder
 from sonder.commands import options
 
 
@@ -52,8 +53,6 @@ def cooperate(
     ] = None,
 ) -> None:
     """Run tabular agents that share what they learn, beside the same agents learning alone."""
-    from sonder.cooperation import api
-
     named = {
         "agents": agents,
         "sharing.rule": sharing,
@@ -61,7 +60,7 @@ def cooperate(
         "sharing.zones": zones,
         "trials.share_every": every,
     }
-    result = api.cooperate(
+    result = sonder.cooperate(
         scenario,
         seed=seed,
         seeds=seeds,

@@ -6,6 +6,7 @@ from typer import Option
 
 import sonder
 from sonder.commands.options import Address, OneSeed, Run, Trust
+from sonder.terminal import say, show_table
 
 
 def explain(
@@ -22,7 +23,6 @@ def explain(
 ) -> None:
     """Say what a trained learner takes the other agents to value."""
     from sonder.runs.estimates import digits_for
-    from sonder.terminal import say, show_table
 
     result = sonder.explain(
         run, trajectories=trajectories, agent=agent, seed=seed, trust=trust or (), address=address

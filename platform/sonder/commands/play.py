@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import sonder
 from sonder.commands.options import whole_option
+from sonder.terminal import say, show_table
 
 
 def play(
@@ -24,8 +25,6 @@ def play(
     episodes: Annotated[int | None, whole_option("Stop after this many episodes.")] = None,
 ) -> None:
     """Play one seat of a game by keyboard."""
-    from sonder.terminal import say, show_table
-
     result = sonder.play(
         game, agent=agent, beside=beside, record=record, seed=seed, episodes=episodes
     )

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 import sonder
 from sonder.commands.options import Trust
+from sonder.terminal import say
 
 
 def report(
@@ -26,8 +27,6 @@ def report(
     trust: Trust = None,
 ) -> None:
     """Write one self-contained page about one run or several."""
-    from sonder.terminal import say
-
     result = sonder.report(*runs, out=out, baseline=baseline, pdf=pdf, trust=trust or ())
     say(f"Report:  {result.path}")
     if result.pdfs:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+import sonder
 from sonder.commands import options
 
 
@@ -29,9 +30,7 @@ def reproduce(
     cores: options.Cores = None,
 ) -> None:
     """Run a whole study, and set the results beside its source's."""
-    from sonder import studies
-
-    result = studies.reproduce(
+    result = sonder.reproduce(
         study,
         seed=seed,
         seeds=seeds,

@@ -6,6 +6,7 @@ from typer import Argument
 
 import sonder
 from sonder.commands.options import Address, Cores, Trust, whole_option
+from sonder.commands.sweep import show
 
 
 def resume(
@@ -18,15 +19,4 @@ def resume(
     cores: Cores = None,
 ) -> None:
     """Go on with an interrupted train, cooperate, sweep or reproduce."""
-    from sonder.commands.sweep import show_sweep
-    from sonder.commands.train import show_training
-    from sonder.training.result import TrainingResult
-    from sonder.workflows.sweep import SweepResult
-
-    result = sonder.resume(run, rounds=rounds, trust=trust or (), address=address, cores=cores)
-    if isinstance(result, TrainingResult):
-        show_training(result)
-    elif isinstance(result, SweepResult):
-        show_sweep(result)
-    else:
-        result.show()
+    show(sonder.resume(run, rounds=rounds, trust=trust or (), address=address, cores=cores))

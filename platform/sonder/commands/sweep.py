@@ -1,15 +1,12 @@
 """`sonder sweep`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import sonder
 from sonder.commands.options import Address, Cores
 from sonder_envs.errors import RunError
-
-if TYPE_CHECKING:
-    from sonder.workflows.sweep import SweepResult
 
 
 def sweep(
@@ -28,19 +25,14 @@ def sweep(
     cores: Cores = None,
 ) -> None:
     """Run every combination in a sweep file, and compare the results."""
-    from sonder.workflows.sweep import SweepResult
-
-    result = sonder.sweep(file, out=out, dry_run=dry_run, address=address, cores=cores)
-    if isinstance(result, SweepResult):
-        show_sweep(result)
-    else:
-        result.show()
+    show(sonder.sweep(file, out=out, dry_run=dry_run, address=address, cores=cores))
 
 
-def show_sweep(result: "SweepResult") -> None:
+def show(result: Any) -> None:
+    """Any command's result. A sweep in which trials failed has one, and still ends in an error."""
     from sonder.runs.folder import RunFolder
 
     result.show()
-    if count := len(result.failed):
+    if count := len(getattr(result, "failed", ())):
         again = RunFolder(result.path, result.uri).resume_command
         raise RunError(f"{count} of the trials failed; to run them again: {again}")

@@ -1,6 +1,6 @@
 """`sonder train`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -16,9 +16,6 @@ from sonder.commands.options import (
     with_assignments,
 )
 from sonder_envs.errors import InputError
-
-if TYPE_CHECKING:
-    from sonder.training.result import TrainingResult
 
 Part = Annotated[str | None, Option(help="Replaces this part of the method.")]
 
@@ -90,7 +87,7 @@ def train(
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
     if taken := settings.keys() & {*running, "address", "game", "progress"}:
         raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
-    show_training(sonder.train(game, address=address, **running, **settings))  # type: ignore[arg-type]
+    sonder.train(game, address=address, **running, **settings).show()  # type: ignore[arg-type]
 
 
 def _policies(assignments: list[str] | None) -> dict[str, str]:
@@ -99,26 +96,3 @@ def _policies(assignments: list[str] | None) -> dict[str, str]:
         if not policy:
             raise InputError(f"--other takes NAME=POLICY, and {name!r} has no policy")
     return policies
-
-
-def show_training(result: "TrainingResult") -> None:
-    from sonder.commands.evaluate import show_metrics
-    from sonder.training.own_rewards import own_rewards
-    from sonder.training.stored import StoredRun
-    from sonder.runs.estimates import digits_for, format_estimate
-    from sonder.text import command_line
-    from sonder.terminal import say, show_table
-
-    say()
-    show_metrics([result, result.baseline] if result.baseline else [result])
-    own = own_rewards(StoredRun(result.path).problem.task, result.metrics)
-    for agent, events in result.inferred_rewards.items():
-        digits = digits_for(value["mean"] for value in events.values())
-        rows = [
-            (event, format_estimate(value, digits), f"{own[event]:.4g}" if event in own else "")
-            for event, value in events.items()
-        ]
-        title = f"What the learner inferred about {agent!r}:"
-        show_table(["Event", "Its reward", "The learner's own"], rows, title)
-    say(f"Run folder:  {result.path}")
-    say(f"TensorBoard: {command_line('tensorboard', '--logdir', result.path)}")

@@ -1,1 +1,1 @@
-"""Cooperative Q-learning runs: scenario files, results, reports and the study of all rules."""
+"""Cooperative Q-learning runs: their scenarios, config, work and results."""

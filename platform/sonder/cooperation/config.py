@@ -9,11 +9,12 @@ from typing import Any
 from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS, scenario_file
-from sonder.runs.folder import CONFIG, PathLike, RunFolder
+from sonder.runs.config import RunConfig
+from sonder.runs.folder import PathLike, RunFolder
 from sonder.runs.samples import with_fresh_intervals
 from sonder_cluster.tabular.scenario import MAX_AGENTS, Scenario
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.inputs import Model, Settings, parse_toml, read_text, validate
+from sonder_envs.inputs import parse_toml, read_text, validate
 from sonder_envs.mazes.settings import resolve_maze
 from sonder_envs.plugins import load_callable
 from sonder_envs.resources import WITHOUT_TORCH, require_memory
@@ -26,11 +27,17 @@ MAZE_SUFFIXES = (".txt", ".map", ".scen")
 BYTES_PER_AGENT_STATE = 320
 
 
-class CooperationConfig(Settings):
+class CooperationConfig(RunConfig):
+    command = "cooperate"
+
     name: str
     scenario: Scenario
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     seeds: int = Field(default=1, ge=1, le=1_000_000)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name}-{self.scenario.sharing.rule}"
 
     @property
     def seed_range(self) -> range:
@@ -44,46 +51,29 @@ class CooperationConfig(Settings):
         return len(scenario.trainees()) * starts * len(scenario.trials.scored_trials)
 
 
-def prepare(
+def prepare(scenario: PathLike, **arguments: Any) -> dict[str, Any]:
+    """`resolve_config` as plain data."""
+    return resolve_config(scenario, **arguments).model_dump(mode="json")
+
+
+def resolve_config(
     scenario: PathLike,
+    settings: Mapping[str, Any] | None = None,
     *,
     sharing: str | None = None,
     seed: int = 0,
     seeds: int = DEFAULT_SEEDS,
-    settings: Mapping[str, Any] | None = None,
-) -> dict[str, Any]:
-    """What goes into config.json for these arguments of `cooperate`. It starts nothing."""
-    changes = {**(settings or {}), **({} if sharing is None else {"sharing.rule": sharing})}
-    return resolve_config(scenario, changes, seed=seed, seeds=seeds).model_dump(mode="json")
-
-
-def resolve_config(
-    scenario: PathLike, settings: Mapping[str, Any] | None = None, *, seed: int = 0, seeds: int = 1
 ) -> CooperationConfig:
-    """`settings` replace the file's, by dotted keys such as "sharing.rule"."""
+    """Checks these arguments of `cooperate`, and starts nothing."""
+    changes = {**(settings or {}), **({} if sharing is None else {"sharing.rule": sharing})}
     values = {"name": Path(scenario).stem, "seed": seed, "seeds": seeds}
-    config = validate(
-        CooperationConfig, {**values, "scenario": _load(scenario, settings or {})}, ""
-    )
+    config = validate(CooperationConfig, {**values, "scenario": _load(scenario, changes)}, "")
     require_runnable(config)
     return config
 
 
-def saved_config(run: RunFolder) -> CooperationConfig:
-    return settings_in(run, "cooperate", CooperationConfig)
-
-
 def saved_summary(run: RunFolder) -> dict[str, Any]:
-    return with_fresh_intervals(run.summary(), saved_config(run).scored_per_seed)
-
-
-def settings_in(run: RunFolder, command: str, model: type[Model]) -> Model:
-    """A folder's config.json, which must be from `command`."""
-    saved = run.config()
-    if saved.get("command") != command:
-        raise InputError(f"{run.path} is not a run of `sonder {command}`")
-    values = {key: value for key, value in saved.items() if key in model.model_fields}
-    return validate(model, values, str(run.path / CONFIG))
+    return with_fresh_intervals(run.summary(), CooperationConfig.read(run).scored_per_seed)
 
 
 def require_runnable(config: CooperationConfig) -> None:

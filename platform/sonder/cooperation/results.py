@@ -9,14 +9,13 @@ from safetensors.numpy import load, save
 
 from sonder.cooperation.config import CooperationConfig
 from sonder.runs.estimates import Estimate, estimate
-from sonder_cluster.tensorboard import EventWriter
-from sonder_cluster.files import write_atomically
+from sonder_cluster.files import TENSORBOARD, write_atomically
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_cluster.tabular.tally import Tally
+from sonder_cluster.tensorboard import EventWriter
 from sonder_envs.errors import InputError
 
 ARRAYS = "results.safetensors"
-EVENTS = "tensorboard"
 AGENTS_LOGGED = 8
 POINTS_LOGGED = 2000
 
@@ -33,7 +32,7 @@ def arm_metrics(tally: Tally, arm: int) -> dict[str, Estimate]:
     }
 
 
-def summarise(config: CooperationConfig, tally: Tally) -> dict[str, Any]:
+def summarize(config: CooperationConfig, tally: Tally) -> dict[str, Any]:
     saved = (tally.scored_steps[ALONE] - tally.scored_steps[SHARED]) / tally.scored_per_seed
     return {
         "scenario": config.name,
@@ -92,7 +91,7 @@ def write_events(
     for arm, name, prefix in ((ALONE, "alone", "alone_"), (SHARED, "sharing", "")):
         curves = {f"steps/agent_{n}": own for n, own in enumerate(steps[arm, :AGENTS_LOGGED])}
         curves["steps/mean"] = mean_of_active(steps[arm])
-        with EventWriter(folder / EVENTS / name) as events:
+        with EventWriter(folder / TENSORBOARD / name) as events:
             events.text(0, "scenario", config.model_dump_json(indent=2, exclude=_LARGE))
             for trial in range(0, trials, 1 + trials // POINTS_LOGGED):
                 now = {tag: curve[trial] for tag, curve in curves.items()}

@@ -1,1 +1,1 @@
-"""Sweeps: many runs from one file, on Ray Tune."""
+"""Many runs on Ray Tune: sweeps, and studies, which are sweeps with claims to test."""

@@ -3,17 +3,14 @@
 import json
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
+from sonder.experiments.trials import Trial
 from sonder_envs.resources import RAY, WITH_TORCH, memory_limit
 from sonder_envs.spec import EnvSpec
 
-if TYPE_CHECKING:
-    from sonder.experiments.trials import Trial
-
 
 def trials_at_once(
-    trials: Iterable["Trial"], threads: int, cores: int | None, cpus: int
+    trials: Iterable[Trial], threads: int, cores: int | None, cpus: int
 ) -> int | None:
     """`cores` is the user's limit, and `cpus` the running Ray's. None leaves the count to Ray."""
     from sonder_cluster.ray_patches import started_here
@@ -25,14 +22,14 @@ def trials_at_once(
     return asked
 
 
-def _trials_that_fit(trials: Iterable["Trial"]) -> int:
+def _trials_that_fit(trials: Iterable[Trial]) -> int:
     """Each is known to fit alone. The largest could be among any that run together."""
     kinds = {(trial.fingerprint, len(trial.seeds)): trial for trial in trials}
     largest = max(map(_arrays, kinds.values())) + WITH_TORCH.resident
     return max(1, (memory_limit().size - RAY.resident - WITH_TORCH.resident) // largest)
 
 
-def _arrays(trial: "Trial") -> int:
+def _arrays(trial: Trial) -> int:
     if trial.command == "cooperate":
         from sonder.cooperation.config import CooperationConfig, memory_needed
 

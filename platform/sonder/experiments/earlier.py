@@ -7,11 +7,10 @@ from contextlib import suppress
 from typing import Any
 
 from sonder.cooperation.config import CooperationConfig
-from sonder.training.config import TrainingConfig
-from sonder.reports.exports import CSV, REPORT
-from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
-from sonder.experiments.sweep_file import SweepConfig
+from sonder.experiments.cells import SweepConfig
 from sonder.experiments.trials import TRIALS, Command, Earlier, earlier_trials
+from sonder.runs.folder import CONFIG, CSV, REPORT, SUMMARY, RunFolder
+from sonder.training.config import TrainingConfig
 from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import Store
 from sonder_envs.errors import InputError

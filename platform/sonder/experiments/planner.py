@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from sonder.experiments.sweep_file import Cell, SweepConfig
+from sonder.experiments.cells import Cell, SweepConfig
 from sonder.experiments.trials import State, Trial, earlier_trials
 
 

@@ -1,15 +1,15 @@
-"""A sweep's figures, gathered from its trials' summaries."""
+"""A sweep's estimates, gathered from its trials' summaries."""
 
 from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from sonder.cooperation.config import saved_config
-from sonder.runs.folder import RunFolder
-from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
-from sonder.experiments.sweep_file import SweepConfig
+from sonder.cooperation.config import CooperationConfig
+from sonder.experiments.cells import SweepConfig
 from sonder.experiments.planner import Planned
 from sonder.experiments.trials import Command
+from sonder.runs.folder import RunFolder
+from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
 
 CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
 
@@ -46,8 +46,9 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
 
 
 def _samples(run: RunFolder, summary: dict[str, Any], command: Command) -> Samples:
-    episodes = summary["episodes"] if command == "train" else saved_config(run).scored_per_seed
-    samples = metric_samples(summary, episodes)
+    if command == "cooperate":
+        return metric_samples(summary, CooperationConfig.read(run).scored_per_seed)
+    samples = metric_samples(summary, summary["episodes"])
     for agent, events in summary.get("inferred_rewards", {}).items():
         inferred = samples_of(events, prefix=f"inferred/{agent}/")
         samples |= {sample.metric: sample for sample in inferred.values()}

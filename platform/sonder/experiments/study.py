@@ -1,79 +1,73 @@
-"""Running, or going on with, the study."""
+"""A study: a sweep whose cells are fixed, and the claims that its results are set beside."""
 
-from dataclasses import dataclass, field
+from abc import abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from sonder.cooperation.config import settings_in
-from sonder.training.stored import StoredRun
-from sonder.experiments.emote_study.plan import PlannedStudy, StudyConfig, all_cases, run_configs
-from sonder.reports.exports import CSV, REPORT
-from sonder.runs.folder import PathLike, RunFolder, new_run
-from sonder.terminal import say
-from sonder_cluster.addresses import check_place
-from sonder_envs.inputs import validate
+from sonder.experiments.cells import Cell, SweepConfig
+from sonder.experiments.earlier import inheriting
+from sonder.experiments.planner import plan
+from sonder.experiments.runner import run_trials
+from sonder.experiments.trials import Command
+from sonder.runs.config import RunConfig, RunOptions
+from sonder.runs.folder import RunFolder
+from sonder.runs.storage import file_names
+from sonder_cluster.stores import DiskStore
+from sonder_envs.errors import RunError
 
 
-@dataclass(frozen=True)
-class StudyResult:
-    path: Path
-    summary: dict[str, Any] = field(repr=False)
+class _NamedCell(Cell):
+    @property
+    def label(self) -> str:
+        return self.choices["name"]
+
+
+class Study(RunConfig):
+    command = "reproduce"
+    trial_command: ClassVar[Command]
+
+    study: str
+    seed: int
+    seeds: int
 
     @property
-    def report(self) -> Path:
-        return self.path / REPORT
+    def label(self) -> str:
+        return f"reproduce-{self.study}"
 
-    def show(self) -> None:
-        """Prints the study's tables, and the paths to open."""
-        from sonder.reports.emote_study.tables import titled_tables
+    def planned(self) -> Self:
+        """What a new study stores."""
+        return self
 
-        say("Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n")
-        for title, table in titled_tables(self.summary):
-            table.show(title)
-        say(f"Report:  {self.report}")
-        say(f"Figures: {self.path / 'figures'}")
-        say(f"Numbers: {self.path / CSV}")
+    @abstractmethod
+    def configs(self) -> dict[str, dict[str, Any]]:
+        """Each run's, by its name."""
 
+    @abstractmethod
+    def summarize(self, paths: Mapping[str, Path]) -> dict[str, Any]:
+        """From each finished run's folder."""
 
-def reproduce_emote(
-    *,
-    out: PathLike | None = None,
-    address: str | None = None,
-    cores: int | None = None,
-    progress: bool = False,
-    **settings: Any,
-) -> StudyResult:
-    """`settings` are `seed`, `seeds`, `rounds` and `ablations`."""
-    config = validate(StudyConfig, {"study": "emote", **settings}, "")
-    planned = PlannedStudy(**config.model_dump(), runs=run_configs(config))
-    check_place(address, cores)
-    with new_run(out, "reproduce-emote") as folder:
-        folder.write_config("reproduce", planned.model_dump())
-        return run(folder, address=address, cores=cores, progress=progress)
+    @abstractmethod
+    def with_fresh_estimates(self, summary: dict[str, Any]) -> dict[str, Any]:
+        """Format 1's intervals may be impossible."""
 
-
-def run(
-    folder: RunFolder,
-    *,
-    address: str | None = None,
-    cores: int | None = None,
-    progress: bool = False,
-) -> StudyResult:
-    """Trains the runs that the folder lacks. The caller holds the folder as its writer."""
-    config = settings_in(folder, "reproduce", PlannedStudy)
-    if folder.finished:
-        from sonder.experiments.emote_study.measurements import with_fresh_estimates
-
-        return StudyResult(folder.path, with_fresh_estimates(folder.summary()))
-    from sonder.experiments.trials import Trial, run_study
-
-    trials = {name: Trial(name, "train", values) for name, values in config.runs.items()}
-    run_study(folder, trials.values(), address=address, cores=cores, progress=progress)
-    from sonder.experiments.emote_study.measurements import summarize
-    from sonder.reports.emote_study.page import write_study_files
-
-    runs = {case: StoredRun(trials[case.name].path(folder)) for case in all_cases(config)}
-    summary = summarize(config, runs)
-    write_study_files(folder.path, summary, runs)
-    folder.write_summary(summary)
-    return StudyResult(folder.path, folder.summary())
+    def run(self, folder: RunFolder, options: RunOptions) -> dict[str, Path]:
+        """Returns each run's folder. Unlike a sweep, it has no results unless all finish."""
+        sweep = SweepConfig(
+            name=self.study,
+            trial_command=self.trial_command,
+            seed=self.seed,
+            seeds=self.seeds,
+            population=self.seeds,
+            threads=1,
+            cells=[_NamedCell(choices={"name": n}, config=c) for n, c in self.configs().items()],
+        )
+        planned = plan(inheriting(sweep, DiskStore(folder.path)), file_names(folder.path))
+        trials = [each.trial for each in planned]
+        if failures := run_trials(folder, trials, options):
+            causes = "".join(f"\n  {name}: {message}" for name, message in failures.items())
+            raise RunError(
+                f"{len(failures)} of the study's {len(trials)} runs failed:{causes}\n"
+                f"To try those again: {folder.resume_command}"
+            )
+        return {trial.name: trial.path(folder) for trial in trials}

@@ -1,4 +1,4 @@
-"""The sweep file, and the checked config that it resolves to. Neither imports torch or Ray."""
+"""The sweep file. Checking one imports neither torch nor Ray."""
 
 import itertools
 import math
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
-from sonder.reports.tables import as_text
+from sonder.experiments.cells import Cell, SweepConfig
 from sonder.experiments.code import CodeDigests
 from sonder.experiments.trials import Command, Trial
 from sonder_envs.errors import InputError
@@ -47,50 +47,6 @@ class SweepFile(Settings):
         if (self.games is None) == (self.scenarios is None):
             raise ValueError("give either `games` or `scenarios`")
         return self
-
-
-class Cell(Settings):
-    """One combination of the sweep's choices, to be run on every seed."""
-
-    choices: dict[str, Any]
-    config: dict[str, Any]
-
-    @property
-    def label(self) -> str:
-        """For example `assistive-1 e-feature delta=0.2`."""
-        place, method, *_ = self.choices.values()
-        parameters = list(self.choices.items())[2:]
-        return " ".join([place, method, *(f"{key}={as_text(value)}" for key, value in parameters)])
-
-
-class SweepConfig(Settings):
-    name: str
-    trial_command: Command
-    seed: int
-    seeds: int
-    population: int
-    threads: int
-    cells: list[Cell]
-    inherited: dict[str, str] = Field(default_factory=dict)
-    """By a cell's fingerprint, that of the format 1 trials which count as its own."""
-
-    @property
-    def seed_range(self) -> range:
-        return range(self.seed, self.seed + self.seeds)
-
-    def trial(self, cell: Cell) -> Trial:
-        return Trial(cell.label, self.trial_command, cell.config)
-
-    def with_present_code(self) -> Self:
-        """Cells that have no digests, as in format 1, stay as they are."""
-        digests = CodeDigests()
-        cells = [
-            Cell(choices=cell.choices, config=digests.stamp(cell.config))
-            if "code" in cell.config
-            else cell
-            for cell in self.cells
-        ]
-        return self.model_copy(update={"cells": cells})
 
 
 def read_sweep(path: Path) -> SweepConfig:
@@ -171,7 +127,7 @@ def _prepare(
 ) -> tuple[dict[str, Any], dict[str, str]]:
     """The command's config, and the names that it resolved the place and the method to."""
     if command == "train":
-        from sonder.workflows.train import prepare as prepare_training
+        from sonder.training.resolver import prepare as prepare_training
 
         options = _nested(settings) | seeds | ({"method": method} if method else {})
         config = prepare_training(place, **options)

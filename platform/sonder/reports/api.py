@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from sonder.reports.exports import REPORT, destination, redraw
-from sonder.reports.inputs import COLLECTIONS, Found, find_runs, open_run
+from sonder.reports.exports import destination, redraw
+from sonder.reports.inputs import COLLECTIONS, Found, find_runs
 from sonder.reports.training.comparisons import DEFAULT_BASELINE, comparisons
 from sonder.reports.training.groups import GameRuns, group_by_game
 from sonder.runs.estimates import Estimate
-from sonder.runs.folder import BASELINE, PathLike, RunFolder
+from sonder.runs.folder import BASELINE, REPORT, PathLike, RunFolder
 from sonder.runs.trust import named_code
+from sonder.training.stored import StoredRun
 from sonder_envs.errors import InputError, unknown
 
 # A sweep or a study has a report.html of its own.
@@ -52,7 +53,10 @@ def report(
     if not found.trained and len(folders) == len(found.cooperated) == 1:
         if baseline is not None or pdf is not None:
             raise InputError("a baseline and PDF figures are for `train` runs, not `cooperate`")
-        return Report(*target.write(_cooperation_report(found.cooperated[0]), {}))
+        from sonder.reports.cooperation import page as cooperation
+
+        (run,) = found.cooperated
+        return Report(*target.write(cooperation.render_report(run, run.summary()), {}))
 
     chosen = _chosen_baseline(baseline, group_by_game(found.trained))
     if isinstance(chosen, Path):
@@ -74,19 +78,11 @@ def write_run_report(folder: RunFolder, summary: dict[str, Any]) -> None:
     from sonder.reports.training.page import render_report
 
     trust = named_code(folder.config(), folder.path)
-    runs = [open_run(folder.path, trust, summary)]
+    runs = [StoredRun(folder.path, trust, summary)]
     if runs[0].config.baseline:
-        runs.append(open_run(folder.path / BASELINE, trust))
+        runs.append(StoredRun(folder.path / BASELINE, trust))
     page, _ = render_report(Found(runs), group_by_game(runs), DEFAULT_BASELINE)
     redraw(folder.path / REPORT, page)
-
-
-def _cooperation_report(folder: RunFolder) -> str:
-    from sonder.cooperation.config import saved_config, saved_summary
-    from sonder.cooperation.results import read_arrays
-    from sonder.reports.cooperation.page import render_report
-
-    return render_report(saved_config(folder), read_arrays(folder.path), saved_summary(folder))
 
 
 def _chosen_baseline(baseline: PathLike | None, games: list[GameRuns]) -> str | Path:
@@ -98,6 +94,6 @@ def _chosen_baseline(baseline: PathLike | None, games: list[GameRuns]) -> str | 
     path = Path(baseline).expanduser()
     if not (path.is_dir() or len(path.parts) > 1):
         raise unknown("baseline", str(baseline), names)
-    if open_run(path, ()).problem.model_dump() not in [g.problem.model_dump() for g in games]:
+    if StoredRun(path).problem.model_dump() not in [g.problem.model_dump() for g in games]:
         raise InputError(f"the baseline {path} was trained in another game than these runs")
     return path

@@ -8,12 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from sonder.runs.folder import CONFIG, PathLike
+from sonder.runs.folder import CONFIG, REPORT, PathLike
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.exports import holds, make_room
 
-REPORT, CSV = "report.html", "results.csv"
 OUR_MARK = re.compile(
     r"\A<!doctype html>.{,600}<title>[^<]* · Sonder</title>|\A%PDF.*/Creator \(Sonder\)".encode(),
     re.DOTALL,

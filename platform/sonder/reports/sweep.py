@@ -7,12 +7,13 @@ from pathlib import Path
 
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
-from sonder.reports.charts import COLOURS, draw_interval, drawing, inline_image
-from sonder.reports.html import render_page
-from sonder.reports.tables import Table, as_text
-from sonder.runs.estimates import format_estimate
 from sonder.experiments.results import CellResult
 from sonder.experiments.trials import safe_name
+from sonder.reports.charts import COLOURS, draw_interval, drawing, inline_image
+from sonder.reports.html import render_page
+from sonder.reports.tables import Table
+from sonder.runs.estimates import format_estimate
+from sonder.text import as_text
 from sonder_cluster.tensorboard import EventWriter
 
 # With the decimals to show.

@@ -2,11 +2,11 @@
 
 import csv
 import io
-import json
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sonder.terminal import show_table
+from sonder.text import as_text
 
 
 class Table(NamedTuple):
@@ -23,10 +23,6 @@ class Table(NamedTuple):
         text = io.StringIO()
         csv.writer(text).writerows(map(_csv_cell, row) for row in (self.headers, *self.rows))
         return text.getvalue()
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, default=str)
 
 
 def _csv_cell(value: Any) -> str:

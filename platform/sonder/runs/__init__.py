@@ -1,1 +1,1 @@
-"""Run folders and the statistics that they hold."""
+"""What all runs share: the folder, its config and summary, and estimates over seeds."""

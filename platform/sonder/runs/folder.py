@@ -31,16 +31,17 @@ from sonder.runs.storage import (
 )
 from sonder.runs.trust import named_code, trust_options
 from sonder.text import command_line
+from sonder_cluster.files import CONFIG as CONFIG
+from sonder_cluster.files import SUMMARY as SUMMARY
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import hung_up, sigterm_as_interrupt
-from sonder_cluster.mirror import CONFIG as CONFIG
-from sonder_cluster.mirror import SUMMARY as SUMMARY
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import parse_json
 
 FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
 SUMMARY_FORMAT = 1
+REPORT, CSV = "report.html", "results.csv"
 BASELINE = "baseline"
 EXTENSION = "extension"
 STOPPED = "stopped.txt"

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from sonder_cluster.files import SUMMARY
 from sonder_cluster.heartbeat import Heartbeat
-from sonder_cluster.mirror import SUMMARY, Mirror
+from sonder_cluster.mirror import Mirror
 from sonder_cluster.stores import JOB_RUNS, DiskStore, UriStore, is_uri
 from sonder_envs.errors import InputError, RunError
 

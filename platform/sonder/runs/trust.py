@@ -61,6 +61,6 @@ def trust_options(code: Collection[str]) -> list[str]:
     return [word for reference in code for word in ("--trust", reference)]
 
 
-def untrusted(code: Collection[str], trust: Collection[str]) -> list[str]:
+def untrusted(names: Collection[str], trust: Collection[str]) -> list[str]:
     trusted = [trust] if isinstance(trust, str) else trust
-    return [reference for reference in code if reference not in trusted]
+    return [name for name in names if is_reference(name) and name not in trusted]

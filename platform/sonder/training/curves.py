@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from sonder.training.stored import StoredRun
 from sonder.runs.folder import PathLike
+from sonder.training.stored import StoredRun
 from sonder_envs.errors import InputError
 
 if TYPE_CHECKING:

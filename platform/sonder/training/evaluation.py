@@ -4,11 +4,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
-from sonder.training.config import check_memory
-from sonder.training.stored import StoredRun
-from sonder.training.summary import outcome_estimates
 from sonder.runs.estimates import Estimate
 from sonder.runs.folder import PathLike
+from sonder.training.config import check_memory
+from sonder.training.result import show_metrics
+from sonder.training.stored import StoredRun
+from sonder.training.summary import outcome_estimates
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate, whole_arguments
@@ -26,6 +27,9 @@ class Evaluation:
     metrics: dict[str, Estimate]
     episode_seeds: dict[int, list[int]]
     """For each seed, the values for `env.reset(seed=...)` that give its episodes."""
+
+    def show(self) -> None:
+        show_metrics([self])
 
 
 @whole_arguments

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sonder.training.own_rewards import own_rewards
+from sonder.runs.folder import PathLike
 from sonder.training.sentences import sentences
 from sonder.training.stored import StoredRun
-from sonder.runs.folder import PathLike
+from sonder.training.summary import own_rewards
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments

@@ -7,45 +7,50 @@ have replaced the run's own.
 
 import logging
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sonder.training.config import TrainingConfig, read_config
-from sonder.training.result import TrainingResult
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import BASELINE, CONFIG, SUMMARY, RunFolder
+from sonder.training.config import TrainingConfig
+from sonder.training.session import train_in
 from sonder_cluster.checkpoints import Checkpoints, checkpoint_files, refusing_misfits
+from sonder_cluster.files import CHECKPOINTS, TENSORBOARD
 from sonder_cluster.stores import DiskStore
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
 from sonder_policies.settings import TrainingSettings
 
-CHECKPOINTS = "checkpoints"
-TENSORBOARD = "tensorboard"
 # A total that is cut by more than this factor was a mistake, whose schedule is to leave no trace.
 MISTAKE_FACTOR = 2
 
 logger = logging.getLogger(__name__)
 
 
-def go_on(folder: RunFolder, rounds: int | None, **options: Any) -> TrainingResult:
-    """Finishes what the held folder has begun, to the total `rounds` if that is given."""
-    if folder.extension.finished:
-        _switch(folder)
-    config = read_config(folder)
-    if not folder.finished:
-        if rounds is None:
-            return _run(folder, **options)
-        with _replanned(folder, _unfinished_with(folder, config, rounds)):
-            return _run(folder, **options)
+def new_total(folder: RunFolder, rounds: int | None) -> AbstractContextManager[None]:
+    """For the block that finishes an unfinished run, to the total `rounds` if that is given."""
+    if rounds is None:
+        return nullcontext()
+    config = TrainingConfig.read(folder)
+    changed = _with_rounds(config, rounds)
+    total = changed.settings.total_rounds
+    if total < config.settings.total_rounds and total < (done := _rounds_done(folder)):
+        raise InputError(f"--rounds is the new total, and this run has done {done:,} already")
+    return _replanned(folder, changed)
+
+
+def extend(folder: RunFolder, rounds: int | None, options: RunOptions) -> None:
+    """Trains a finished run's extension to the total `rounds`, or to the one that it has."""
+    config = TrainingConfig.read(folder)
     extension, finished = folder.extension, config.settings.total_rounds
     planned = _planned(extension)
     longer = _with_rounds(config, (planned or finished) if rounds is None else rounds)
     if (total := longer.settings.total_rounds) == finished:
         if planned:
             _remove(extension)
-        return TrainingResult.read(folder.path)
+        return
     if total < finished:
         back = f", or {finished} to drop its unfinished extension" if planned else ""
         raise InputError(
@@ -62,16 +67,24 @@ def go_on(folder: RunFolder, rounds: int | None, **options: Any) -> TrainingResu
     for part in ("", BASELINE):
         _copy_progress(folder.path / part, extension.path / part)
     with _replanned(extension, longer):
-        _run(extension, report=False, **options)
-    _switch(folder)
-    return TrainingResult.read(folder.path)
+        extension.write_summary(train_in(extension, options))
 
 
-def _run(folder: RunFolder, **options: Any) -> TrainingResult:
-    # Reports and progress bars are slow to import, and a mistake is to be answered at once.
-    from sonder.training.session import run
-
-    return run(folder, **options)
+def switch(folder: RunFolder, write_report: Callable[[dict[str, Any]], None]) -> None:
+    """Cut short at any point, it leaves the new result whole, and can be done again."""
+    extension = folder.extension
+    folder.flush()
+    names = DiskStore(extension.path).names()
+    _copy(extension.path, folder.path, sorted(names, key=lambda name: name == SUMMARY))
+    for checkpoints in _checkpoint_folders(folder):
+        for path in checkpoint_files(checkpoints)[:-2]:
+            path.unlink()
+    try:
+        write_report(folder.summary())
+    except InputError as error:
+        logger.warning("The report was not drawn again: %s", error)
+    folder.flush()
+    _remove(extension)
 
 
 def _with_rounds(config: TrainingConfig, rounds: int) -> TrainingConfig:
@@ -79,16 +92,8 @@ def _with_rounds(config: TrainingConfig, rounds: int) -> TrainingConfig:
     return config.model_copy(update={"settings": settings})
 
 
-def _unfinished_with(folder: RunFolder, config: TrainingConfig, rounds: int) -> TrainingConfig:
-    changed = _with_rounds(config, rounds)
-    total = changed.settings.total_rounds
-    if total < config.settings.total_rounds and total < (done := _rounds_done(folder)):
-        raise InputError(f"--rounds is the new total, and this run has done {done:,} already")
-    return changed
-
-
 def _planned(extension: RunFolder) -> int:
-    return read_config(extension).settings.total_rounds if extension.begun else 0
+    return TrainingConfig.read(extension).settings.total_rounds if extension.begun else 0
 
 
 def _rounds_done(folder: RunFolder) -> int:
@@ -105,7 +110,7 @@ def _rounds_done(folder: RunFolder) -> int:
 def _replanned(folder: RunFolder, config: TrainingConfig) -> Iterator[None]:
     """A refusal that comes before any progress leaves the plan as it was."""
     before = _newest_checkpoints(folder)
-    earlier = read_config(folder) if folder.begun else None
+    earlier = TrainingConfig.read(folder) if folder.begun else None
     config.write(folder)
     try:
         yield
@@ -133,25 +138,6 @@ def _copy_progress(source: Path, target: Path) -> None:
 def _copy(source: Path, target: Path, names: list[str]) -> None:
     for name in names:
         DiskStore(target).write(name, DiskStore(source).read(name))
-
-
-def _switch(folder: RunFolder) -> None:
-    """Cut short at any point, it leaves the new result whole, and can be done again."""
-    from sonder.reports.api import write_run_report
-
-    extension = folder.extension
-    folder.flush()
-    names = DiskStore(extension.path).names()
-    _copy(extension.path, folder.path, sorted(names, key=lambda name: name == SUMMARY))
-    for checkpoints in _checkpoint_folders(folder):
-        for path in checkpoint_files(checkpoints)[:-2]:
-            path.unlink()
-    try:
-        write_run_report(folder, folder.summary())
-    except InputError as error:
-        logger.warning("The report was not drawn again: %s", error)
-    folder.flush()
-    _remove(extension)
 
 
 def _remove(extension: RunFolder) -> None:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from sonder.training.stored import StoredRun
 from sonder.runs.folder import PathLike
+from sonder.training.stored import StoredRun
 from sonder_envs.adapters.encoding import action_mask, observed
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown

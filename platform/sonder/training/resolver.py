@@ -1,4 +1,4 @@
-"""From what a user names, an environment and its agents' policies, to a `Problem`."""
+"""From what a user names, an environment, its agents' policies and settings, to a config."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,14 +7,41 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
+from sonder.training.config import TrainingConfig, check_memory
+from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
-from sonder_envs.opening import GameLike, is_code, open_environment
-from sonder_envs.plugins import load_callable
+from sonder_envs.inputs import validate
+from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment
+from sonder_envs.plugins import load_callable, require_module
 from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
+from sonder_policies.registry import check_own_parts, fitted_to, make_settings
 
 RLLIB_MARK = "class_and_ctor_args.pkl"
 TRIAL_WORLDS, TRIAL_ROUNDS = 2, 33
+
+
+def prepare(game: GameLike, **options: Any) -> dict[str, Any]:
+    """The checked config of a run, frozen networks included, as plain data."""
+    return resolve(game, options).model_dump(mode="json")
+
+
+def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
+    """Checks all that a user gave, before anything starts."""
+    settings = dict(options)
+    own = {key: settings.pop(key) for key in ("env_runners", "baseline") if key in settings}
+    others = settings.pop("others", None) or {}
+    adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
+    checked = make_settings(settings)
+    problem = resolve_problem(game, others, adapter)
+    check_own_parts(problem.task, checked)
+    checked = fitted_to(problem, checked)
+    config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
+    if config.env_runners > checked.worlds:
+        raise InputError(f"env_runners: more than the {checked.worlds} worlds")
+    require_module(problem.code if config.env_runners else (), "env runners")
+    check_memory(problem, checked)
+    return config
 
 
 def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str, Any]) -> Problem:
@@ -49,8 +76,6 @@ def _load_networks(source: EnvSource, beside: Path) -> dict[str, FrozenNetwork]:
 
 
 def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
-    from sonder.training.stored import ACTING, StoredRun
-
     run = StoredRun(path)
     home, settings = run.problem, run.settings_for(None)
     if "algorithm" in settings.own_parts:

@@ -1,18 +1,22 @@
 """What a finished training run came to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from sonder.training.summary import InferredRewards
-from sonder.runs.estimates import Estimate
-from sonder.runs.folder import BASELINE as BASELINE
-from sonder.runs.folder import RunFolder
+from sonder.runs.estimates import Estimate, digits_for, format_estimate
+from sonder.runs.folder import BASELINE, RunFolder
 from sonder.runs.samples import with_fresh_intervals
+from sonder.terminal import say, show_table
+from sonder.text import command_line
+from sonder.training.stored import StoredRun
+from sonder.training.summary import InferredRewards, own_rewards
 
 
 @dataclass(frozen=True)
 class TrainingResult:
-    """What summary.json holds. Each figure has a `mean`, `low`, `high` and `per_seed`."""
+    """What summary.json holds. Each estimate has a `mean`, `low`, `high` and `per_seed`."""
 
     path: Path
     game: str
@@ -31,3 +35,33 @@ class TrainingResult:
         summary = with_fresh_intervals(summary, summary["episodes"])
         values = {key: summary[key] for key in cls.__dataclass_fields__ if key in summary}
         return cls(path, baseline=cls.read(beside.path) if beside.finished else None, **values)
+
+    def show(self) -> None:
+        """Prints the metrics, the inferred rewards, and the paths to open."""
+        say()
+        show_metrics([self, self.baseline] if self.baseline else [self])
+        own = own_rewards(StoredRun(self.path).problem.task, self.metrics)
+        for agent, events in self.inferred_rewards.items():
+            digits = digits_for(value["mean"] for value in events.values())
+            rows = [
+                (event, format_estimate(value, digits), f"{own[event]:.4g}" if event in own else "")
+                for event, value in events.items()
+            ]
+            title = f"What the learner inferred about {agent!r}:"
+            show_table(["Event", "Its reward", "The learner's own"], rows, title)
+        say(f"Run folder:  {self.path}")
+        say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+
+
+def show_metrics(results: Sequence[Any]) -> None:
+    """A column for each `TrainingResult` or `Evaluation`."""
+    first = results[0]
+    seeds = f"seed {first.seeds[0]}"
+    if len(first.seeds) > 1:
+        seeds = f"each of seeds {first.seeds[0]} to {first.seeds[-1]}, with 95% intervals"
+    rows = []
+    for name in first.metrics:
+        digits = 3 if abs(first.metrics[name]["mean"]) <= 1 else 1
+        rows.append([name, *(format_estimate(result.metrics[name], digits) for result in results)])
+    title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
+    show_table(["", *(result.method for result in results)], rows, title)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import safetensors.numpy
-from pydantic import BaseModel
 
-from sonder.training.config import read_config
-from sonder.runs.folder import SUMMARY, PathLike, RunFolder
+from sonder.runs.folder import PathLike, RunFolder
+from sonder.runs.schema import TrainingSummary
+from sonder.runs.trust import untrusted
+from sonder.training.config import TrainingConfig
 from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.inputs import parse_json, validate
-from sonder_envs.plugins import is_reference
+from sonder_envs.inputs import parse_json
 from sonder_policies.registry import build_part
 from sonder_policies.settings import TrainingSettings
 
@@ -53,19 +53,6 @@ def write_curves(folder: RunFolder, curves: Mapping[str, Any]) -> None:
     write_atomically(folder.path / CURVES, json.dumps(plain))
 
 
-class _Figure(BaseModel):
-    mean: float
-    low: float | None
-    high: float | None
-    per_seed: list[float | None]
-
-
-class _Summary(BaseModel):
-    metrics: dict[str, _Figure]
-    inferred_rewards: dict[str, dict[str, _Figure]]
-    weights_sha256: list[str]
-
-
 class StoredRun:
     """`trust` lists the `package.module:name` references that the run may import.
 
@@ -77,11 +64,11 @@ class StoredRun:
     ) -> None:
         self.path = Path(path).expanduser()
         self.folder = RunFolder(self.path).latest()
-        self.trust = [trust] if isinstance(trust, str) else trust
-        self.config = read_config(self.folder)
+        self.trust = trust
+        self.config = TrainingConfig.read(self.folder)
         self.summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
-        validate(_Summary, self.summary, f"{self.path / SUMMARY} is damaged")
+        TrainingSummary.check(self.summary, self.path).require_seeds(self.settings.seeds, self.path)
 
     @cached_property
     def tensors(self) -> dict[str, Array]:
@@ -117,13 +104,15 @@ class StoredRun:
         chosen = seeds[0] if seed is None else seed
         return self.settings.model_copy(update={"seed": chosen, "seeds": 1})
 
-    def require_trust(self, *references: str) -> None:
-        for reference in references:
-            if is_reference(reference) and reference not in self.trust:
-                raise InputError(
-                    f"{self.path} needs the code {reference!r}. If you trust it, name it again: "
-                    "--trust on the command line, trust=[...] in Python"
-                )
+    def untrusted(self, *names: str) -> list[str]:
+        return untrusted(names, self.trust)
+
+    def require_trust(self, *names: str) -> None:
+        if missing := self.untrusted(*names):
+            raise InputError(
+                f"{self.path} needs the code {missing[0]!r}. If you trust it, name it again: "
+                "--trust on the command line, trust=[...] in Python"
+            )
 
     def learner(self, settings: TrainingSettings) -> "Learner":
         """The learner of the seeds in `settings`, ready to act."""

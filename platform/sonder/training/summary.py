@@ -1,5 +1,6 @@
-"""The figures of a training run's summary.json."""
+"""The estimates of a training run's summary.json."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,6 +37,16 @@ def inferred_estimates(model: "Model") -> InferredRewards:
         }
         for agent, events in model.inferred_rewards().items()
     }
+
+
+def own_rewards(task: EnvSpec, *metrics: Mapping[str, Any]) -> dict[str, float]:
+    """The learner's: a game's table. Without events, the mean is that of the runs' evaluation
+    episodes, since the task knows only random play's."""
+    if task.pays_by_event:
+        return task.own_rewards
+    paid = sum(each[f"return/{task.agents[task.learner]}"]["mean"] for each in metrics)
+    rounds = sum(each["rounds"]["mean"] for each in metrics)
+    return task.own_rewards | ({"per_transition": paid / rounds} if rounds else {})
 
 
 def _outcome_samples(task: EnvSpec, outcomes: Array) -> Samples:

@@ -8,9 +8,9 @@ from typing import Any
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
+from sonder.runs.folder import PathLike
 from sonder.training.policy import Policy
 from sonder.training.stored import StoredRun
-from sonder.runs.folder import PathLike
 from sonder_envs.adapters.encoding import blame
 from sonder_envs.adapters.matches import checked_reward, copied
 from sonder_envs.errors import InputError

@@ -1,14 +1,74 @@
 """`sonder.cooperate`."""
 
+import shutil
+import time
 from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from sonder.cooperation.config import DEFAULT_SEEDS, prepare
-from sonder.cooperation.simulator import CooperationResult, run
-from sonder.runs.folder import PathLike, new_run
-from sonder_cluster.addresses import check_place
+from sonder.cooperation.config import DEFAULT_SEEDS, resolve_config, saved_summary
+from sonder.reports.cooperation.tables import comparison, verdict
+from sonder.reports.exports import redraw
+from sonder.runs.config import RunOptions
+from sonder.runs.estimates import Estimate
+from sonder.runs.folder import REPORT, PathLike
+from sonder.terminal import say
+from sonder.text import command_line
+from sonder.workflows.base import Workflow
+from sonder_cluster.files import CHECKPOINTS
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
+
+
+@dataclass(frozen=True)
+class CooperationResult:
+    """`summary` is what summary.json holds; `seconds` times start-up, learning and the report."""
+
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+    seconds: dict[str, float] = field(default_factory=dict, repr=False)
+
+    @property
+    def metrics(self) -> dict[str, Estimate]:
+        return self.summary["metrics"]
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    def show(self) -> None:
+        """Prints the outcome, and the paths to open."""
+        comparison(self.summary).show()
+        say(verdict(self.summary))
+        say(f"Report: {self.report}")
+        say(f"Curves: {command_line('tensorboard', '--logdir', self.path)}")
+
+
+class Cooperation(Workflow[CooperationResult]):
+    def run(self) -> CooperationResult:
+        self._began = time.perf_counter()
+        self._seconds: dict[str, float] = {}
+        result = super().run()
+        shutil.rmtree(self.folder.path / CHECKPOINTS, ignore_errors=True)
+        return result
+
+    def work(self) -> dict[str, Any]:
+        from sonder.cooperation.simulator import simulate_in
+
+        return simulate_in(self.folder, self.options, self._lap)
+
+    def write_report(self, summary: dict[str, Any]) -> None:
+        from sonder.reports.cooperation.page import render_report
+
+        redraw(self.folder.path / REPORT, render_report(self.folder, summary))
+        self._lap("report")
+
+    def result(self) -> CooperationResult:
+        return CooperationResult(self.folder.path, saved_summary(self.folder), self._seconds)
+
+    def _lap(self, stage: str) -> None:
+        self._seconds[stage] = time.perf_counter() - self._began - sum(self._seconds.values())
 
 
 @whole_arguments
@@ -32,12 +92,9 @@ def cooperate(
     `actors` is how many actors hold the agents; 0 runs in this process, without Ray. The
     results are the same either way.
     """
-    config = prepare(scenario, sharing=sharing, seed=seed, seeds=seeds, settings=settings)
+    config = resolve_config(scenario, settings, sharing=sharing, seed=seed, seeds=seeds)
     if actors is not None and actors < 0:
         raise InputError(f"actors must be at least 0, not {actors}")
     if actors == 0 and address:
         raise InputError("with 0 actors the run stays in this process, so it takes no address")
-    check_place("local" if actors == 0 else address, cores)
-    with new_run(out, f"{config['name']}-{config['scenario']['sharing']['rule']}") as folder:
-        folder.write_config("cooperate", config)
-        return run(folder, address=address, cores=cores, actors=actors, progress=progress)
+    return Cooperation.start(config, out, RunOptions(address, cores, progress, actors).checked())

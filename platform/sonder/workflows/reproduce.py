@@ -1,18 +1,70 @@
 """`sonder.reproduce`: the studies that test a source's claims."""
 
-from typing import Any
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from sonder.runs.folder import PathLike
+from sonder.runs.config import RunOptions
+from sonder.runs.folder import REPORT, PathLike
+from sonder.workflows.base import Workflow
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.inputs import whole_arguments
+from sonder_envs.inputs import validate, whole_arguments
 from sonder_envs.plugins import load_object
 
-# Each function takes the keyword arguments of `reproduce`, and returns a result with `path`,
-# `summary`, `report` and `show()`. They are imported on use, so that a mistake is answered at once.
+if TYPE_CHECKING:
+    from sonder.experiments.study import Study
+
+
+class Parts(NamedTuple):
+    """They are imported on use, so that a mistake is answered at once."""
+
+    study: str
+    pages: str
+    """The module that has its `write_study_files` and `show_study`."""
+
+
 STUDIES = {
-    "cooperation": "sonder.experiments.cooperation_study.cases:reproduce_cooperation",
-    "emote": "sonder.experiments.study:reproduce_emote",
+    "cooperation": Parts(
+        "sonder.experiments.cooperation_study.plan:CooperationStudy",
+        "sonder.reports.cooperation.study",
+    ),
+    "emote": Parts(
+        "sonder.experiments.emote_study.plan:EmoteStudy", "sonder.reports.emote_study.page"
+    ),
 }
+
+
+@dataclass(frozen=True)
+class StudyResult:
+    path: Path
+    summary: dict[str, Any] = field(repr=False)
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
+
+    def show(self) -> None:
+        """Prints the study's tables, and the paths to open."""
+        import_module(STUDIES[self.summary["study"]].pages).show_study(self.path, self.summary)
+
+
+class Reproduction(Workflow[StudyResult]):
+    @cached_property
+    def study(self) -> "Study":
+        return load_object(STUDIES[self.folder.config()["study"]].study).read(self.folder)
+
+    def work(self) -> dict[str, Any]:
+        self._paths = self.study.run(self.folder, self.options)
+        return self.study.summarize(self._paths)
+
+    def write_report(self, summary: dict[str, Any]) -> None:
+        pages = import_module(STUDIES[self.study.study].pages)
+        pages.write_study_files(self.folder.path, summary, self._paths)
+
+    def result(self) -> StudyResult:
+        return StudyResult(self.folder.path, self.study.with_fresh_estimates(self.folder.summary()))
 
 
 @whole_arguments
@@ -27,7 +79,7 @@ def reproduce(
     address: str | None = None,
     cores: int | None = None,
     progress: bool = False,
-) -> Any:
+) -> StudyResult:
     """Runs a study, by default on its own seeds, and sets the results beside its source's.
 
     `rounds` and `ablations` are for `emote`.
@@ -38,5 +90,5 @@ def reproduce(
         raise InputError(f"rounds and ablations are for the study 'emote', not {study!r}")
     named = {"seed": seed, "seeds": seeds, "rounds": rounds, "ablations": ablations or None}
     given = {key: value for key, value in named.items() if value is not None}
-    run = load_object(STUDIES[study])
-    return run(**given, out=out, address=address, cores=cores, progress=progress)
+    config = validate(load_object(STUDIES[study].study), {"study": study, **given}, "").planned()
+    return Reproduction.start(config, out, RunOptions(address, cores, progress).checked())

@@ -4,19 +4,22 @@ import logging
 from collections.abc import Collection
 from typing import Any
 
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import PathLike, RunFolder, installed_versions, reopened_run
 from sonder.runs.trust import untrusted
-from sonder.workflows.reproduce import STUDIES
-from sonder_cluster.addresses import check_place
+from sonder.workflows.base import Workflow
+from sonder.workflows.cooperate import Cooperation
+from sonder.workflows.reproduce import STUDIES, Reproduction
+from sonder.workflows.sweep import Sweep
+from sonder.workflows.train import Training
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.plugins import load_callable
 
-# Each takes a held folder, `address`, `cores` and `progress`, and goes on from what it holds.
-RUNNERS = {
-    "train": "sonder.training.extension:go_on",
-    "cooperate": "sonder.cooperation.simulator:run",
-    "sweep": "sonder.workflows.sweep:run",
+WORKFLOWS: dict[str, type[Workflow[Any]]] = {
+    "train": Training,
+    "cooperate": Cooperation,
+    "sweep": Sweep,
+    "reproduce": Reproduction,
 }
 
 logger = logging.getLogger(__name__)
@@ -37,25 +40,22 @@ def resume(
 
     `trust` lists the `package.module:name` references that the run may import.
     """
-    check_place(address, cores)
+    options = RunOptions(address, cores, progress).checked()
     with reopened_run(run) as folder:
         config = folder.config()
-        command, runner = config.get("command"), _runner(config)
-        if runner is None:
+        command = str(config.get("command"))
+        is_unknown_study = command == "reproduce" and str(config.get("study")) not in STUDIES
+        if command not in WORKFLOWS or is_unknown_study:
             raise InputError(f"{run} holds a `{command}` run, which cannot be resumed")
         if rounds is not None and command != "train":
             raise InputError(f"--rounds extends a `train` run, and {run} is a `{command}` run")
-        # A finished sweep still runs the trials that failed.
-        goes_on = command == "sweep" or not folder.finished or folder.extension.begun
-        if goes_on or rounds is not None:
+        workflow = WORKFLOWS[command](folder, options)
+        if workflow.has_work or rounds is not None:
             _require_trust(folder, trust, rounds)
             _warn_of_other_versions(config.get("versions", {}))
         if not folder.finished:
             folder.upgrade()
-        options = {"rounds": rounds} if command == "train" else {}
-        return load_callable(runner)(
-            folder, address=address, cores=cores, progress=progress, **options
-        )
+        return workflow.run(rounds) if isinstance(workflow, Training) else workflow.run()
 
 
 def _require_trust(folder: RunFolder, trust: Collection[str], rounds: int | None) -> None:
@@ -65,13 +65,6 @@ def _require_trust(folder: RunFolder, trust: Collection[str], rounds: int | None
             f"{folder.uri or folder.path} needs the code {', '.join(map(repr, missing))}. If you "
             f"trust it, name it again (trust=[...] in Python): {folder.resume_command}{total}"
         )
-
-
-def _runner(config: dict[str, Any]) -> str | None:
-    """A study's runner is `run`, beside the function that starts it."""
-    if config.get("command") == "reproduce" and (start := STUDIES.get(str(config.get("study")))):
-        return f"{start.partition(':')[0]}:run"
-    return RUNNERS.get(str(config.get("command")))
 
 
 def _warn_of_other_versions(recorded: dict[str, str | None]) -> None:

@@ -3,32 +3,36 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from sonder.reports.exports import CSV, REPORT
+from sonder.experiments.cells import SweepConfig
+from sonder.experiments.earlier import inheriting, keep_results, outdated_trials
+from sonder.experiments.planner import plan
+from sonder.experiments.results import CellResult, gather
+from sonder.experiments.runner import run_trials
+from sonder.experiments.sweep_file import read_sweep
+from sonder.experiments.trials import State, describe
+from sonder.runs.config import RunOptions
 from sonder.runs.folder import (
     CONFIG,
+    CSV,
+    REPORT,
     SUMMARY,
     PathLike,
     RunFolder,
     holds_run,
-    new_run,
     not_empty,
     reopened_run,
 )
 from sonder.runs.storage import file_names, local_path, storage_uri
-from sonder.text import command_line
-from sonder.experiments.sweep_file import SweepConfig, read_sweep
-from sonder.experiments.earlier import inheriting, keep_results, outdated_trials
-from sonder.experiments.planner import plan
-from sonder.experiments.results import CellResult, gather
-from sonder.experiments.trials import State, describe, run_trials
 from sonder.terminal import say
-from sonder_cluster.addresses import check_place
+from sonder.text import command_line
+from sonder.workflows.base import Workflow
 from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import DiskStore, UriStore
 from sonder_envs.errors import InputError
 from sonder_envs.exports import holds
-from sonder_envs.inputs import validate, whole_arguments
+from sonder_envs.inputs import whole_arguments
 
 MOST_ROWS_SHOWN = 40
 
@@ -80,6 +84,44 @@ class SweepResult:
             say(f"Stored at:   {self.uri}")
 
 
+class Sweep(Workflow[SweepResult]):
+    @property
+    def has_work(self) -> bool:
+        """A finished sweep still runs the trials that failed."""
+        return True
+
+    def work(self) -> dict[str, Any]:
+        folder, config = self.folder, SweepConfig.read(self.folder)
+        planned = plan(config, file_names(folder.path))
+        if any(each.state != "done" for each in planned):
+            # No row may mix the seeds of old code with those of new.
+            config = config.with_present_code()
+            _begin(folder, config)
+            planned = plan(config, file_names(folder.path))
+        failed = run_trials(folder, [each.trial for each in planned], self.options, config.threads)
+        return {
+            "cells": gather(folder, config, planned),
+            "failed": failed,
+            "outdated": outdated_trials(config, DiskStore(folder.path)),
+        }
+
+    def write_report(self, summary: dict[str, Any]) -> None:
+        from sonder.reports.sweep import every_seed, render_report, write_hparams
+
+        path, cells = self.folder.path, summary["cells"]
+        page = render_report(self.folder.config()["name"], cells, summary["failed"])
+        files = {path / CSV: every_seed(cells).csv(), path / REPORT: page}
+        if not all(holds(file, text.encode()) for file, text in files.items()):
+            keep_results(self.folder)
+        for file, text in files.items():
+            write_atomically(file, text)
+        write_hparams(path / "hparams", cells)
+
+    def result(self) -> SweepResult:
+        summary = self.folder.summary()
+        return SweepResult(self.folder.path, summary["cells"], summary["failed"], self.folder.uri)
+
+
 @whole_arguments
 def sweep(
     file: PathLike,
@@ -102,14 +144,13 @@ def sweep(
             uri = storage_uri(out)
             config = inheriting(config, UriStore(uri) if uri else DiskStore(local_path(out)))
         return SweepPlan({describe(each.trial): each.state for each in plan(config, names)})
-    check_place(address, cores)
-    again = out is not None and holds_run(out)
-    with reopened_run(out) if out and again else new_run(out, f"sweep-{config.name}") as folder:
-        if again:
-            _require_sweep(folder)
-            config = inheriting(config, DiskStore(folder.path))
-        _begin(folder, config)
-        return run(folder, address=address, cores=cores, progress=progress)
+    options = RunOptions(address, cores, progress).checked()
+    if out is None or not holds_run(out):
+        return Sweep.start(config, out, options)
+    with reopened_run(out) as folder:
+        _require_sweep(folder)
+        _begin(folder, inheriting(config, DiskStore(folder.path)))
+        return Sweep(folder, options).run()
 
 
 def _begin(folder: RunFolder, config: SweepConfig) -> None:
@@ -122,7 +163,7 @@ def _begin(folder: RunFolder, config: SweepConfig) -> None:
         keep_results(folder)
         folder.flush()
         (folder.path / SUMMARY).unlink()
-    folder.write_config("sweep", values)
+    config.write(folder)
 
 
 def _files_of_sweep(out: PathLike) -> list[str]:
@@ -139,37 +180,3 @@ def _require_sweep(folder: RunFolder) -> None:
     if (command := folder.config().get("command")) != "sweep":
         place = folder.uri or folder.path
         raise InputError(f"{place} holds a `{command}` run, and no run overwrites another")
-
-
-def run(
-    folder: RunFolder,
-    *,
-    address: str | None = None,
-    cores: int | None = None,
-    progress: bool = True,
-) -> SweepResult:
-    """Runs what the folder's sweep still lacks. The caller holds the folder as its writer."""
-    stored = {k: v for k, v in folder.config().items() if k in SweepConfig.model_fields}
-    config = validate(SweepConfig, stored, f"{folder.path / CONFIG} is damaged")
-    planned = plan(config, file_names(folder.path))
-    if any(each.state != "done" for each in planned):
-        # No row may mix the seeds of old code with those of new.
-        config = config.with_present_code()
-        _begin(folder, config)
-        planned = plan(config, file_names(folder.path))
-    trials = [each.trial for each in planned]
-    failed = run_trials(
-        folder, trials, address=address, cores=cores, threads=config.threads, progress=progress
-    )
-    from sonder.reports.sweep import every_seed, render_report, write_hparams
-
-    cells = gather(folder, config, planned)
-    files = {CSV: every_seed(cells).csv(), REPORT: render_report(config.name, cells, failed)}
-    if not all(holds(folder.path / name, text.encode()) for name, text in files.items()):
-        keep_results(folder)
-    for name, text in files.items():
-        write_atomically(folder.path / name, text)
-    write_hparams(folder.path / "hparams", cells)
-    outdated = outdated_trials(config, DiskStore(folder.path))
-    folder.write_summary({"cells": cells, "failed": failed, "outdated": outdated})
-    return SweepResult(folder.path, cells, failed, folder.uri)

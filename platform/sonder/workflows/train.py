@@ -2,18 +2,47 @@
 
 from typing import Any
 
-from sonder.training.config import resolve
+from sonder.runs.config import RunOptions
+from sonder.runs.folder import PathLike
+from sonder.training.extension import extend, new_total, switch
+from sonder.training.resolver import resolve
 from sonder.training.result import TrainingResult
-from sonder.runs.folder import PathLike, new_run
-from sonder_cluster.addresses import check_place
+from sonder.training.session import train_in
+from sonder.workflows.base import Workflow
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.opening import GameLike
 from sonder_policies.settings import DEFAULT_METHOD
 
 
-def prepare(game: GameLike, **options: Any) -> dict[str, Any]:
-    """The checked config of a run, frozen networks included, as plain data."""
-    return resolve(game, options).model_dump(mode="json")
+class Training(Workflow[TrainingResult]):
+    def run(self, rounds: int | None = None) -> TrainingResult:
+        """`rounds` is a new total."""
+        self._take_extension()
+        if not self.folder.finished:
+            with new_total(self.folder, rounds):
+                return super().run()
+        extend(self.folder, rounds, self.options)
+        self._take_extension()
+        return self.result()
+
+    @property
+    def has_work(self) -> bool:
+        return super().has_work or self.folder.extension.begun
+
+    def work(self) -> dict[str, Any]:
+        return train_in(self.folder, self.options)
+
+    def write_report(self, summary: dict[str, Any]) -> None:
+        from sonder.reports.api import write_run_report
+
+        write_run_report(self.folder, summary)
+
+    def result(self) -> TrainingResult:
+        return TrainingResult.read(self.folder.path)
+
+    def _take_extension(self) -> None:
+        if self.folder.extension.finished:
+            switch(self.folder, self.write_report)
 
 
 @whole_arguments
@@ -41,14 +70,9 @@ def train(
     config = resolve(
         game, {"method": method, "baseline": baseline, "env_runners": env_runners, **settings}
     )
-    check_place(address, cores)
+    options = RunOptions(address, cores, progress).checked()
     if config.settings.device == "cuda":
         from sonder_policies.backends.cuda.availability import choose_device
 
         choose_device(config.problem.task, config.settings)
-    # Reports and progress bars are slow to import, and a mistake is to be answered at once.
-    from sonder.training.session import run
-
-    with new_run(out, config.label) as folder:
-        config.write(folder)
-        return run(folder, cores=cores, address=address, progress=progress)
+    return Training.start(config, out, options)

@@ -6,7 +6,14 @@ from typing import Any
 import numpy as np
 
 from sonder.cooperation.catalogue import SCENARIOS
-from sonder.experiments.cooperation_study.claims import CLAIMS, DISCOUNTED, EXPERTS, Case, Claim, Comparison
+from sonder.experiments.cooperation_study.claims import (
+    CLAIMS,
+    DISCOUNTED,
+    EXPERTS,
+    Case,
+    Claim,
+    Comparison,
+)
 from sonder.runs.estimates import Estimate, ratio_of_means
 
 MARGIN = 1.1

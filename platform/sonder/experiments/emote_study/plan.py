@@ -1,12 +1,16 @@
-"""Which runs the study is made of."""
+"""Which runs the study is made of, and its summary."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from sonder.workflows.train import prepare
-from sonder.experiments.emote_study.published import PAPER_METHODS, TABLE_1
-from sonder_envs.inputs import Settings
+from sonder.experiments.emote_study.measurements import measure, refreshed
+from sonder.experiments.emote_study.published import PAPER_METHODS, TABLE_1, TABLE_2
+from sonder.experiments.study import Study
+from sonder.training.resolver import prepare
+from sonder.training.stored import StoredRun
 from sonder_policies.settings import REPAIRS, TrainingSettings
 
 GAMES = tuple(TABLE_1)
@@ -17,21 +21,6 @@ ABLATED_METHOD = "e-feature"
 ABLATED_GAMES = ("assistive-1", "adversarial-1")
 VARIANTS = {"as_printed": {"as_printed": True}} | {f"no_{key}": {key: False} for key in REPAIRS}
 METHODS_WITHOUT_MEMORY = ("selfish", "e-feature", "analogy")
-
-
-class StudyConfig(Settings):
-    study: Literal["emote"]
-    # No default was tuned on these seeds.
-    seed: int = Field(1000, strict=True)
-    seeds: int = Field(5, strict=True)
-    rounds: int = Field(TrainingSettings.model_fields["rounds"].default, strict=True)
-    ablations: bool = False
-
-
-class PlannedStudy(StudyConfig):
-    """What config.json holds. A study goes on as it began, though the defaults may have changed."""
-
-    runs: dict[str, dict[str, Any]]
 
 
 class Case(NamedTuple):
@@ -45,17 +34,47 @@ class Case(NamedTuple):
         return "-".join(filter(None, self))
 
 
-def all_cases(config: StudyConfig) -> list[Case]:
-    cases = [Case(game, method) for game in GAMES for method in METHODS]
-    if config.ablations:
-        cases += [Case(game, ABLATED_METHOD, name) for game in ABLATED_GAMES for name in VARIANTS]
-    return cases
+class EmoteStudy(Study):
+    trial_command = "train"
 
+    study: Literal["emote"]
+    # No default was tuned on these seeds.
+    seed: int = Field(1000, strict=True)
+    seeds: int = Field(5, strict=True)
+    rounds: int = Field(TrainingSettings.model_fields["rounds"].default, strict=True)
+    ablations: bool = False
+    runs: dict[str, dict[str, Any]] = Field(default_factory=dict)
+    """A study goes on as it began, though the defaults may have changed."""
 
-def run_configs(config: StudyConfig) -> dict[str, dict[str, Any]]:
-    """The checked config of each run, by the name of its folder."""
-    shared: dict[str, Any] = config.model_dump(include={"seed", "seeds", "rounds"})
-    return {
-        case.name: prepare(case.game, method=case.method, **shared | VARIANTS.get(case.variant, {}))
-        for case in all_cases(config)
-    }
+    @property
+    def cases(self) -> list[Case]:
+        cases = [Case(game, method) for game in GAMES for method in METHODS]
+        ablated = [Case(game, ABLATED_METHOD, name) for game in ABLATED_GAMES for name in VARIANTS]
+        return cases + ablated if self.ablations else cases
+
+    def planned(self) -> Self:
+        return self.model_copy(update={"runs": self.configs()})
+
+    def configs(self) -> dict[str, dict[str, Any]]:
+        shared: dict[str, Any] = self.model_dump(include={"seed", "seeds", "rounds"})
+        return self.runs or {
+            c.name: prepare(c.game, method=c.method, **shared | VARIANTS.get(c.variant, {}))
+            for c in self.cases
+        }
+
+    def summarize(self, paths: Mapping[str, Path]) -> dict[str, Any]:
+        runs = {case: StoredRun(paths[case.name]) for case in self.cases}
+        measured = {}
+        for case, run in runs.items():
+            remembers = case.method in METHODS_WITHOUT_MEMORY and not case.variant
+            measured[case.name] = case._asdict() | measure(run, self.ablations and remembers)
+        summary = self.model_dump() | {
+            "episodes": next(iter(runs.values())).settings.episodes,
+            "runs": measured,
+            "published": {"table_1": TABLE_1, "table_2": TABLE_2},
+        }
+        return self.with_fresh_estimates(summary)
+
+    def with_fresh_estimates(self, summary: dict[str, Any]) -> dict[str, Any]:
+        runs = {name: refreshed(run, summary["episodes"]) for name, run in summary["runs"].items()}
+        return summary | {"runs": runs}

@@ -5,19 +5,22 @@ import textwrap
 from typing import Any
 
 from sonder.cooperation.config import CooperationConfig
-from sonder.cooperation.results import Arrays
+from sonder.cooperation.results import read_arrays
 from sonder.reports.charts import inline_image
 from sonder.reports.cooperation import charts
 from sonder.reports.cooperation.tables import comparison, verdict
 from sonder.reports.html import render_page
 from sonder.reports.tables import Table
+from sonder.runs.folder import RunFolder
+from sonder.runs.samples import with_fresh_intervals
 
 STARTS_SHOWN = 4
 AGENTS_SHOWN = 3
 
 
-def render_report(config: CooperationConfig, arrays: Arrays, summary: dict[str, Any]) -> str:
-    scenario = config.scenario
+def render_report(folder: RunFolder, summary: dict[str, Any]) -> str:
+    config, arrays = CooperationConfig.read(folder), read_arrays(folder.path)
+    scenario, summary = config.scenario, with_fresh_intervals(summary, config.scored_per_seed)
     maze, blocked = scenario.maze.layout(), arrays["blocked"]
     agents = len(scenario.trainees())
     moments = {"before": "before the share", "after": "after the share"}

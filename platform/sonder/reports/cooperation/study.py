@@ -1,6 +1,6 @@
 """The study's results as a page, a figure, a CSV file and terminal tables."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +8,7 @@ from matplotlib.figure import Figure as Chart
 
 from sonder.cooperation.catalogue import SCENARIOS, rules
 from sonder.experiments.cooperation_study.claims import Case
+from sonder.experiments.cooperation_study.plan import METRICS
 from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, MARGIN
 from sonder.reports.charts import (
     COLOURS,
@@ -18,18 +19,18 @@ from sonder.reports.charts import (
     label_log_axis,
     pdf_bytes,
 )
-from sonder.reports.exports import CSV, REPORT, save
+from sonder.reports.exports import save
 from sonder.reports.html import render_page
 from sonder.reports.tables import Table
 from sonder.runs.estimates import Estimate, format_estimate
+from sonder.runs.folder import CSV, REPORT
 from sonder.terminal import say
 
-METRICS = ("test_steps", "excess_steps", "optimal_steps", "finished")
 # A logarithmic axis has no zero, and a few seeds can do better than the optimum by luck.
 LEAST_EXCESS_DRAWN = 0.1
 
 
-def write_study_files(folder: Path, summary: dict[str, Any]) -> None:
+def write_study_files(folder: Path, summary: dict[str, Any], paths: Mapping[str, Path]) -> None:
     ratios = [[name, *map(_ratio, row.values())] for name, row in summary["excess_ratios"].items()]
     page = render_page(
         "cooperation_study.html",
@@ -45,12 +46,13 @@ def write_study_files(folder: Path, summary: dict[str, Any]) -> None:
     save({folder / REPORT: page, folder / "excess.pdf": pdf, folder / CSV: _cases(summary).csv()})
 
 
-def show_study(summary: dict[str, Any]) -> None:
+def show_study(folder: Path, summary: dict[str, Any]) -> None:
     # Seven columns are too wide for a terminal.
     say(f"Test steps, over {summary['seeds']} seeds")
     for names in (SCENARIOS[:3], SCENARIOS[3:5], SCENARIOS[5:]):
         _steps(summary, names).show()
     Table(["Claim", "Verdict"], [(c["claim"], c["verdict"]) for c in summary["claims"]]).show()
+    say(f"Report: {folder / REPORT}")
 
 
 def _excess_chart(summary: dict[str, Any], scenarios: Sequence[str]) -> Chart:

@@ -39,6 +39,8 @@ def verdict(summary: dict[str, Any]) -> str:
         difference = format_estimate(saved, 1)
         return f"{rule} made no clear difference: {difference} steps saved a trial.{caveat}"
     if saved["mean"] > 0:
-        return f"{rule} saved {format_estimate(saved, 1)} steps a trial over learning alone.{caveat}"
+        return (
+            f"{rule} saved {format_estimate(saved, 1)} steps a trial over learning alone.{caveat}"
+        )
     cost = format_estimate(estimate(-np.array(saved["per_seed"])), 1)
     return f"{rule} cost {cost} more steps a trial than learning alone.{caveat}"

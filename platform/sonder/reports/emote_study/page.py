@@ -1,37 +1,47 @@
-"""The study's page, and its figures as PDF."""
+"""The study's page, its figures as PDF, and what the terminal shows."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure as Chart
 
-from sonder.training.stored import StoredRun
 from sonder.experiments.emote_study import plan
 from sonder.experiments.emote_study.plan import Case
 from sonder.experiments.emote_study.published import TABLE_1
 from sonder.reports.charts import Gallery
 from sonder.reports.emote_study import tables
-from sonder.reports.exports import CSV, REPORT, save
+from sonder.reports.exports import save
 from sonder.reports.html import render_page
 from sonder.reports.training import charts, episodes
 from sonder.reports.training.groups import RunGroup
+from sonder.runs.folder import CSV, REPORT
+from sonder.terminal import say
+from sonder.training.stored import StoredRun
 from sonder_policies.emote.pictures import view_pairs
 
 EXAMPLES = 3
 
 
-def write_study_files(
-    folder: Path, summary: tables.Summary, runs: Mapping[Case, StoredRun]
-) -> None:
+def show_study(folder: Path, summary: tables.Summary) -> None:
+    say("Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n")
+    for title, table in tables.titled_tables(summary):
+        table.show(title)
+    say(f"Report:  {folder / REPORT}")
+    say(f"Figures: {folder / 'figures'}")
+    say(f"Numbers: {folder / CSV}")
+
+
+def write_study_files(folder: Path, summary: tables.Summary, paths: Mapping[str, Path]) -> None:
+    runs = {name: StoredRun(path) for name, path in paths.items()}
     drawn, gallery = {}, Gallery(exports=True)
     for game in plan.GAMES:
-        groups = [RunGroup([runs[Case(game, method)]], method) for method in plan.METHODS]
+        groups = [RunGroup([runs[Case(game, method).name]], method) for method in plan.METHODS]
         task = groups[0].runs[0].problem.task
         drawn[f"figure-4-{game}"] = charts.reward_bars(
             groups, task.agents[task.others[0]], task, game
         )
         drawn[f"figure-5-{game}"] = empathetic_states(
-            [runs[Case(game, method)] for method in plan.IMAGINING_METHODS]
+            [runs[Case(game, method).name] for method in plan.IMAGINING_METHODS]
         )
         for rate in TABLE_1[game]:
             drawn[f"curves-{game}-{rate}"] = charts.learning_curves(groups, rate, f"{game}: {rate}")

@@ -9,11 +9,11 @@ from matplotlib.figure import Figure as Chart
 from matplotlib.ticker import EngFormatter
 from scipy.ndimage import uniform_filter1d
 
-from sonder.training.own_rewards import own_rewards
 from sonder.reports.charts import COLOURS, GRID, draw_interval, drawing
 from sonder.reports.training.comparisons import DEFAULT_BASELINE
 from sonder.reports.training.groups import RunGroup, inferred_by_label, paid_for, seen_events
 from sonder.runs.estimates import RATES, student, value_range
+from sonder.training.summary import own_rewards
 from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import METHODS
 

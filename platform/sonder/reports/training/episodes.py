@@ -8,8 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure as Chart
 from PIL import Image
 
-from sonder.training.stored import StoredRun
 from sonder.reports.charts import drawing
+from sonder.training.stored import StoredRun
 from sonder_envs.arrays import Array
 from sonder_envs.games.drawing import TILE, draw_world
 from sonder_policies.data.collector import Collector

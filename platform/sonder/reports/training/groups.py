@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from sonder.training.stored import StoredRun
-from sonder.training.summary import InferredRewards
-from sonder.reports.tables import as_text
 from sonder.runs.estimates import Estimate
 from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
+from sonder.text import as_text
+from sonder.training.stored import StoredRun
+from sonder.training.summary import InferredRewards
 from sonder_envs.arrays import Array
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings

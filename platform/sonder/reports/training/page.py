@@ -10,8 +10,8 @@ from sonder.reports.inputs import Found
 from sonder.reports.tables import Table
 from sonder.reports.training import charts, tables
 from sonder.reports.training.comparisons import baselines_in, comparisons
-from sonder.reports.training.portraits import closer_look
 from sonder.reports.training.groups import GameRuns, RunGroup
+from sonder.reports.training.portraits import closer_look
 from sonder.runs.estimates import RATES, estimate, format_estimate
 from sonder_policies.settings import DEFAULT_METHOD
 

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from sonder.training.sentences import sentences
-from sonder.training.stored import StoredRun
 from sonder.reports.charts import Gallery, inline_image
 from sonder.reports.tables import Table
 from sonder.reports.training import episodes
-from sonder_envs.plugins import is_reference
+from sonder.training.sentences import sentences
+from sonder.training.stored import StoredRun
 from sonder_policies.emote.pictures import view_pairs
 from sonder_policies.explain.findings import Findings, examine_fresh_play
 from sonder_policies.threads import use_threads
@@ -24,8 +23,8 @@ def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict
     """Of a game's run, by its first seed. What needs untrusted code is left out."""
     use_threads(1)
     settings = run.settings_for(None)
-    to_play = _untrusted(run, *run.problem.code, settings.algorithm)
-    to_explain = to_play + _untrusted(run, settings.imagination, settings.inference)
+    to_play = run.untrusted(*run.problem.code, settings.algorithm)
+    to_explain = to_play + run.untrusted(settings.imagination, settings.inference)
     explains = settings.imagination != "none"
     filmed = range(0 if to_play else min(EPISODES, settings.episodes))
     return {
@@ -35,10 +34,6 @@ def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict
         "others": _others(run, name, gallery) if explains and not to_explain else [],
         "episodes": [_episode(episodes.film(run, settings, index)) for index in filmed],
     }
-
-
-def _untrusted(run: StoredRun, *names: str) -> list[str]:
-    return [name for name in names if is_reference(name) and name not in run.trust]
 
 
 def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]] | None:

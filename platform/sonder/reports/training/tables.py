@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 from markupsafe import Markup
 
-from sonder.training.own_rewards import own_rewards
-from sonder.reports.tables import Table, as_text
+from sonder.reports.tables import Table
 from sonder.reports.training.comparisons import Comparison, verdict
 from sonder.reports.training.groups import (
     GameRuns,
@@ -15,6 +14,8 @@ from sonder.reports.training.groups import (
     seen_events,
 )
 from sonder.runs.estimates import RATES, Estimate, format_estimate
+from sonder.text import as_text
+from sonder.training.summary import own_rewards
 
 
 def digits(metric: str) -> int:

@@ -43,5 +43,7 @@ def test_a_record_cut_short_is_dropped_on_resume(tmp_path):
 
 
 def test_events_need_neither_torch_nor_ray():
-    code = "import sys, sonder_cluster.tensorboard; sys.exit(bool({'torch', 'ray'} & set(sys.modules)))"
+    code = (
+        "import sys, sonder_cluster.tensorboard; sys.exit(len({'torch', 'ray'} & {*sys.modules}))"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.training import running
-from sonder.training.stored import StoredRun
 from sonder.runs.folder import RunFolder
+from sonder.training.stored import StoredRun
 from sonder_cluster import checkpoints
 from sonder_cluster.mirror import Mirror
 from sonder_cluster.stores import DiskStore, UriStore
@@ -30,7 +29,6 @@ def results(local_ray, tmp_path_factory):
 
 
 def without_reports(patch):
-    patch.setattr(running, "write_run_report", lambda *_: None)
     patch.setattr("sonder.reports.api.write_run_report", lambda *_: None)
 
 

@@ -1,0 +1,70 @@
+"""What a run's summary.json must hold. It may be damaged, or a stranger's."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+from sonder.runs.folder import SUMMARY
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+
+def _has_a_value(per_seed: list[float | None]) -> list[float | None]:
+    if per_seed.count(None) == len(per_seed):
+        raise ValueError("no seed has a value")
+    return per_seed
+
+
+class _Estimate(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    mean: Number
+    low: Number | None
+    high: Number | None
+    per_seed: Annotated[list[Number | None], AfterValidator(_has_a_value)]
+
+
+class _Summary(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    @classmethod
+    def check(cls, summary: Mapping[str, Any], folder: Path) -> Self:
+        return validate(cls, summary, _damaged(folder))
+
+
+class TrainingSummary(_Summary):
+    metrics: dict[str, _Estimate]
+    inferred_rewards: dict[str, dict[str, _Estimate]]
+    episode_variances: dict[str, list[Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
+    weights_sha256: list[str]
+
+    def require_seeds(self, seeds: int, folder: Path) -> None:
+        for table in (self.metrics, *self.inferred_rewards.values()):
+            for name, value in table.items():
+                if len(value.per_seed) != seeds:
+                    raise InputError(
+                        f"{_damaged(folder)}: {name!r} does not have a value for each seed"
+                    )
+        if any(len(each) not in (0, seeds) for each in self.episode_variances.values()):
+            raise InputError(f"{_damaged(folder)}: it does not have a variance for each seed")
+
+
+class _Steps(_Summary):
+    test_steps: _Estimate
+    optimal_steps: _Estimate
+
+
+class CooperationSummary(_Summary):
+    metrics: _Steps
+
+
+class ExperimentSummary(_Summary):
+    outdated: set[str] = Field(default_factory=set)
+
+
+def _damaged(folder: Path) -> str:
+    return f"{folder / SUMMARY} is damaged"

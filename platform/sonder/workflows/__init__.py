@@ -1,0 +1,1 @@
+"""The commands that fill a run folder: train, cooperate, sweep, reproduce and resume."""
