@@ -23,7 +23,7 @@ sys.path.insert(0, str(EXAMPLES))
 # No default was tuned on these seeds.
 SEED, SEEDS = 2000, 3
 PELLETS = "It treats yellow pellets as I treat red ones."
-FOREIGN = {
+PETTINGZOO = {
     "foraging": ("player_0", {"player_1": "foraging:nearest_food"}),
     "particles": ("agent_0", {"agent_1": "particles:nearest_landmark"}),
 }
@@ -99,7 +99,7 @@ def recordings(folder, tries=10):
 
 
 def main():
-    cases = [*VARIANTS, *LAYOUTS, *FOREIGN, "recordings"]
+    cases = [*VARIANTS, *LAYOUTS, *PETTINGZOO, "recordings"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("cases", nargs="*", default=cases, help=", ".join(cases))
@@ -112,8 +112,8 @@ def main():
                 variant(options.folder, name)
             elif name in LAYOUTS:
                 show(trained(options.folder, name, EXAMPLES / f"games/{name}.toml", baseline=True))
-            elif name in FOREIGN:
-                function, (learner, others) = f"{name}:environment", FOREIGN[name]
+            elif name in PETTINGZOO:
+                function, (learner, others) = f"{name}:environment", PETTINGZOO[name]
                 run = trained(
                     options.folder, name, function, learner=learner, others=others, seeds=1
                 )

@@ -19,7 +19,7 @@ def main():
     python = parser.parse_args().peers
     for script, *words in (
         ("training.py", "games"),
-        ("training.py", "foreign"),
+        ("training.py", "pettingzoo"),
         ("environments.py", *(("--peers", python) if python else ())),
         ("cooperation.py",),
         ("scaling.py", "start"),

@@ -1,7 +1,7 @@
 """Training speed through `sonder train`, on one core, beside the peers in the same run.
 
     python benchmarks/training.py            # needs `pip install stable-baselines3`
-    python benchmarks/training.py foreign    # needs `pip install lbforaging`
+    python benchmarks/training.py pettingzoo    # needs `pip install lbforaging`
 
 These are wall-clock times, so use an idle machine.
 """
@@ -84,7 +84,7 @@ def games():
         print(f"sonder {' '.join(words)}: {start_up(*words):.2f} s")
 
 
-def foreign(rounds=102_400):
+def pettingzoo(rounds=102_400):
     """Training, beside stepping the environment alone plus the updates alone."""
     sys.path.insert(0, str(ROOT / "examples"))
     import foraging
@@ -125,5 +125,5 @@ def foreign(rounds=102_400):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=["games", "foreign"], default="games")
-    {"games": games, "foreign": foreign}[parser.parse_args().part]()
+    parser.add_argument("part", nargs="?", choices=["games", "pettingzoo"], default="games")
+    {"games": games, "pettingzoo": pettingzoo}[parser.parse_args().part]()

@@ -1,4 +1,4 @@
-"""How to build a foreign environment, as plain data."""
+"""How to build a PettingZoo environment, as plain data."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,7 +31,7 @@ class PettingZooConfig(Settings):
         require_fit(self.fields, self.task)
         names = {self.task.agents[seat] for seat in self.task.others}
         if self.task.looks_ahead or self.others.keys() != names:
-            raise ValueError("its task is not that of a foreign environment with these agents")
+            raise ValueError("its task is not that of a PettingZoo environment with these agents")
         return self
 
     def build(self) -> Any:

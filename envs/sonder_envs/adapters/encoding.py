@@ -1,4 +1,4 @@
-"""A foreign observation as one flat array. The recipe is plain data, so a run can store it."""
+"""A PettingZoo observation as one flat array. Its fields are plain data, which a run stores."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""One foreign environment, parallel or turn-based, as a stream of arrivals.
+"""One PettingZoo environment, parallel or turn-based, as a stream of arrivals.
 
 An arrival is checked, and shares no memory with the environment, which may reuse its arrays.
 """

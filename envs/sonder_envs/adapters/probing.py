@@ -1,4 +1,4 @@
-"""Checking that a foreign environment fits, and measuring it under random play."""
+"""Checking that a PettingZoo environment fits, and measuring it under random play."""
 
 import inspect
 import json
@@ -26,7 +26,7 @@ MOST_ACTIONS = 127
 
 
 class Request(Settings):
-    """What a user says about a foreign environment."""
+    """What a user says about a PettingZoo environment."""
 
     learner: str | None = None
     others: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)

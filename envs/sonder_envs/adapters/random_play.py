@@ -1,4 +1,4 @@
-"""Playing a foreign environment at random before training, to check it and to measure it."""
+"""Playing a PettingZoo environment at random before training, to check it and to measure it."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -45,24 +45,28 @@ def train(
         bool, Option("--as-printed", help="Run equation 2 as printed, without the repairs.")
     ] = False,
     assignments: Assignments = None,
-    learner: Annotated[str | None, Option(help="Foreign: the agent that learns.")] = None,
+    learner: Annotated[
+        str | None, Option(help="In a PettingZoo environment, the agent that learns.")
+    ] = None,
     other: Annotated[
         list[str] | None,
         Option(
             metavar="NAME=POLICY",
-            help="Foreign: another agent's policy: a run folder, an RLlib module checkpoint, "
-            "package.module:function or `random`; repeatable.",
+            help="In a PettingZoo environment, another agent's policy: a run folder, an RLlib "
+            "module checkpoint, package.module:function or `random`; repeatable.",
         ),
     ] = None,
     env_argument: Annotated[
-        list[str] | None, Option(metavar="KEY=VALUE", help="Foreign: for the function; repeatable.")
+        list[str] | None,
+        Option(metavar="KEY=VALUE", help="For a PettingZoo environment's function; repeatable."),
     ] = None,
     fixed_symbols: Annotated[
         str | None,
-        Option(metavar="0,1,2", help="Foreign grid: floor first, then walls and agents."),
+        Option(metavar="0,1,2", help="In a PettingZoo grid: floor first, then walls and agents."),
     ] = None,
     moves: Annotated[
-        str | None, Option(metavar="east,stay,...", help="Foreign grid: each action's move.")
+        str | None,
+        Option(metavar="east,stay,...", help="In a PettingZoo grid: each action's move."),
     ] = None,
     device: Annotated[
         str | None, Option(help="cpu, cuda, or auto: a GPU for many seeds.  [default: auto]")
@@ -75,14 +79,14 @@ def train(
     parts = {"imagination": imagination, "inference": inference, "weighting": weighting}
     parts["algorithm"] = algorithm
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
-    foreign = {
+    adapter = {
         "learner": learner,
         "others": _policies(other) or None,
         "env_arguments": parse_assignments(env_argument, "--env-argument") or None,
         "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),
         "moves": moves and moves.replace(",", " ").split(),
     }
-    given = named | parts | foreign | {"as_printed": as_printed or None}
+    given = named | parts | adapter | {"as_printed": as_printed or None}
     settings = with_assignments(given, assignments)
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
     if taken := settings.keys() & {*running, "address", "game", "progress"}:

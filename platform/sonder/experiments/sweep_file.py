@@ -103,7 +103,7 @@ def _axes(table: Mapping[str, Any], source: str, prefix: str = "") -> Iterator[t
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The inverse of dotted keys, for tables such as a foreign environment's `others`."""
+    """The inverse of dotted keys, for tables such as a PettingZoo environment's `others`."""
     tables: dict[str, Any] = {}
     for key, value in settings.items():
         *parents, name = key.split(".")

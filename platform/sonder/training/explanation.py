@@ -35,7 +35,7 @@ class AgentExplanation:
     """On that many held-out moves: `model`, `chance` and `free classifier`."""
     rewards: dict[str, "RewardEstimate"]
     correlation: float | None
-    """In a foreign environment: of inferred with true rewards, over held-out transitions."""
+    """In a PettingZoo environment: of inferred with true rewards, over held-out transitions."""
 
 
 @dataclass(frozen=True)

@@ -58,13 +58,13 @@ def train(
     progress: bool = True,
     **settings: Any,
 ) -> TrainingResult:
-    """Trains a learner in a built-in game, a game file or a foreign environment, and evaluates it.
+    """Trains and evaluates a learner in a built-in game, a game file or a PettingZoo environment.
 
     `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
     With `baseline`, a selfish learner trains too, with the same settings.
 
-    A foreign environment is a function that returns one, or `package.module:function`. It takes
-    `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
+    A PettingZoo environment is a function that returns one, or `package.module:function`. It
+    takes `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
     `max_rounds`, `fixed_symbols` and `moves`.
     """
     config = resolve(

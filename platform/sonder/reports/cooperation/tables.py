@@ -35,12 +35,10 @@ def verdict(summary: dict[str, Any]) -> str:
         caveat = "" if saved["low"] is not None else " This is one seed, so it has no interval."
     if rule == "none":
         return f"The agents learned alone.{caveat}"
+    gain = format_estimate(saved, 1)
     if saved["mean"] == 0 or (saved["low"] is not None and saved["low"] <= 0 <= saved["high"]):
-        difference = format_estimate(saved, 1)
-        return f"{rule} made no clear difference: {difference} steps saved a trial.{caveat}"
+        return f"{rule} made no clear difference: {gain} steps saved a trial.{caveat}"
     if saved["mean"] > 0:
-        return (
-            f"{rule} saved {format_estimate(saved, 1)} steps a trial over learning alone.{caveat}"
-        )
+        return f"{rule} saved {gain} steps a trial over learning alone.{caveat}"
     cost = format_estimate(estimate(-np.array(saved["per_seed"])), 1)
     return f"{rule} cost {cost} more steps a trial than learning alone.{caveat}"
