@@ -5,7 +5,7 @@ from pathlib import Path
 
 CONFIG, SUMMARY = "config.json", "summary.json"
 CHECKPOINTS, TENSORBOARD = "checkpoints", "tensorboard"
-RAY_LOG = "ray.log"
+RAY_LOG, ERROR = "ray.log", "error.txt"
 
 
 def write_atomically(path: Path, *parts: bytes | str) -> None:

@@ -22,6 +22,7 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import FIFOScheduler
 
 from sonder_cluster.checkpoints import checkpoint_seconds, for_a_trial
+from sonder_cluster.files import ERROR
 from sonder_cluster.interrupts import deferred_interrupts, stopping_on
 from sonder_cluster.mirror import Mirror
 from sonder_cluster.node_store import NodeStore, serving_disk
@@ -31,7 +32,6 @@ from sonder_cluster.waiting import awaiting
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.plugins import load_callable
 
-ERROR = "error.txt"
 CRASHES_ALLOWED = 3
 PROGRESS_SECONDS = 1.0
 # Trials that wait for a core are what makes a cluster grow. This is Tune's own number.

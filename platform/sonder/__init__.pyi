@@ -1,5 +1,5 @@
 from .catalogue import list as list
-from .human_play.keyboard import play as play
+from .human_play.play import play as play
 from .reports.api import report as report
 from .runs.folder import InputError as InputError
 from .training.curves import results as results

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from sonder.cooperation import catalogue as cooperation
+from sonder.cooperation.catalogue import scenarios
 from sonder_envs.games.game import Game, builtin_games, load_game
 from sonder_policies.settings import METHODS
+from sonder_policies.tabular.settings import RULES
 
 BUTTONS = {None: "no button", "door": "a button opens the door", "power": "a button gives power"}
 
@@ -35,6 +36,6 @@ def list() -> Catalogue:
     return Catalogue(
         games={name: _about(load_game(name)) for name in builtin_games()},
         methods={name: method.summary for name, method in METHODS.items()},
-        scenarios=cooperation.scenarios(),
-        sharing_rules=cooperation.rules(),
+        scenarios=scenarios(),
+        sharing_rules={name: rule.description for name, rule in RULES.items()},
     )

@@ -1,9 +1,7 @@
-"""The built-in scenarios and sharing rules, each with a line that describes it."""
+"""The built-in scenarios, each with a line that describes it."""
 
 import tomllib
 from pathlib import Path
-
-from sonder_policies.tabular.settings import RULES
 
 SCENARIOS = (
     "segmented",
@@ -25,7 +23,3 @@ def scenarios() -> dict[str, str]:
         name: tomllib.loads(scenario_file(name).read_text(encoding="utf-8"))["description"]
         for name in SCENARIOS
     }
-
-
-def rules() -> dict[str, str]:
-    return {name: rule.description for name, rule in RULES.items()}

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from sonder.runs.folder import CONFIG, SUMMARY, RunFolder
+from sonder_cluster.files import ERROR
 
 TRIALS = "trials"
-ERROR = "error.txt"
 FOLDER_NAME = re.compile(r".*_seeds-(\d+)-(\d+)_([0-9a-f]{12})")
 
 Command = Literal["train", "cooperate"]

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from sonder.runs.estimates import digits_for
 from sonder.runs.folder import PathLike
+from sonder.terminal import say, show_table
 from sonder.training.sentences import sentences
 from sonder.training.stored import StoredRun
 from sonder.training.summary import own_rewards
@@ -37,6 +39,34 @@ class AgentExplanation:
     correlation: float | None
     """In a PettingZoo environment: of inferred with true rewards, over held-out transitions."""
 
+    def show(self, own: dict[str, float]) -> None:
+        for sentence in self.sentences:
+            say(f"  {sentence}")
+        say()
+        if not self.moves:
+            return
+        title = f"Predicting {self.moves:,} held-out moves:"
+        show_table(["", "Accuracy", "Cross-entropy"], prediction_rows(self.predictions), title)
+        digits = digits_for(found.mean for found in self.rewards.values())
+        rewards = [
+            (
+                event,
+                f"{found.mean:z.{digits}f}",
+                "" if found.low is None else f"{found.low:z.{digits}f} to {found.high:z.{digits}f}",
+                f"{found.moves:,}",
+                f"{own[event]:.4g}" if event in own else "",
+            )
+            for event, found in self.rewards.items()
+        ]
+        title = "Inferred rewards, on the learner's scale:"
+        if not self.fits:
+            title = "Inferred rewards, which mean little without an analogy that fits:"
+        show_table(
+            ["Event", "Reward", "95% interval", "Moves", "The learner's own"], rewards, title
+        )
+        if self.correlation is not None:
+            say(f"Inferred and true rewards of a transition correlate at {self.correlation:.2f}.")
+
 
 @dataclass(frozen=True)
 class Explanation:
@@ -46,6 +76,15 @@ class Explanation:
     seed: int
     own_rewards: dict[str, float]
     agents: dict[str, AgentExplanation]
+
+    def show(self) -> None:
+        for name, about in self.agents.items():
+            say(f"About {name!r} ({self.game}, {self.method}, seed {self.seed}):\n")
+            about.show(self.own_rewards)
+
+
+def prediction_rows(predictions: dict[str, "Prediction"]) -> list[tuple[str, ...]]:
+    return [(by, f"{p.accuracy:.3f}", f"{p.cross_entropy:.3f}") for by, p in predictions.items()]
 
 
 @whole_arguments

@@ -1,12 +1,25 @@
 """The one way in which a run starts, goes on and ends."""
 
 from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from sonder.runs.config import RunConfig, RunOptions
-from sonder.runs.folder import PathLike, RunFolder, new_run
+from sonder.runs.folder import REPORT, PathLike, RunFolder, new_run
 
 Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Reported:
+    """A finished folder."""
+
+    path: Path
+
+    @property
+    def report(self) -> Path:
+        return self.path / REPORT
 
 
 class Workflow(ABC, Generic[Result]):

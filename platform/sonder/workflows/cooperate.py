@@ -4,7 +4,6 @@ import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from sonder.cooperation.config import DEFAULT_SEEDS, resolve_config, saved_summary
@@ -15,27 +14,22 @@ from sonder.runs.estimates import Estimate
 from sonder.runs.folder import REPORT, PathLike
 from sonder.terminal import say
 from sonder.text import command_line
-from sonder.workflows.base import Workflow
+from sonder.workflows.base import Reported, Workflow
 from sonder_cluster.files import CHECKPOINTS
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
 
 
 @dataclass(frozen=True)
-class CooperationResult:
+class CooperationResult(Reported):
     """`summary` is what summary.json holds; `seconds` times start-up, learning and the report."""
 
-    path: Path
     summary: dict[str, Any] = field(repr=False)
     seconds: dict[str, float] = field(default_factory=dict, repr=False)
 
     @property
     def metrics(self) -> dict[str, Estimate]:
         return self.summary["metrics"]
-
-    @property
-    def report(self) -> Path:
-        return self.path / REPORT
 
     def show(self) -> None:
         """Prints the outcome, and the paths to open."""

@@ -3,12 +3,11 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sonder.runs.config import RunOptions
-from sonder.runs.folder import REPORT, PathLike
-from sonder.workflows.base import Workflow
+from sonder.runs.folder import PathLike
+from sonder.workflows.base import Reported, Workflow
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import validate, whole_arguments
 from sonder_envs.plugins import load_object
@@ -37,13 +36,8 @@ STUDIES = {
 
 
 @dataclass(frozen=True)
-class StudyResult:
-    path: Path
+class StudyResult(Reported):
     summary: dict[str, Any] = field(repr=False)
-
-    @property
-    def report(self) -> Path:
-        return self.path / REPORT
 
     def show(self) -> None:
         """Prints the study's tables, and the paths to open."""

@@ -27,7 +27,7 @@ from sonder.runs.folder import (
 from sonder.runs.storage import file_names, local_path, storage_uri
 from sonder.terminal import say
 from sonder.text import command_line
-from sonder.workflows.base import Workflow
+from sonder.workflows.base import Reported, Workflow
 from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import DiskStore, UriStore
 from sonder_envs.errors import InputError
@@ -52,17 +52,12 @@ class SweepPlan:
 
 
 @dataclass(frozen=True)
-class SweepResult:
+class SweepResult(Reported):
     """`cells` has the figures of each combination, and `failed` the reason for each failure."""
 
-    path: Path
     cells: list[CellResult] = field(repr=False)
     failed: dict[str, str]
     uri: str | None = None
-
-    @property
-    def report(self) -> Path:
-        return self.path / REPORT
 
     @property
     def csv(self) -> Path:

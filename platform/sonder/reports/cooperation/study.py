@@ -6,7 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure as Chart
 
-from sonder.cooperation.catalogue import SCENARIOS, rules
+from sonder.cooperation.catalogue import SCENARIOS
 from sonder.experiments.cooperation_study.claims import Case
 from sonder.experiments.cooperation_study.plan import METRICS
 from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, MARGIN
@@ -25,6 +25,7 @@ from sonder.reports.tables import Table
 from sonder.runs.estimates import Estimate, format_estimate
 from sonder.runs.folder import CSV, REPORT
 from sonder.terminal import say
+from sonder_policies.tabular.settings import RULES
 
 # A logarithmic axis has no zero, and a few seeds can do better than the optimum by luck.
 LEAST_EXCESS_DRAWN = 0.1
@@ -57,7 +58,7 @@ def show_study(folder: Path, summary: dict[str, Any]) -> None:
 
 def _excess_chart(summary: dict[str, Any], scenarios: Sequence[str]) -> Chart:
     """Each rule's steps over the optimum, with its interval: one panel for each scenario."""
-    names = list(rules())
+    names = list(RULES)
     with drawing(2.2 + 1.5 * len(scenarios), 2.6) as figure:
         panels = figure.subplots(1, len(scenarios), sharey=True, squeeze=False)[0]
         for axes, scenario in zip(panels, scenarios, strict=True):
@@ -80,7 +81,7 @@ def _steps(summary: dict[str, Any], scenarios: Sequence[str]) -> Table:
         cases = [summary["cases"][Case(scenario, rule).name] for scenario in scenarios]
         return [label, *(format_estimate(case[metric], 1) for case in cases)]
 
-    rows = [*(row(r, r, "test_steps") for r in rules()), row("optimum", "none", "optimal_steps")]
+    rows = [*(row(r, r, "test_steps") for r in RULES), row("optimum", "none", "optimal_steps")]
     return Table(["Rule", *scenarios], rows)
 
 

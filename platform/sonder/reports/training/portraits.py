@@ -5,13 +5,15 @@ from typing import Any
 from sonder.reports.charts import Gallery, inline_image
 from sonder.reports.tables import Table
 from sonder.reports.training import episodes
+from sonder.training.explanation import prediction_rows
 from sonder.training.sentences import sentences
 from sonder.training.stored import StoredRun
 from sonder_policies.emote.pictures import view_pairs
-from sonder_policies.explain.findings import Findings, examine_fresh_play
+from sonder_policies.explain.findings import examine_fresh_play
 from sonder_policies.threads import use_threads
 
 VIEWS, EPISODES = 4, 3
+PREDICTIONS = ("Predictor", "accuracy", "cross-entropy")
 WORDS = {
     "win": ("did not win", "won"),
     "door": ("left the door shut", "opened the door"),
@@ -56,19 +58,11 @@ def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]
                 "sentences": sentences(found, problem.task, imagination.imagines),
                 "unfit": not found.fits,
                 "moves": found.moves,
-                "predictions": _predictions(found),
+                "predictions": Table(PREDICTIONS, prediction_rows(found.predictions)),
                 "views": [[inline_image(episodes.png(half)) for half in pair] for pair in pairs],
             }
         )
     return others
-
-
-def _predictions(found: Findings) -> Table:
-    rows = [
-        [predictor, f"{score.accuracy:.3f}", f"{score.cross_entropy:.3f}"]
-        for predictor, score in found.predictions.items()
-    ]
-    return Table(["Predictor", "accuracy", "cross-entropy"], rows)
 
 
 def _episode(episode: episodes.Episode) -> dict[str, str]:
