@@ -16,7 +16,7 @@ from sonder.cooperation.results import read_arrays
 from sonder.cooperation.simulator import simulate_in
 from sonder.runs.config import RunOptions
 from sonder.runs.folder import new_run, reopened_run
-from sonder.workflows.cooperate import CooperationResult
+from sonder.workflows.cooperate import Cooperation, CooperationResult
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
 from sonder_cluster.tabular.group import AgentGroup
 from sonder_cluster.tensorboard import read_scalars
@@ -68,8 +68,8 @@ def scenario(tmp_path):
 def quickly(scenario, out, on_progress=lambda done, total: None, **options):
     with new_run(out, "") as folder:
         folder.write_config("cooperate", prepare(scenario, **{"seeds": 3, **options}))
-        options = RunOptions(actors=0, on_progress=on_progress)
-        return CooperationResult(folder.path, simulate_in(folder, options))
+        folder.write_summary(simulate_in(folder, RunOptions(actors=0, on_progress=on_progress)))
+        return CooperationResult(folder.path, folder.summary())
 
 
 def test_a_run_leaves_its_summary_curves_and_report(scenario, tmp_path):
@@ -111,7 +111,7 @@ def test_a_stopped_run_goes_on_elsewhere_to_the_same_summary(scenario, tmp_path,
     played, play = [], AgentGroup.play
     monkeypatch.setattr(AgentGroup, "play", lambda s, step: played.append(step) or play(s, step))
     with reopened_run(moved) as folder:
-        assert simulate_in(folder, RunOptions(actors=0)) == unbroken.summary
+        assert Cooperation(folder, RunOptions(actors=0)).run().summary == unbroken.summary
     assert all(step.start is not None for step in played)  # Training was not done again.
 
 
