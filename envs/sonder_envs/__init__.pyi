@@ -3,6 +3,7 @@ from .games.environments import env as env
 from .games.environments import parallel_env as parallel_env
 from .games.game import Game as Game
 from .games.game import load_game as load_game
+from .logs.recorder import record as record
 from .marlgrid_adapter import from_marlgrid as from_marlgrid
 from .marlgrid_adapter import import_marlgrid as import_marlgrid
 from .mazes.environments import MazeEnv as MazeEnv

@@ -160,7 +160,7 @@ def test_errors_name_the_file_and_the_place(read, content, message):
 
 
 def test_files_over_the_limit_are_refused_packed_or_not(read, monkeypatch):
-    monkeypatch.setattr(recording_files, "MAX_BYTES", 2000)
+    monkeypatch.setattr("sonder_envs.table_files.MAX_BYTES", 2000)
     np.savez_compressed(packed := io.BytesIO(), **ARRAYS, more=np.zeros(1000))
     assert len(packed.getvalue()) < 2000
     for content, suffix in ((CSV * 100, "csv"), (packed.getvalue(), "npz")):

@@ -4,11 +4,8 @@ import csv
 import io
 import itertools
 import re
-import tokenize
-import zipfile
-import zlib
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -19,13 +16,19 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.games.symbols import ACTIONS
+from sonder_envs.table_files import (
+    as_cell,
+    changes,
+    check_size,
+    find_header,
+    is_npz,
+    load_arrays,
+    plain_errors,
+    rows_after,
+)
 
 COLUMNS = ("episode", "seed", "agent", "action")
-MAX_BYTES = 2 * 2**30
-# A spreadsheet may put a title, or the name of its separator, above the header.
-HEADER_LINES = 20
 BLOCK = 2**15
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 class Episode(NamedTuple):
@@ -55,10 +58,10 @@ class Table(NamedTuple):
 def recording_bytes(game: Game, episodes: Iterable[Episode], path: Path) -> bytes:
     """What a file of that name holds: NPZ if the name ends so, and otherwise CSV."""
     episodes, content = list(map(_checked, episodes)), io.BytesIO()
-    if _is_npz(path):
+    if is_npz(path):
         np.savez_compressed(content, **_columns(episodes, len(game.names)))  # type: ignore[arg-type]
         return content.getvalue()
-    names = [_as_cell(name) for name in game.names]
+    names = [as_cell(name) for name in game.names]
     text = io.TextIOWrapper(content, "utf-8", newline="")
     writer = csv.writer(text)
     writer.writerow(COLUMNS)
@@ -89,34 +92,16 @@ def _columns(episodes: list[Episode], seats: int) -> dict[str, Array]:
 
 def read_table(path: Path, game: Game) -> Table:
     """Errors name the place, but not the file."""
-    try:
-        _check_size(path.stat().st_size)
-        if _is_npz(path):
+    with plain_errors():
+        check_size(path.stat().st_size)
+        if is_npz(path):
             table = _read_npz(path, game)
         else:
             with path.open(encoding="utf-8-sig", newline="") as file:
                 table = _read_csv(file, game)
-    except OSError as error:
-        raise InputError(error.strerror or str(error)) from None
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text; save it as CSV UTF-8") from None
     if not len(table.actions):
         raise InputError("it holds no moves")
     return table._replace(seats=_seats(table.seats, table.firsts, len(game.names)))
-
-
-def _is_npz(path: Path) -> bool:
-    return path.suffix.lower() == ".npz"
-
-
-def _as_cell(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running a name as a formula."""
-    return f"'{name}" if name.startswith(FORMULA_STARTS) else name
-
-
-def _check_size(size: int) -> None:
-    if size > MAX_BYTES:
-        raise InputError(f"{size / 2**30:.1f} GB is over the limit of 2 GB")
 
 
 def _whole(text: str) -> int | None:
@@ -132,7 +117,7 @@ def _number(what: str, text: str) -> int:
 
 
 def _named(names: Sequence[str], text: str) -> int | None:
-    for spell in (str, _as_cell, lambda name: name.strip().casefold()):
+    for spell in (str, as_cell, lambda name: name.strip().casefold()):
         for index, name in enumerate(names):
             if spell(name) in (text, text.strip(), text.strip().casefold()):
                 return index
@@ -169,26 +154,12 @@ def _seats(readings: Array, firsts: Array, count: int) -> Array:
     return max(np.divmod(readings, count), key=moves_in_turn)
 
 
-def _find_header(file: TextIO) -> tuple[int, str, list[int]]:
-    """The header's line, its separator, and where each of COLUMNS stands."""
-    best: list[str] = []
-    for number, line in enumerate(itertools.islice(file, HEADER_LINES), start=1):
-        for separator in ",;\t":
-            names = [name.strip().strip("\"'").strip().lower() for name in line.split(separator)]
-            if all(column in names for column in COLUMNS):
-                if twice := [column for column in COLUMNS if names.count(column) > 1]:
-                    raise InputError(f"line {number}: two columns are named {twice[0]!r}")
-                return number, separator, [names.index(column) for column in COLUMNS]
-            best = max(best, [column for column in COLUMNS if column in names], key=len)
-    missing = ", ".join(column for column in COLUMNS if column not in best)
-    raise InputError(f"the header needs the columns {', '.join(COLUMNS)}, and lacks {missing}")
-
-
 def _read_csv(file: TextIO, game: Game) -> Table:
     """Its `seats` are still `_readings`, as are those of `_read_npz`."""
-    header, separator, places = _find_header(file)
+    header = find_header(file, COLUMNS)
+    places = [header.keys.index(column) for column in COLUMNS]
     episode_at, seed_at, agent_at, action_at = places
-    reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+    reader = rows_after(header, file)
     seat_of = cache(partial(_readings, game.names))
     action_of = cache(partial(_choice, "action", ACTIONS))
     firsts, seeds, lines = array("q"), array("Q"), array("I")
@@ -210,56 +181,23 @@ def _read_csv(file: TextIO, game: Game) -> Table:
                     raise InputError("the seed changes within an episode")
             seats.append(seat_of(row[agent_at]))
             actions.append(action_of(row[action_at]))
-            lines.append(header + reader.line_num)
+            lines.append(header.line + reader.line_num)
     except (InputError, csv.Error) as error:
-        raise InputError(f"line {header + reader.line_num}: {error}") from None
+        raise InputError(f"line {header.line + reader.line_num}: {error}") from None
     return Table(*map(np.asarray, (firsts, seeds, seats, actions, lines)))
 
 
 def _read_npz(path: Path, game: Game) -> Table:
     """One array at a time, since each may be far larger than all that is kept of it."""
-    columns = _load_arrays(path)
-    starts = _changes(_converted(next(columns), partial(_number, "episode"), np.uint64))
+    columns = load_arrays(path, COLUMNS)
+    starts = changes(_converted(next(columns), partial(_number, "episode"), np.uint64))
     seeds = _converted(next(columns), partial(_number, "seed"), np.uint64)
-    if (changes := np.flatnonzero(_changes(seeds) & ~starts)).size:
-        raise InputError(f"index {changes[0]}: the seed changes within an episode")
+    if (changed := np.flatnonzero(changes(seeds) & ~starts)).size:
+        raise InputError(f"index {changed[0]}: the seed changes within an episode")
     seeds = seeds[starts]
     seats = _converted(next(columns), partial(_readings, game.names), np.int8)
     actions = _converted(next(columns), partial(_choice, "action", ACTIONS), np.int8)
     return Table(np.flatnonzero(starts), seeds, seats, actions, None)
-
-
-def _changes(values: Array) -> Array:
-    changes = np.ones(len(values), bool)
-    changes[1:] = values[1:] != values[:-1]
-    return changes
-
-
-def _load_arrays(path: Path) -> Iterator[Array]:
-    length = None
-    for column in COLUMNS:
-        values = _load_array(path, column)
-        if values.ndim != 1 or values.dtype.kind not in "iufU" or not values.itemsize:
-            found = f"{values.dtype} of shape {values.shape}"
-            raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
-        if len(values) != (length := len(values) if length is None else length):
-            raise InputError(f"{column} has {len(values)} entries, but episode {length}")
-        yield values
-
-
-def _load_array(path: Path, column: str) -> Array:
-    damage = (ValueError, EOFError, MemoryError, OverflowError, RuntimeError, SyntaxError)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_size(sum(member.file_size for member in archive.infolist()))
-            if f"{column}.npy" not in archive.namelist():
-                raise InputError(f"the array {column!r} is missing")
-            with archive.open(f"{column}.npy") as member:
-                return np.lib.format.read_array(member, allow_pickle=False)
-    except InputError:
-        raise
-    except (*damage, TypeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
-        raise InputError(f"not a readable NPZ file: {error}") from None
 
 
 def _converted(values: Array, convert: Callable[[str], int], dtype: type) -> Array:

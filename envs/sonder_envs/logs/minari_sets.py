@@ -1,0 +1,91 @@
+"""Minari data sets with discrete spaces. Their rewards are not read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import parse_json, read_text
+from sonder_envs.logs.columns import Column, Sheet, label_of
+from sonder_envs.logs.room import require_room
+from sonder_envs.table_files import check_size
+
+METADATA = "metadata.json"
+SPACES = ("observation_space", "action_space")
+
+
+def minari_folder(path: Path) -> Path | None:
+    """The `data` folder of the data set that `path` is, or is a file of."""
+    if path.is_file() and path.name in (METADATA, "main_data.hdf5"):
+        return path.parent
+    if not path.is_dir():
+        return None
+    for folder in (path / "data", path):
+        if (folder / METADATA).is_file():
+            return folder
+    raise InputError(f"a folder must be a Minari data set, and this has no data/{METADATA}")
+
+
+def is_discrete(space: Any) -> bool:
+    parts = getattr(space, "spaces", None)
+    if parts is not None:
+        return all(map(is_discrete, parts.values() if isinstance(parts, Mapping) else parts))
+    return space.dtype is not None and np.dtype(space.dtype).kind in "biuU"
+
+
+def read_minari(folder: Path) -> Sheet:
+    check_size(sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
+    try:
+        return _sheet(_load(folder))
+    except InputError:
+        raise
+    except ImportError as error:
+        raise InputError(f"{error}; install Sonder with its extra `minari` to read this") from None
+    except (ValueError, KeyError, TypeError, IndexError, AssertionError) as error:
+        raise InputError(f"not a readable Minari data set: {error!r:.200}") from None
+
+
+def _load(folder: Path) -> Any:
+    metadata = parse_json(read_text(folder / METADATA))
+    # Minari would find a missing space by running the code that the data set names.
+    if missing := [space for space in SPACES if space not in metadata]:
+        raise InputError(f"{METADATA} states no {missing[0]}")
+    require_room(int(metadata["total_steps"]), 5)
+    import minari
+
+    dataset = minari.MinariDataset(folder)
+    for name in SPACES:
+        if not is_discrete(space := getattr(dataset, name)):
+            raise InputError(f"its {name} must be discrete, not {space!s:.80}")
+    return dataset
+
+
+def _sheet(dataset: Any) -> Sheet:
+    rows, steps = [], []
+    for episode in dataset.iterate_episodes():
+        states, actions = _labels(episode.observations), _labels(episode.actions)
+        if not len(states) - 1 == len(actions) == len(episode.terminations):
+            raise InputError(
+                f"episode {episode.id}: it has {len(states)} observations, {len(actions)} actions "
+                f"and {len(episode.terminations)} terminations"
+            )
+        for step, ended in enumerate(episode.terminations.tolist()):
+            rows.append((episode.id, states[step], actions[step], states[step + 1], ended))
+            steps.append(step)
+    names = ("episode", "state", "action", "next_state", "terminated")
+    columns = {
+        name: Column.of(np.array([row[at] for row in rows])) for at, name in enumerate(names)
+    }
+    return Sheet(columns, lambda row: f"episode {rows[row][0]}, step {steps[row]}")
+
+
+def _labels(batch: Any) -> list[str]:
+    return [label_of(each) for each in _unstacked(batch)]
+
+
+def _unstacked(batch: Any) -> Any:
+    if isinstance(batch, Mapping):
+        return [dict(zip(batch, each, strict=True)) for each in _unstacked(tuple(batch.values()))]
+    return zip(*map(_unstacked, batch), strict=True) if isinstance(batch, tuple) else batch

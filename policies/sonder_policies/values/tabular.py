@@ -1,0 +1,175 @@
+"""What logged moves show of an agent's rewards: a Laplace posterior, over several discounts."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.special import softmax
+
+from sonder_envs.arrays import Array
+from sonder_envs.logs import Moves
+from sonder_policies.rng import stream
+from sonder_policies.values.causal_entropy import (
+    Fit,
+    expected_counts,
+    fit_weights,
+    pull_of_pairs,
+    solve,
+)
+from sonder_policies.values.held_out import beats, surprises
+from sonder_policies.values.observed import Observed, observe, untried_share
+from sonder_policies.values.verdicts import Reward, Values, judge, too_little
+
+DISCOUNTS = (0.5, 0.8, 0.93, 0.99)
+# Moves say little of the discount, and a wrong model says it loudly, so its evidence is divided.
+DISCOUNT_DOUBT = 10.0
+# An error that no number of moves removes, as a share of the largest reward.
+OWN_ERROR = 0.04
+# A cost of living acts as a reward for ending. This is its prior, as a share of a reward's.
+ENDING_SHARE = 0.35
+DRAWS, FEWEST_CHOICES, TUNINGS = 2000, 20, 6
+
+
+class Candidate(NamedTuple):
+    """The fit for one discount."""
+
+    discount: float
+    scale: float
+    """The spread of the rewards' prior, in nats."""
+    fit: Fit
+    evidence: float
+
+
+def judge_moves(moves: Moves, seed: int = 0) -> Values:
+    seen, random = observe(moves), stream(seed, "log")
+    if seen is None:
+        return too_little(moves.events, 0)
+    is_choice = seen.table.options[seen.table.state[seen.pair]] > 1
+    if (choices := int(is_choice.sum())) < FEWEST_CHOICES or not seen.names:
+        return _undecided(seen, choices)
+    candidates = _candidates(seen)
+    best = max(candidates, key=lambda each: each.evidence)
+    nats = surprises(seen, best.discount, _spread(seen, best.scale), random)
+    fits = all(beats(nats["model"], nats[rival], seen.block) for rival in ("chance", "habit"))
+    entropies = {name: float(each[is_choice].mean()) for name, each in nats.items()}
+    draws = _posterior(seen, candidates, random) if fits else np.empty((0, len(seen.names)))
+    values = judge(seen.names, draws, fits, choices, entropies, seen.unseen)
+    if fits and seen.is_relative:
+        kind = "event" if moves.events else "state"
+        values.sentences.append(f"Each reward is measured from that of the median {kind}.")
+    return _for_each_unit(values, dict(zip(seen.names, seen.units, strict=True)))
+
+
+def _undecided(seen: Observed, choices: int) -> Values:
+    values = too_little([*seen.names, *seen.unseen], choices)
+    if choices >= FEWEST_CHOICES:
+        why = "Cannot tell what it values: whatever it did, the same things happened."
+        return values._replace(sentences=[why])
+    values.sentences.append("A choice shows only in a state where the log has two actions or more.")
+    return values
+
+
+def _spread(seen: Observed, scale: float) -> Array:
+    return seen.spread(scale, ENDING_SHARE * scale)
+
+
+def _candidates(seen: Observed) -> list[Candidate]:
+    found: list[Candidate] = []
+    for discount in DISCOUNTS:
+        start = (found[-1].scale, found[-1].fit.weights) if found else (1.0, None)
+        found.append(fit_discount(seen, discount, *start))
+    return found
+
+
+def fit_discount(
+    seen: Observed, discount: float, scale: float = 1.0, weights: Array | None = None
+) -> Candidate:
+    """The prior's scale is the one with the most evidence, by MacKay's update."""
+    stated = slice(len(seen.names))
+    for left in range(TUNINGS, -1, -1):
+        spread = _spread(seen, scale)
+        fit = fit_weights(seen.table, seen.counts, discount, spread, weights)
+        weights, precision = fit.weights, fit.information * np.outer(spread, spread)
+        precision += np.eye(len(spread))
+        pinned = (1 - np.diag(solve(precision, np.eye(len(spread)))))[stated].sum()
+        wanted = np.sqrt((weights[stated] ** 2).sum() / max(pinned, 1e-9))
+        # A few large rewards among many zeros must not make the rarely seen look like zeros.
+        wanted = float(np.clip(max(wanted, np.abs(weights[stated]).max() / 3), 0.05, 50))
+        if not left or 0.8 < wanted / scale < 1.25:
+            break
+        scale = wanted
+    penalty = ((weights / spread) ** 2).sum() + np.linalg.slogdet(precision)[1]
+    return Candidate(discount, scale, fit, seen.counts @ fit.plan.log_policy - penalty / 2)
+
+
+def _posterior(seen: Observed, candidates: list[Candidate], random: np.random.Generator) -> Array:
+    """[DRAWS, names]"""
+    best = max(candidates, key=lambda each: each.evidence)
+    excess = _excess_variance(seen, best)
+    shares = softmax([each.evidence / excess / DISCOUNT_DOUBT for each in candidates])
+    parts = []
+    for each, count in zip(candidates, random.multinomial(DRAWS, shares), strict=True):
+        if count:
+            mean = each.fit.weights[: len(seen.names)]
+            covariance = _covariance(seen, each, excess)[: len(mean), : len(mean)]
+            covariance += (OWN_ERROR * np.abs(mean).max()) ** 2 * np.eye(len(mean))
+            parts.append(random.multivariate_normal(mean, covariance, count, method="cholesky"))
+    draws = np.vstack(parts)
+    return draws - np.median(draws, axis=1, keepdims=True) if seen.is_relative else draws
+
+
+def _excess_variance(seen: Observed, candidate: Candidate) -> float:
+    """How many moves are worth one: more where the model misses, or where episodes differ."""
+    table, fit = seen.table, candidate.fit
+    prior = np.diag(_spread(seen, candidate.scale) ** -2.0)
+    covariance = solve(fit.information + prior, np.eye(len(prior)))
+    fitted = max((covariance * fit.information).sum(), 1.0)
+    expected = expected_counts(table, fit.plan, seen.counts)
+    misses = ((seen.counts - expected) ** 2 / expected.clip(1)).sum()
+    freedom = np.minimum(expected, 1).sum() - (len(table.options) - 1) - fitted
+    block = seen.block % 1000
+    by_block = sparse.csr_array((np.ones(len(block)), (block, seen.pair)))
+    scores = by_block @ fit.slopes[: by_block.shape[1]]
+    scores -= scores.mean(0)
+    return max(1.0, misses / max(freedom, 1.0), (scores @ covariance * scores).sum() / fitted)
+
+
+def _covariance(seen: Observed, candidate: Candidate, excess: float) -> Array:
+    """Laplace's, plus what the table's own errors would do to the weights."""
+    fit, spread = candidate.fit, _spread(seen, candidate.scale)
+    covariance = solve(fit.information / excess + np.diag(spread**-2.0), np.eye(len(spread)))
+    pull = pull_of_pairs(seen.table, fit, seen.counts / excess, candidate.discount)
+    shifts = (pull * np.sqrt(_table_variance(seen, candidate))[:, None]) @ covariance
+    return covariance + shifts.T @ shifts
+
+
+def _table_variance(seen: Observed, candidate: Candidate) -> Array:
+    """[pairs]: of each Q-value, for few outcomes seen, untried actions and unknown states."""
+    table, weights, values = seen.table, candidate.fit.weights, candidate.fit.plan.values
+    stated, counts = len(seen.names), seen.counts.clip(1)
+
+    def mean(amounts: Array) -> Array:
+        return np.bincount(seen.pair, amounts, len(counts)) / counts
+
+    future = np.append(candidate.discount * values, weights[stated])
+    returns = seen.brought @ weights[:stated] + future[seen.onward]
+    scatter = mean((returns - mean(returns)[seen.pair]) ** 2) * counts
+    usual = scatter.sum() / max((counts - 1).sum(), 1)
+    unknown = mean(seen.onward == len(values) - 1) * values.var()
+    if seen.is_relative:
+        unknown += mean(np.diff(seen.brought.indptr) == 0) * candidate.scale**2
+    untried = untried_share(table.state, seen.counts)[table.state]
+    return (scatter + usual) / counts**2 + unknown + untried
+
+
+def _for_each_unit(values: Values, units: dict[str, float]) -> Values:
+    """Events are judged at their usual amounts, so that a column's unit changes no sentence."""
+    measured = {n: r for n, r in values.rewards.items() if r.basis == "measured"}
+    if not values.anchor:
+        return values
+    anchor = max(measured, key=lambda name: abs(measured[name].mean) / units[name])
+    largest = abs(measured[anchor].mean) / units[anchor]
+    for name, reward in measured.items():
+        mean, low, high = (float(each / units[name] / largest) for each in reward[:3])
+        values.rewards[name] = Reward(mean, low, high, "measured")
+    return values._replace(anchor=anchor)
