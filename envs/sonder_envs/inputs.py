@@ -39,6 +39,15 @@ class Settings(BaseModel):
         wanted = (key for key in changed if key in fields and _takes_int(fields[key].annotation))
         return values | {key: changed[key] for key in wanted}
 
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        """A pickle may be older than a field, and than the code that made its cached values."""
+        stored = state["__dict__"]
+        values = {
+            name: stored[name] if name in stored else field.get_default(call_default_factory=True)
+            for name, field in type(self).model_fields.items()
+        }
+        super().__setstate__(state | {"__dict__": values})
+
 
 def as_whole(value: Any) -> Any:
     """1e6 or a NumPy integer as an int, and anything else as it is.

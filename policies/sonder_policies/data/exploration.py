@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_envs.threads import WORLDS_PER_THREAD, usable_threads
 from sonder_envs.vector_env import Actor
@@ -27,7 +28,7 @@ class TrainingCollector(Collector):
         parts: int = 1,
     ) -> None:
         self.settings = settings = learner.settings
-        self._share = np.array_split(np.arange(settings.worlds), parts)[part]
+        self._share = share_of_worlds(settings, part, parts)
         keys = [episode_keys(seed, "training", settings.worlds) for seed in settings.seed_list]
         mine = np.stack(keys)[:, self._share].ravel()
         self._explorer = learner.actor(len(mine))
@@ -44,6 +45,10 @@ class TrainingCollector(Collector):
         draws = np.ascontiguousarray(draws[..., self._share].swapaxes(0, 1)).reshape(rounds, -1)
         self._explorer.explore(epsilon_at(rounds_done, settings), draws)
         return self.play(rounds, self._watches, self._looks_ahead)
+
+
+def share_of_worlds(settings: TrainingSettings, part: int, parts: int) -> Array:
+    return np.array_split(np.arange(settings.worlds), parts)[part]
 
 
 def epsilon_at(rounds_done: int, settings: TrainingSettings) -> float:
