@@ -160,6 +160,15 @@ def runner_config_by_value() -> AbstractContextManager[Any]:
     return patch.object(EnvRunnerGroup, "_remote_config_obj_ref", by_value, create=True)
 
 
+def patient_stops() -> AbstractContextManager[Any]:
+    """As a search ends, Tune kills any trial that has not stopped in 10 s. With this it waits as
+    long as at any other stop: TUNE_FORCE_TRIAL_CLEANUP_S, or 10 minutes."""
+    from ray.tune.execution.tune_controller import TuneController
+
+    usual = property(lambda tune: tune._actor_cleanup_timeout, lambda tune, seconds: None)
+    return patch.object(TuneController, "_actor_force_cleanup_timeout", usual, create=True)
+
+
 class StaysInDirectory:
     """For a Trainable. Tune would change directory, and users' code may open relative paths."""
 

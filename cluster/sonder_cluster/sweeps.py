@@ -26,7 +26,7 @@ from sonder_cluster.files import ERROR
 from sonder_cluster.interrupts import deferred_interrupts, stopping_on
 from sonder_cluster.mirror import Mirror
 from sonder_cluster.node_store import NodeStore, serving_disk
-from sonder_cluster.ray_patches import StaysInDirectory
+from sonder_cluster.ray_patches import StaysInDirectory, patient_stops
 from sonder_cluster.stores import DiskStore, Store
 from sonder_cluster.waiting import awaiting
 from sonder_envs.errors import InputError, RunError
@@ -73,6 +73,7 @@ def run_folders(
         patch.dict(os.environ, TUNE_VARIABLES, TUNE_MAX_PENDING_TRIALS_PG=str(pending)),
         patch.object(logging.getLogger(MISSING_LOGS_WARNER), "disabled", True),
         awaiting("a trial", threads, still=lambda: watcher.is_stalled(len(folders))),
+        patient_stops(),
         serving_disk() as disk,
         deferred_interrupts() as stop_requested,
     ):

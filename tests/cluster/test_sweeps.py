@@ -2,13 +2,17 @@ import csv
 import os
 import signal
 import threading
+import time
+from unittest.mock import Mock
 
 import pytest
+from ray.tune.execution.tune_controller import TuneController
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 
 import sonder
 from sonder_cluster.checkpoints import Checkpoints
+from sonder_cluster.ray_patches import patient_stops
 from sonder_envs.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("local_ray")
@@ -84,3 +88,14 @@ def test_ctrl_c_checkpoints_the_running_trial(tmp_path, capsys, request):
     assert Checkpoints(checkpoints).load()["agent"]["rounds"] > 0
     states = sonder.sweep(tmp_path / "sweep.toml", out=out, dry_run=True).trials
     assert list(states.values()) == ["unfinished", "new"]
+
+
+def test_a_stopping_trial_is_not_killed_while_it_checkpoints():
+    slow, manager = object(), Mock()
+    tune = TuneController.__new__(TuneController)
+    with patient_stops():
+        tune._actor_manager, tune._stopping_actors = manager, {slow: time.monotonic() - 60}
+        tune._actor_cleanup_timeout, tune._actor_force_cleanup_timeout = 600, 10
+        manager.is_actor_started.side_effect = lambda tracked_actor: not manager.next.called
+        tune._cleanup_stopping_actors(force_all=True)
+    assert manager.next.called and not manager.remove_actor.called
