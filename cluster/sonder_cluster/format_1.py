@@ -13,7 +13,7 @@ import lz4.frame
 import numpy as np
 
 from sonder_cluster import trees
-from sonder_envs.events import amounts_of_bits
+from sonder_policies.format_1 import agent_state, collector_state
 
 
 def migrate(payload: bytes) -> Any:
@@ -33,44 +33,13 @@ def _training(old: dict[str, Any]) -> dict[str, Any]:
         if not part.startswith("frozen_")
         for name, tensor in tensors.items()
     }
-    optimizers = {
-        each["module_id"]: each["state"]["state"] for each in learner["optimizer"].values()
-    }
     collectors = old["emote"]["positions"] or [old["env_runner"]["collector"]]
     return {
         "model": model,
-        "agent": agent_state(learner["updater"], optimizers, model),
+        "agent": agent_state(learner, model),
         "collectors": [each and collector_state(each) for each in collectors],
         "reports": old["emote"]["reports"],
     }
-
-
-def agent_state(
-    updater: dict[str, Any], optimizers: dict[str, Any], model: dict[str, Any]
-) -> dict[str, Any]:
-    """Format 1 lists the replays: each DQN's, the decisions and then the evidence about each
-    other agent, the learner's own moves, and the outcomes of its actions."""
-    replays = list(updater["replays"])
-    for fields in (each["fields"] for each in replays):
-        if "events" in fields:
-            fields["amounts"] = amounts_of_bits(fields["events"])
-    modules = {name.partition(".")[0] for name in model}
-    parts = {name: {"trainer": {"optimizer": optimizers.get(name, {})}} for name in modules}
-    for name in ("learner", "selfish")[: 1 + ("selfish" in modules)]:
-        parts[name]["trainer"]["replay"] = replays.pop(0)
-    if replays:
-        *watched, parts["inference"]["own_moves"], outcomes = replays
-        parts.get("foresight", {})["outcomes"] = outcomes
-        others = model["inference.weights"].shape[1]
-        parts.get("emote", {}).update({f"decisions{i}": watched[i] for i in range(others)})
-        for other, evidence in enumerate(watched[others:]):
-            kind = "by_event" if evidence["added"].shape[1] > 1 else "by_episode"
-            parts["inference"][f"{kind}{other}"] = evidence
-    return {"rounds": updater["rounds_done"], "means": updater["tally"], "parts": parts}
-
-
-def collector_state(old: dict[str, Any]) -> dict[str, Any]:
-    return {"env": old["worlds"], "memory": old["worlds"]["memory"] | {"learner": old["visits"]}}
 
 
 def _cooperation(old: dict[str, Any]) -> dict[str, Any]:

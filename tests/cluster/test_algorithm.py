@@ -1,4 +1,5 @@
 import os
+import pickle
 import signal
 import zlib
 
@@ -11,6 +12,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 
 from sonder_cluster.rllib import Emote, EmoteConfig
 from sonder_envs.errors import InputError
+from sonder_policies.learners.base import Learner
 from sonder_policies.model import build_model
 from sonder_policies.problem import FrozenRun, Problem
 from sonder_policies.rllib.learner import EmoteLearner
@@ -19,6 +21,7 @@ from sonder_policies.training import train
 pytestmark = pytest.mark.usefixtures("local_ray")
 
 TINY = {"seeds": 2, "rounds": 1536, "worlds": 8, "hidden": 32, "batch": 32, "replay": 512}
+MODULES = "learner_group/learner/rl_module"
 OFTEN = {"target_every": 256, "search_every": 768}
 
 
@@ -48,16 +51,20 @@ def test_the_algorithm_gives_the_bits_of_the_plain_loop(method, stock_updates):
     assert finish(config.build_algo()) == plain(config)
 
 
-def test_a_scripts_module_plays_as_the_other_agent():
+def test_a_scripts_module_is_what_plays_the_other_agent():
     algorithm = tiny().build_algo()
-    frozen, collector = algorithm.get_module("frozen_other"), algorithm.env_runner.collector
-    states = {"obs": {"state": collector.env.engine.snapshots()}}
-    before = frozen.forward_inference(states)["actions"]
-    assert before.tolist() == collector.env.engine.scripted_actions(1).tolist()
+    frozen, runner = algorithm.get_module("frozen_other"), algorithm.env_runner
+    engine = runner.collector.env.engine
+    scripted = frozen.forward_inference({"obs": {"state": engine.snapshots()}})["actions"]
+    assert scripted.tolist() == engine.scripted_actions(1).tolist()
+    assert runner.sample().moves.action[:, :, 1].max() > 0
+    frozen.forward_inference = lambda batch: {"actions": torch.zeros(16)}
+    assert runner.sample().moves.action[:, :, 1].max() == 0
     algorithm.stop()
 
 
-def test_training_leaves_a_frozen_network_alone():
+def beside_a_twin():
+    """The other agent is a frozen network, with the learner's first weights."""
     config = tiny("selfish")
     game, settings = config.problem, config.training_settings.model_copy(update={"seeds": 1})
     stored = build_model(game, settings).learner.online.state_dict()
@@ -65,13 +72,44 @@ def test_training_leaves_a_frozen_network_alone():
     twin = FrozenRun(source="twin", weights=safetensors.torch.save(stored), **like_the_learner)
     text = game.text.replace('"hunter"', '"twin"')
     beside = Problem(name=game.name, text=text, frozen={"other": twin})
-    algorithm = EmoteConfig().emote(beside, method="selfish", **TINY).build_algo()
-    module = algorithm.learner.module["frozen_other"]
-    players = module.player, algorithm.env_runner.collector.actors[1]
-    finish(algorithm)
-    assert not torch.equal(algorithm.agent.model.learner.online.first[:1], stored["first"])
-    for player in players:
-        torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
+    return config.emote(beside), {name: value.numpy() for name, value in stored.items()}
+
+
+def test_a_frozen_network_plays_with_its_modules_state_and_never_trains(tmp_path):
+    config, stored = beside_a_twin()
+    algorithm = config.build_algo()
+    assert finish(algorithm) == plain(config)
+    np.testing.assert_equal(algorithm.get_module("frozen_other").get_state(), stored)
+
+    changed, contrary = config.build_algo(), stored | {"last": -stored["last"]}
+    changed.get_module("frozen_other").set_state(contrary)
+    changed.save_to_path(tmp_path)
+    alone = RLModule.from_checkpoint(tmp_path / MODULES / "frozen_other")
+    np.testing.assert_equal(alone.get_state(), contrary)
+    assert finish(Emote.from_checkpoint(str(tmp_path))) == finish(changed) != plain(config)
+
+
+class OwnSteps(Learner):
+    def observe(self, steps, reward, discount):
+        pass
+
+    def update(self, clock):
+        return {}
+
+
+def test_a_custom_evaluation_has_the_trained_weights():
+    def evaluate(algorithm, runners):
+        weights = runners.local_env_runner.module["learner"].get_state()
+        np.testing.assert_equal(weights, algorithm.get_module("learner").get_state())
+        rounds.append(len(runners.local_env_runner.sample().steps.reward))
+        return {"rounds": rounds[-1]}, 1, 1
+
+    config, rounds = tiny("selfish").env_runners(rollout_fragment_length=12), []
+    config.evaluation(evaluation_interval=1, custom_evaluation_function=evaluate)
+    algorithm = config.build_algo()
+    algorithm.train()
+    assert rounds == [12]
+    algorithm.stop()
 
 
 class WithoutEmoteLoss(EmoteLearner):
@@ -99,7 +137,7 @@ def test_an_rllib_checkpoint_resumes_exactly_and_its_emote_module_loads_alone(tm
         algorithm.train()
     algorithm.save_to_path(tmp_path)
 
-    emote = RLModule.from_checkpoint(tmp_path / "learner_group/learner/rl_module/emote")
+    emote = RLModule.from_checkpoint(tmp_path / MODULES / "emote")
     emote.observation_space.seed(0)
     views = {"obs": torch.tensor(emote.observation_space.sample()).repeat(2, 1, 1, 1).byte()}
     expected = algorithm.get_module("emote").forward_inference(views)
@@ -127,7 +165,7 @@ def test_a_devices_checkpoint_resumes_exactly_there_and_closely_on_the_cpu():
 
 
 def test_remote_runners_give_the_same_bits_though_one_is_killed_and_the_run_is_rewound():
-    config = tiny().env_runners(num_env_runners=2)
+    config = beside_a_twin()[0].emote(method="e-feature").env_runners(num_env_runners=2)
     algorithm = config.build_algo()
     algorithm.train()
     state = algorithm.get_state()
@@ -139,6 +177,24 @@ def test_remote_runners_give_the_same_bits_though_one_is_killed_and_the_run_is_r
     assert finish(algorithm) == plain(config)
 
 
+@pytest.mark.parametrize(("name", "other"), [("game", "other"), ("outside", "you")])
+def test_an_rllib_checkpoint_of_format_1_resumes_and_its_modules_load(stored, name, other):
+    path = stored("rllib") / name
+    old = pickle.loads((path / "learner_group/learner/state.pkl").read_bytes())["updater"]
+    algorithm = Emote.from_checkpoint(str(path))
+    trainer = algorithm.agent.get_state()["parts"]["learner"]["trainer"]
+    assert (algorithm.agent.clock.rounds, trainer["optimizer"][0]["step"]) == (640, 80)
+    rewards = trainer["replay"]["fields"]["reward"]
+    np.testing.assert_equal(rewards, old["replays"][0]["fields"]["reward"])
+    assert algorithm.agent.settings.learning_rate == 2e-3
+    assert algorithm.agent.model.task.looks_ahead == (name == "game")
+    for module in "learner", "emote", f"frozen_{other}":
+        alone = RLModule.from_checkpoint(path / MODULES / module)
+        np.testing.assert_equal(alone.get_state(), algorithm.get_module(module).get_state())
+    finish(algorithm)
+    assert [rounds for rounds, _ in algorithm.reports] == list(range(128, 1025, 128))
+
+
 @pytest.mark.parametrize(
     ("config", "message"),
     [
@@ -147,6 +203,7 @@ def test_remote_runners_give_the_same_bits_though_one_is_killed_and_the_run_is_r
         (tiny().env_runners(num_env_runners=9), "more than 8 worlds"),
         (tiny().learners(num_learners=2), "one local learner"),
         (tiny(device="cuda", stock_updates=True), "leave device out"),
+        (tiny(algorithm=f"{__name__}:OwnSteps", stock_updates=True), "takes its own steps"),
         (tiny().training(grad_clip=1.0), "stock_updates"),
         (tiny().evaluation(evaluation_interval=1), "custom_evaluation_function"),
     ],

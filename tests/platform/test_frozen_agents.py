@@ -17,7 +17,6 @@ from sonder.training.config import TrainingConfig
 from sonder.training.resolver import prepare, resolve
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError
-from sonder_envs.games.worlds import GameTurn
 from sonder_policies.data.exploration import TrainingCollector
 from sonder_policies.layers import encoder_for
 from sonder_policies.model import build_model
@@ -66,14 +65,8 @@ def test_a_frozen_network_is_an_rllib_module_that_training_never_changes(door_ru
     while not algorithm.train()["done"]:
         pass
     stored = safetensors.torch.load(problem.frozen["other"].weights)
-    module, worlds = algorithm.learner.module["frozen_other"], algorithm.env_runner.collector
-    for player in (module.player, worlds.actors[1]):
-        torch.testing.assert_close(player.network.state_dict(), stored, rtol=0, atol=0)
-    worlds.env.engine.reset(range(64))
-    worlds.env.engine.move(0, np.zeros(64, np.int8))
-    turn = GameTurn(worlds.env.engine, 1)
-    actions = module.forward_inference({"turn": turn})["actions"]
-    assert actions.tolist() == worlds.actors[1].act(turn).tolist()
+    state = algorithm.get_module("frozen_other").get_state()
+    np.testing.assert_equal(state, {name: value.numpy() for name, value in stored.items()})
     algorithm.stop()
 
 

@@ -1,8 +1,10 @@
 """The RLlib Algorithm and its config."""
 
+import math
 import tempfile
 import time
 import uuid
+from os import PathLike
 from typing import Any, Self
 
 import numpy as np
@@ -12,18 +14,18 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
 
+from sonder_cluster.rllib import options
 from sonder_cluster.rllib.runner import ArrayEnvRunner, Position
 from sonder_cluster.startup import start_ray
 from sonder_cluster.waiting import starting_runners
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, RunError
-from sonder_envs.games.game import load_game
+from sonder_envs.games.game import Game, load_game
 from sonder_envs.rollout import Rollout, merge_rollouts
 from sonder_policies.agent import Agent
 from sonder_policies.problem import Problem
-from sonder_policies.registry import make_settings
 from sonder_policies.rllib.learner import EmoteLearner
-from sonder_policies.rllib.modules import LEARNER, population_spec
+from sonder_policies.rllib.modules import population_spec
 from sonder_policies.settings import TrainingSettings
 
 # An iteration ends after this long at the latest, which leaves room for checkpoints and Ctrl-C.
@@ -32,6 +34,7 @@ ITERATION_SECONDS = 1.0
 # it first makes its worlds would do so again, and gets none.
 SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
+FORMAT = 2
 
 Report = tuple[int, dict[str, Array]]
 """The rounds done, and each seed's figures since the report before."""
@@ -42,9 +45,11 @@ class EmoteConfig(AlgorithmConfig):
 
     def __init__(self, algo_class: type | None = None) -> None:
         super().__init__(algo_class=algo_class or Emote)
-        self.problem: Problem | None = None
+        self.format = FORMAT
+        self.problem: Any = None
         self.settings: dict[str, Any] = {}
         self.stock_updates = False
+        vars(self).update(dict.fromkeys(options.TRANSLATED))
         self.env_runner_cls = ArrayEnvRunner
         self.num_env_runners = 0
         # Runners have no connectors to merge, and get their weights with each request.
@@ -59,36 +64,71 @@ class EmoteConfig(AlgorithmConfig):
     ) -> Self:
         """`game` is a built-in name, a game file or a `Problem`; `settings` are the fields of
         `TrainingSettings`. With `stock_updates`, every minibatch goes through `Learner.update`,
-        so that `grad_clip` and a subclass's `compute_loss_for_module` apply."""
-        if isinstance(game, Problem):
+        so that `grad_clip` and a subclass's `compute_loss_for_module` apply.
+
+        Any of them may be a search space of Tune's.
+        """
+        if game is not None:
             self.problem = game
-        elif game is not None:
-            loaded = load_game(game)
-            self.problem = Problem(name=loaded.name, text=loaded.text)
         if stock_updates is not None:
             self.stock_updates = stock_updates
         self.settings = self.settings | settings
         return self
 
+    def __setattr__(self, key: str, value: Any) -> None:
+        """Tune sets a trial's game here."""
+        if key == "problem" and isinstance(value, str | PathLike | Game):
+            game = load_game(value)
+            value = Problem(name=game.name, text=game.text)
+        super().__setattr__(key, value)
+
+    def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
+        """Its `settings` are added to those that are there, as in `emote`."""
+        settings = self.settings | config_dict.get("settings", {})
+        return super().update_from_dict(config_dict | {"settings": settings})
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Self:
+        return super().from_state(state["class"]._migrated(state))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self._migrated(state))
+
+    @classmethod
+    def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
+        """Format 1 ignored most of RLlib's settings, so a run of its goes on without them."""
+        if "format" in state:
+            return state
+        defaults = vars(cls())
+        read = options.read_by_format_1(state) | (defaults.keys() - vars(EmoteConfig())) | {"class"}
+        return defaults | {key: state[key] for key in read if key in state} | {"format": 1}
+
     @property
     def training_settings(self) -> TrainingSettings:
-        kernels = {"device": "cpu"} if self.stock_updates else {}
-        return make_settings(kernels | self.settings)
+        """What it trains with: the settings of `emote`, and those that RLlib's stand for."""
+        return options.training_settings(self)
 
     def validate(self) -> None:
-        if self.problem is None:
+        options.refuse_the_rest(self, EmoteConfig())
+        if not isinstance(self.problem, Problem):
             raise InputError("EmoteConfig has no game; call .emote(GAME)")
-        if self.num_env_runners > (worlds := self.training_settings.worlds):
+        settings = self.training_settings
+        if self.num_env_runners > (worlds := settings.worlds):
             raise InputError(f"{self.num_env_runners} env runners are more than {worlds} worlds")
-        if self.num_learners or self.num_gpus_per_learner:
-            raise InputError("EMOTE has one local learner; for a GPU, call .emote(device='cuda')")
-        if self.stock_updates and self.training_settings.device not in ("auto", "cpu"):
+        if self.stock_updates and settings.device not in ("auto", "cpu"):
             raise InputError("stock_updates trains with the CPU's kernels; leave device out")
-        if self.evaluation_interval and not self.custom_evaluation_function:
-            raise InputError("RLlib's evaluation needs episodes; set custom_evaluation_function")
-        if not self.stock_updates and (self.grad_clip or self.learner_class is not EmoteLearner):
-            raise InputError("grad_clip and learner_class need .emote(stock_updates=True)")
+        for own, base in (self.env_runner_cls, ArrayEnvRunner), (self.learner_class, EmoteLearner):
+            if not issubclass(own, base):
+                raise InputError(f"{own.__name__} must be a subclass of {base.__name__}")
         super().validate()
+
+    def get_evaluation_config_object(self) -> Self | None:
+        """RLlib's changes how runners sample, which would change the training settings."""
+        config = super().get_evaluation_config_object()
+        if config is not None:
+            vars(config).update(dict.fromkeys(options.TRANSLATED), batch_mode=self.batch_mode)
+            config.settings = self.training_settings.model_dump()
+        return config
 
     def get_default_learner_class(self) -> type[EmoteLearner]:
         return EmoteLearner
@@ -99,7 +139,6 @@ class EmoteConfig(AlgorithmConfig):
     def get_multi_rl_module_spec(
         self, *, inference_only: bool = False, **kwargs: Any
     ) -> MultiRLModuleSpec:
-        assert self.problem is not None
         return population_spec(self.problem, self.training_settings, inference_only)
 
 
@@ -121,6 +160,7 @@ class Emote(Algorithm):
         with starting_runners(self.config.num_env_runners, self.config.num_cpus_per_env_runner):
             super().setup(config)
         self.learner: EmoteLearner = self.learner_group._learner
+        self._acting = list(self.env_runner.module.keys())
         # The local runner acts with the Learner's own modules, so no weights are copied.
         self.env_runner.module = self.learner.module
         self.reports: list[Report] = []
@@ -136,8 +176,9 @@ class Emote(Algorithm):
         return self.learner.agent
 
     def training_step(self) -> None:
-        agent, deadline = self.agent, time.monotonic() + ITERATION_SECONDS
-        before = agent.clock.rounds
+        # In Tune an iteration is a whole report, so that a scheduler compares like with like.
+        deadline = math.inf if self._storage else time.monotonic() + ITERATION_SECONDS
+        agent, before = self.agent, self.agent.clock.rounds
         while not agent.clock.finished and time.monotonic() < deadline:
             agent.update(self._sample())
             if agent.report_is_due:
@@ -152,8 +193,11 @@ class Emote(Algorithm):
     def step(self) -> dict[str, Any]:
         results = super().step()
         figures = self.reports[-1][1] if self.reports else {}
+        # Tune ends a search whose metric is missing, and at first no episode has ended.
+        outcomes = [f"episodes/{name}" for name in self.agent.model.task.outcomes]
         return (
             results
+            | dict.fromkeys(outcomes if self._storage else (), math.nan)
             | mean_over_seeds(figures)
             | {
                 "rounds": self.agent.clock.rounds,
@@ -165,7 +209,7 @@ class Emote(Algorithm):
         rounds_done = self.agent.clock.rounds
         if not self.remote_runners:
             return self.env_runner.sample(rounds_done=rounds_done)
-        weights = ray.put(self.learner.module[LEARNER].get_state())
+        weights = ray.put(self.learner.module.get_state(self._acting))
         requests = [
             runner.sample_from.options(
                 max_task_retries=0 if position is None else SAMPLE_RETRIES

@@ -11,9 +11,10 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from sonder_cluster.checkpoints import refusing_misfits
 from sonder_envs.rollout import Rollout
-from sonder_policies.data.exploration import TrainingCollector
-from sonder_policies.rllib.modules import LEARNER
-from sonder_policies.rllib.players import spaces_of
+from sonder_policies.data.exploration import TrainingCollector, share_of_worlds
+from sonder_policies.format_1 import collector_state
+from sonder_policies.rllib.modules import LEARNER, frozen_id
+from sonder_policies.rllib.players import ModuleSeat, spaces_of
 
 COLLECTOR = "collector"
 
@@ -39,7 +40,13 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
     @cached_property
     def collector(self) -> TrainingCollector:
         share = (self.worker_index - 1, self.num_workers) if self.worker_index else (0, 1)
-        return TrainingCollector(self.config.problem, self.module[LEARNER].part, None, *share)
+        learner, task = self.module[LEARNER].part, self.config.problem.task
+        worlds = learner.settings.seeds * len(share_of_worlds(learner.settings, *share))
+        others = {
+            seat: ModuleSeat(self.module[frozen_id(task.agents[seat])], worlds)
+            for seat in task.others
+        }
+        return TrainingCollector(self.config.problem, learner, others, *share)
 
     def sample(self, *, rounds_done: int = 0, **kwargs: Any) -> Rollout:
         """The rollout that follows `rounds_done` rounds of each seed."""
@@ -49,13 +56,14 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         self, position: Position | None, weights: dict[str, Any], rounds_done: int
     ) -> tuple[Rollout, Position]:
         """Depends on its arguments alone, so Ray may repeat it on a restarted runner."""
+        # A restore may play the open episodes again, with the frozen modules.
+        self.module.set_state(weights)
         if position is None:
             self.__dict__.pop("collector", None)
         elif position.name != self._position_name:
             with refusing_misfits("an env runner's part of the checkpoint"):
-                self.collector.set_state(position.state)
+                self._restore(position.state)
         self._position_name = uuid.uuid4().hex
-        self.module[LEARNER].set_state(weights)
         rollout = self.sample(rounds_done=rounds_done)
         return rollout, Position(self._position_name, self.collector.get_state())
 
@@ -80,7 +88,11 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         if COMPONENT_RL_MODULE in state and not self.worker_index:
             self.module.set_state(state[COMPONENT_RL_MODULE])
         if COLLECTOR in state:
-            self.collector.set_state(state[COLLECTOR])
+            self._restore(state[COLLECTOR])
+
+    def _restore(self, collector: dict[str, Any]) -> None:
+        is_format_1 = "visits" in collector
+        self.collector.set_state(collector_state(collector) if is_format_1 else collector)
 
     def get_ctor_args_and_kwargs(self) -> tuple[tuple[()], dict[str, Any]]:
         return (), {"config": self.config}

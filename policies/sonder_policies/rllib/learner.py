@@ -7,9 +7,11 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from ray.rllib.policy.sample_batch import MultiAgentBatch, SampleBatch
 from torch import Tensor
 
+from sonder_envs.errors import InputError
 from sonder_policies.agent import Agent
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, Losses, stacked
+from sonder_policies.format_1 import agent_state
 from sonder_policies.trainer import Trainer
 
 AGENT = "agent"
@@ -20,6 +22,8 @@ class EmoteLearner(TorchLearner):
 
     def configure_optimizers(self) -> None:
         self.agent = Agent(self.module.model)
+        if self.config.stock_updates:
+            _require_trainer(self.agent)
         for name, part in self.agent.parts.items():
             trainer = getattr(part, "trainer", None)
             if isinstance(trainer, Trainer) and (weights := trainer.optimizer.weights):
@@ -55,6 +59,10 @@ class EmoteLearner(TorchLearner):
         return state
 
     def set_state(self, state: dict[str, Any]) -> None:
+        if "updater" in state:
+            state = {key: value for key, value in state.items() if key != "optimizer"} | {
+                AGENT: agent_state(state, self.agent.model.state_dict())
+            }
         # Without the 0, RLlib ignores weights that are no newer than its own.
         super().set_state(state | {"weights_seq_no": 0})
         if AGENT in state:
@@ -63,3 +71,12 @@ class EmoteLearner(TorchLearner):
     def _get_optimizer_state(self) -> dict[str, Any]:
         """The agent's state has the optimizers'."""
         return {}
+
+
+def _require_trainer(agent: Agent) -> None:
+    trainer = getattr(agent.learner, "trainer", None)
+    if not (isinstance(trainer, Trainer) and trainer.module is agent.learner):
+        raise InputError(
+            f"stock_updates cannot reach {agent.settings.algorithm}, which takes its own steps; "
+            "leave it out, or subclass sonder_policies.learners.dqn.DQNLearner"
+        )

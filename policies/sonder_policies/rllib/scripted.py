@@ -12,10 +12,14 @@ from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.match import observation_space
 from sonder_envs.games.symbols import ACTIONS, SCRIPTS
+from sonder_envs.games.worlds import ScriptActor
+
+TURN = "turn"
 
 
 class ScriptedModule(RLModule):
-    """Calls the script's kernel on the observation's `state`. It has no weights.
+    """Calls the script's kernel on the observation's `state`, or on a batch's `turn`, whose
+    worlds need no copying. It has no weights.
 
     The script's noise comes from that state too, so exploring changes nothing. It is no torch
     module, because RLlib's learners give each of those an optimizer.
@@ -26,6 +30,8 @@ class ScriptedModule(RLModule):
         self.engine, self.seat = Engine(Game(config["text"], config["name"])), config["seat"]
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
+        if TURN in batch:
+            return {Columns.ACTIONS: torch.from_numpy(ScriptActor().act(batch[TURN]))}
         states = torch.as_tensor(batch[Columns.OBS]["state"])
         self.engine.load_snapshots(states.numpy(force=True))
         actions = self.engine.scripted_actions(self.seat)
