@@ -196,6 +196,22 @@ class TurnMatch(_Seats):
         return self._read(name, env.observe(name), *(table[name] for table in tables))
 
 
+class WatchedMatch(_Seats):
+    """One that someone else steps, and whose dicts show only the seats that arrive."""
+
+    def arrivals(
+        self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any
+    ) -> list[Arrival]:
+        arrivals = []
+        for seat, name in enumerate(self.names):
+            terminated = bool(terminations.get(name) or terminations.get("__all__"))
+            ended = terminated or bool(truncations.get(name) or truncations.get("__all__"))
+            if name in observations or (ended and seat in self._seen):
+                given = observations.get(name), infos.get(name), rewards.get(name, 0.0)
+                arrivals.append(self._arrival(seat, *given, terminated, ended))
+        return arrivals
+
+
 class IsolatedMatch:
     """A match that draws from global generators, with a state of them that is its alone."""
 

@@ -2,8 +2,9 @@
 
 import inspect
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,9 +37,13 @@ class Request(Settings):
     moves: list[str] | None = None
 
 
-def probe(function: str, request: Request) -> PettingZooConfig:
+def probe(
+    function: str, request: Request, build: Callable[[], Any] | None = None
+) -> PettingZooConfig:
+    """With `build`, someone else makes and steps the environment, and `function` only names it."""
     _require_plain(request.env_arguments)
-    env = build_env(function, request.env_arguments)
+    build = build or partial(build_env, function, request.env_arguments)
+    env = build()
     _require_pettingzoo(function, env)
     with faults_of(function, InputError), ExitStack() as opened:
         opened.enter_context(closing(env))
@@ -49,7 +54,7 @@ def probe(function: str, request: Request) -> PettingZooConfig:
         with watching_globals() as generators:
             fields, arrivals, seen = measure(play, open_match(env, names), fields)
         events = _events(env, seen)
-        if (twin := build_env(function, request.env_arguments)) is env:
+        if (twin := build()) is env:
             raise InputError("it must build a new environment on each call")
         opened.enter_context(closing(twin))
         with watching_globals():

@@ -42,6 +42,8 @@ class Match:
         self.key: int | None = None
         self.turn = 0
         self.is_running = False
+        self.played = bytearray()
+        """The episode's actions. With `key`, they give the whole of it."""
         self._report = np.zeros(1, single.REPORT)
         self._reports: dict[bytes, Report] = {}
 
@@ -54,7 +56,7 @@ class Match:
         else:
             self.key = secrets.randbits(64)
         self.engine.reset([self.key])
-        self.turn, self.is_running = 0, True
+        self.turn, self.is_running, self.played = 0, True, bytearray()
 
     def seat(self, agent: str) -> int:
         if agent not in self.seats:
@@ -103,8 +105,9 @@ class Match:
 
     def move(self, *actions: int) -> Report:
         """Plays checked actions in turn, up to the end of this round at most."""
-        engine = self.engine
-        single.play_moves(engine.rules, engine.worlds, engine.cells, bytes(actions), self._report)
+        engine, moves = self.engine, bytes(actions)
+        single.play_moves(engine.rules, engine.worlds, engine.cells, moves, self._report)
+        self.played += moves
         # Few different things happen in a game, and looking one up is faster than reading it.
         report = self._reports.get(written := self._report.tobytes())
         if report is None:
