@@ -1,0 +1,1 @@
+"""Rollouts from an environment that another library steps."""
