@@ -138,7 +138,7 @@ def test_dqn_replays_considerate_returns_and_the_model_sees_each_round_once():
     algorithm.stop()
     assert result["emote/rounds"] == result["num_env_steps_sampled_lifetime"] == 80
     assert all(148.5 <= step.get_rewards(0) <= 165 for step in steps)
-    assert result["learners"]["learner"]["qf_mean"] > 0
+    assert result["learners"]["learner"]["td_error_mean"] > 100
     assert result["env_runners"]["agent_episode_returns_mean"]["learner"] <= 80
 
 
