@@ -8,10 +8,13 @@ from typing import Any
 from sonder_envs.adapters.config import PettingZooConfig
 from sonder_envs.adapters.encoding import Field
 from sonder_envs.events import amounts_of_bits
+from sonder_envs.games import game
+from sonder_envs.games.game_file import Agent, Button, GameFile
 from sonder_envs.spec import EnvSpec, Grid, Vector
 
 MOVED: dict[str, dict[str, type]] = {
     "sonder_envs.task": {"Task": EnvSpec, "Grid": Grid, "Vector": Vector},
+    game.__name__: {"Agent": Agent, "Button": Button, "GameFile": GameFile},
     "sonder_envs.foreign.recipe": {"Recipe": PettingZooConfig},
     "sonder_envs.foreign.encoding": {"Field": Field},
 }
