@@ -13,6 +13,7 @@ from scipy.sparse.linalg import SuperLU, splu
 from sonder_envs.arrays import Array
 
 MOST_STEPS, MOST_HALVINGS = 40, 12
+LEAST_SLIP = 1e-12
 VALUE_TOLERANCE, NATS_TOLERANCE = 1e-6, 0.05
 
 
@@ -56,6 +57,10 @@ class Plan(NamedTuple):
 class Fit(NamedTuple):
     weights: Array
     plan: Plan
+    chance: Array
+    """[pairs]: p(a) = (1 - slip) * policy + slip / actions."""
+    meant: Array
+    """[pairs]: the share of that which is no slip."""
     slopes: Array
     """[pairs, weights]: of the log of each pair's chance."""
     information: Array
@@ -87,8 +92,8 @@ def policy_slopes(table: Table, plan: Plan, discount: float) -> Array:
     return table.features + discount * (table.transitions @ values) - values[table.state]
 
 
-def expected_counts(table: Table, plan: Plan, counts: Array) -> Array:
-    return table.total(counts)[table.state] * np.exp(plan.log_policy)
+def expected_counts(table: Table, chance: Array, counts: Array) -> Array:
+    return table.total(counts)[table.state] * chance
 
 
 def solve(matrix: Array, right: Array) -> Array:
@@ -100,19 +105,26 @@ def fit_weights(
     counts: Array,
     discount: float,
     spread: Array,
+    slip: float = 0.0,
     start: Array | None = None,
-    steps: int = MOST_STEPS,
 ) -> Fit:
     """The likeliest weights, given each pair's `counts` and a normal prior of that `spread`."""
 
+    slipped = max(slip, LEAST_SLIP) / table.options[table.state]
+
+    def chance_in(plan: Plan) -> Array:
+        return (1 - slip) * np.exp(plan.log_policy) + slipped
+
     def score(weights: Array, plan: Plan) -> float:
-        return counts @ plan.log_policy - ((weights / spread) ** 2).sum() / 2
+        return counts @ np.log(chance_in(plan)) - ((weights / spread) ** 2).sum() / 2
 
     weights = np.zeros(len(spread)) if start is None else start
     plan = soft_plan(table, table.features @ weights, discount)
-    for left in range(steps, -1, -1):
-        slopes = policy_slopes(table, plan, discount)
-        scaled = slopes * np.sqrt(expected_counts(table, plan, counts))[:, None]
+    for left in range(MOST_STEPS, -1, -1):
+        chance = chance_in(plan)
+        meant = 1 - slipped / chance
+        slopes = meant[:, None] * policy_slopes(table, plan, discount)
+        scaled = slopes * np.sqrt(expected_counts(table, chance, counts))[:, None]
         information, gradient = scaled.T @ scaled, counts @ slopes - weights / spread**2
         step = solve(information + np.diag(spread**-2.0), gradient)
         if not left or gradient @ step < 2 * NATS_TOLERANCE:
@@ -125,11 +137,13 @@ def fit_weights(
             step /= 2
         else:
             break
-    return Fit(weights, plan, slopes, information)
+    return Fit(weights, plan, chance, meant, slopes, information)
 
 
 def pull_of_pairs(table: Table, fit: Fit, counts: Array, discount: float) -> Array:
     """[pairs, weights]: how an error in one pair's reward would shift the likelihood's gradient."""
-    direct = expected_counts(table, fit.plan, counts)[:, None] * fit.slopes
+    policy = np.exp(fit.plan.log_policy)[:, None]
+    direct = (expected_counts(table, fit.chance, counts) * fit.meant)[:, None] * fit.slopes
+    direct -= policy * table.total(direct)[table.state]
     onward = fit.plan.flow.solve(table.transitions.T @ direct, trans="T")
-    return direct + discount * np.exp(fit.plan.log_policy)[:, None] * onward[table.state]
+    return direct + discount * policy * onward[table.state]

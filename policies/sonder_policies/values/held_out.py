@@ -11,7 +11,7 @@ STANDARD_ERRORS = 3.0
 
 
 def surprises(
-    seen: Observed, discount: float, spread: Array, random: np.random.Generator
+    seen: Observed, discount: float, spread: Array, slip: float, random: np.random.Generator
 ) -> dict[str, Array]:
     """Each predictor's nats for every move. All choose among the actions tried in that state."""
     table, first_habit = seen.table, len(seen.names) + 2
@@ -23,11 +23,11 @@ def surprises(
     nats = {name: -np.log(chance) for name in names}
     for held in (fold == each for each in range(FOLDS)):
         counts = np.bincount(seen.pair[~held], minlength=len(table.state)).astype(float)
-        model = fit_weights(table, counts, discount, spread)
-        nats["model"][held] = -model.plan.log_policy[seen.pair[held]]
+        model = fit_weights(table, counts, discount, spread, slip)
+        nats["model"][held] = -np.log(model.chance[seen.pair[held]])
         if habits.features.size:
             habit = fit_weights(habits, counts, 0.0, spread[first_habit:])
-            nats["habit"][held] = -habit.plan.log_policy[seen.pair[held]]
+            nats["habit"][held] = -np.log(habit.chance[seen.pair[held]])
         one = _counted(state, seen.pair, ~held, chance, table.options[state] / 2)
         before = (seen.previous + 1) * len(table.state)
         two = _counted(before + state, before + seen.pair, ~held, one, table.options[state])

@@ -75,9 +75,8 @@ def observe(moves: Moves) -> Observed | None:
     )
     rewarded = (mean @ brought).toarray()
     used = np.unique(moves.action)
-    habits = (
-        np.append(pairs % actions, BLANK)[:, None] == used[: len(used) * (len(used) <= MOST_HABITS)]
-    )
+    used = used if len(used) <= MOST_HABITS else used[:0]
+    habits = np.append(pairs % actions, BLANK)[:, None] == used
     features = [rewarded, outcomes[:, [-1]].toarray(), _freedom(state, counts), habits]
     table = Table(state, outcomes[:, :-1], np.column_stack(features))
     is_relative = not moves.events or (len(names) > 1 and _spans_a_constant(rewarded))

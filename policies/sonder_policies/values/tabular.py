@@ -20,20 +20,22 @@ from sonder_policies.values.held_out import beats, surprises
 from sonder_policies.values.observed import Observed, observe, untried_share
 from sonder_policies.values.verdicts import Reward, Values, judge, too_little
 
-DISCOUNTS = (0.5, 0.8, 0.93, 0.99)
-# Moves say little of the discount, and a wrong model says it loudly, so its evidence is divided.
-DISCOUNT_DOUBT = 10.0
-# An error that no number of moves removes, as a share of the largest reward.
-OWN_ERROR = 0.04
+DISCOUNTS = (0.0, 0.5, 0.8, 0.93, 0.99)
+# The slips that are tried, as shares of a greedy agent's, and the nats by which they may trail.
+SLIP_SHARES, MOST_SLIP, HOPELESS = (0.5, 1.0), 0.9, 5.0
+# Errors that no number of moves removes, as shares of the largest reward. The second is that of a
+# model which misses all that counts of moves can predict.
+OWN_ERROR, MISFIT_ERROR = 0.04, 0.2
 # A cost of living acts as a reward for ending. This is its prior, as a share of a reward's.
 ENDING_SHARE = 0.35
 DRAWS, FEWEST_CHOICES, TUNINGS = 2000, 20, 6
 
 
 class Candidate(NamedTuple):
-    """The fit for one discount."""
+    """The fit for one discount and one slip."""
 
     discount: float
+    slip: float
     scale: float
     """The spread of the rewards' prior, in nats."""
     fit: Fit
@@ -48,11 +50,15 @@ def judge_moves(moves: Moves, seed: int = 0) -> Values:
     if (choices := int(is_choice.sum())) < FEWEST_CHOICES or not seen.names:
         return _undecided(seen, choices)
     candidates = _candidates(seen)
-    best = max(candidates, key=lambda each: each.evidence)
-    nats = surprises(seen, best.discount, _spread(seen, best.scale), random)
+    # A reward for each state could explain an agent's slips as tastes. A few events cannot.
+    if not moves.events:
+        candidates += _with_slips(seen, candidates)
+    best = _best(candidates)
+    nats = surprises(seen, best.discount, _spread(seen, best.scale), best.slip, random)
     fits = all(beats(nats["model"], nats[rival], seen.block) for rival in ("chance", "habit"))
     entropies = {name: float(each[is_choice].mean()) for name, each in nats.items()}
-    draws = _posterior(seen, candidates, random) if fits else np.empty((0, len(seen.names)))
+    error = np.hypot(OWN_ERROR, MISFIT_ERROR * np.sqrt(_missed_share(entropies)))
+    draws = _posterior(seen, candidates, error, random) if fits else np.empty((0, len(seen.names)))
     values = judge(seen.names, draws, fits, choices, entropies, seen.unseen)
     if fits and seen.is_relative:
         kind = "event" if moves.events else "state"
@@ -69,6 +75,12 @@ def _undecided(seen: Observed, choices: int) -> Values:
     return values
 
 
+def _missed_share(entropies: dict[str, float]) -> float:
+    """Of what the best predictor gains over chance."""
+    least = min(entropies.values())
+    return (entropies["model"] - least) / max(entropies["chance"] - least, 1e-9)
+
+
 def _spread(seen: Observed, scale: float) -> Array:
     return seen.spread(scale, ENDING_SHARE * scale)
 
@@ -76,19 +88,47 @@ def _spread(seen: Observed, scale: float) -> Array:
 def _candidates(seen: Observed) -> list[Candidate]:
     found: list[Candidate] = []
     for discount in DISCOUNTS:
-        start = (found[-1].scale, found[-1].fit.weights) if found else (1.0, None)
-        found.append(fit_discount(seen, discount, *start))
+        start = (found[-1].scale, found[-1].fit.weights) if found else ()
+        found.append(fit_discount(seen, discount, 0.0, *start))
     return found
 
 
+def _with_slips(seen: Observed, found: list[Candidate]) -> list[Candidate]:
+    """The same discounts for an agent that slips, if that explains the moves about as well."""
+
+    def refit(candidate: Candidate, slip: float) -> Candidate:
+        return fit_discount(seen, candidate.discount, slip, candidate.scale, candidate.fit.weights)
+
+    best = _best(found)
+    slipping = _best([refit(best, share * _greedy_slip(seen)) for share in SLIP_SHARES])
+    if slipping.evidence < best.evidence - HOPELESS:
+        return []
+    return [slipping if each is best else refit(each, slipping.slip) for each in found]
+
+
+def _best(candidates: list[Candidate]) -> Candidate:
+    return max(candidates, key=lambda each: each.evidence)
+
+
+def _greedy_slip(seen: Observed) -> float:
+    """How often it moves at random, if it means only one action in each state."""
+    table, visits = seen.table, seen.table.total(seen.counts)
+    others = visits - np.maximum.reduceat(seen.counts, table.firsts)
+    return min(others.sum() / (visits @ (1 - 1 / table.options)), MOST_SLIP)
+
+
 def fit_discount(
-    seen: Observed, discount: float, scale: float = 1.0, weights: Array | None = None
+    seen: Observed,
+    discount: float,
+    slip: float = 0.0,
+    scale: float = 1.0,
+    weights: Array | None = None,
 ) -> Candidate:
     """The prior's scale is the one with the most evidence, by MacKay's update."""
     stated = slice(len(seen.names))
     for left in range(TUNINGS, -1, -1):
         spread = _spread(seen, scale)
-        fit = fit_weights(seen.table, seen.counts, discount, spread, weights)
+        fit = fit_weights(seen.table, seen.counts, discount, spread, slip, weights)
         weights, precision = fit.weights, fit.information * np.outer(spread, spread)
         precision += np.eye(len(spread))
         pinned = (1 - np.diag(solve(precision, np.eye(len(spread)))))[stated].sum()
@@ -99,20 +139,22 @@ def fit_discount(
             break
         scale = wanted
     penalty = ((weights / spread) ** 2).sum() + np.linalg.slogdet(precision)[1]
-    return Candidate(discount, scale, fit, seen.counts @ fit.plan.log_policy - penalty / 2)
+    return Candidate(discount, slip, scale, fit, seen.counts @ np.log(fit.chance) - penalty / 2)
 
 
-def _posterior(seen: Observed, candidates: list[Candidate], random: np.random.Generator) -> Array:
+def _posterior(
+    seen: Observed, candidates: list[Candidate], error: float, random: np.random.Generator
+) -> Array:
     """[DRAWS, names]"""
-    best = max(candidates, key=lambda each: each.evidence)
+    best = _best(candidates)
     excess = _excess_variance(seen, best)
-    shares = softmax([each.evidence / excess / DISCOUNT_DOUBT for each in candidates])
+    shares = softmax([each.evidence / excess for each in candidates])
     parts = []
     for each, count in zip(candidates, random.multinomial(DRAWS, shares), strict=True):
         if count:
             mean = each.fit.weights[: len(seen.names)]
             covariance = _covariance(seen, each, excess)[: len(mean), : len(mean)]
-            covariance += (OWN_ERROR * np.abs(mean).max()) ** 2 * np.eye(len(mean))
+            covariance += (error * np.abs(mean).max()) ** 2 * np.eye(len(mean))
             parts.append(random.multivariate_normal(mean, covariance, count, method="cholesky"))
     draws = np.vstack(parts)
     return draws - np.median(draws, axis=1, keepdims=True) if seen.is_relative else draws
@@ -124,7 +166,7 @@ def _excess_variance(seen: Observed, candidate: Candidate) -> float:
     prior = np.diag(_spread(seen, candidate.scale) ** -2.0)
     covariance = solve(fit.information + prior, np.eye(len(prior)))
     fitted = max((covariance * fit.information).sum(), 1.0)
-    expected = expected_counts(table, fit.plan, seen.counts)
+    expected = expected_counts(table, fit.chance, seen.counts)
     misses = ((seen.counts - expected) ** 2 / expected.clip(1)).sum()
     freedom = np.minimum(expected, 1).sum() - (len(table.options) - 1) - fitted
     block = seen.block % 1000

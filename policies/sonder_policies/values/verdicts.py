@@ -13,6 +13,8 @@ NEGLIGIBLE = 0.2
 # An interval that holds zero and is wider than this says no more than the prior did.
 UNINFORMED = 1.0
 MOST_COMPARED, MOST_LISTED = 3, 6
+# Among more rewards than this, luck alone would give some a sign, so sentences ask for more.
+HANDFUL = 12
 
 
 class Reward(NamedTuple):
@@ -76,8 +78,12 @@ def too_little(names: Sequence[str], decisions: int) -> Values:
 def _sentences(rewards: dict[str, Reward], draws: dict[str, Array]) -> list[str]:
     by_size = sorted(rewards, key=lambda name: -abs(rewards[name].mean))
     small = [n for n in by_size if max(-rewards[n].low, rewards[n].high) <= NEGLIGIBLE]
-    sought = [name for name in by_size if rewards[name].low > 0 and name not in small]
-    avoided = [name for name in by_size if rewards[name].high < 0 and name not in small]
+    signed = [name for name in by_size if name in draws and name not in small]
+    if len(draws) > HANDFUL:
+        doubt = 0.025 * HANDFUL / len(draws)
+        signed = [n for n in signed if np.mean(draws[n] * rewards[n].mean <= 0) < doubt]
+    sought = [name for name in signed if rewards[name].low > 0]
+    avoided = [name for name in signed if rewards[name].high < 0]
     open_ = [name for name in draws if name not in (*small, *sought, *avoided)]
     said = [f"It seeks {_listed(sought)}."] if sought else []
     for more, less in list(pairwise(sought))[:MOST_COMPARED]:
