@@ -58,7 +58,7 @@ def test_a_scripts_module_is_what_plays_the_other_agent():
     scripted = frozen.forward_inference({"obs": {"state": engine.snapshots()}})["actions"]
     assert scripted.tolist() == engine.scripted_actions(1).tolist()
     assert runner.sample().moves.action[:, :, 1].max() > 0
-    frozen.forward_inference = lambda batch: {"actions": torch.zeros(16)}
+    frozen.forward_inference = lambda batch: {"actions": np.zeros(16)}
     assert runner.sample().moves.action[:, :, 1].max() == 0
     algorithm.stop()
 
@@ -204,6 +204,7 @@ def test_an_rllib_checkpoint_of_format_1_resumes_and_its_modules_load(stored, na
         (tiny().learners(num_learners=2), "one local learner"),
         (tiny(device="cuda", stock_updates=True), "leave device out"),
         (tiny(algorithm=f"{__name__}:OwnSteps", stock_updates=True), "takes its own steps"),
+        (tiny().debugging(seed=-1), "seed=-1 sets seed"),
         (tiny().training(grad_clip=1.0), "stock_updates"),
         (tiny().evaluation(evaluation_interval=1), "custom_evaluation_function"),
     ],

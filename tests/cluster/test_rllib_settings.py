@@ -115,6 +115,11 @@ def test_a_setting_that_nothing_would_read_is_refused(refused, message):
             each.validate()
 
 
+def test_a_multiagent_table_is_refused_whatever_its_keys():
+    with pytest.raises(InputError, match="each other agent's policy"):
+        config().update_from_dict({"multiagent": {"polices": ["a"]}})
+
+
 def test_sonders_own_settings_and_the_game_can_be_searched():
     games = tune.grid_search(["assistive-1", "adversarial-1"])
     space = EmoteConfig().emote(games, hidden=tune.grid_search([32, 64])).to_dict()

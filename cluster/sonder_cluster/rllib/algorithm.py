@@ -49,7 +49,7 @@ class EmoteConfig(AlgorithmConfig):
         self.problem: Any = None
         self.settings: dict[str, Any] = {}
         self.stock_updates = False
-        vars(self).update(dict.fromkeys(options.TRANSLATED))
+        self.__dict__.update(dict.fromkeys(options.TRANSLATED))
         self.env_runner_cls = ArrayEnvRunner
         self.num_env_runners = 0
         # Runners have no connectors to merge, and get their weights with each request.
@@ -84,6 +84,8 @@ class EmoteConfig(AlgorithmConfig):
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:
         """Its `settings` are added to those that are there, as in `emote`."""
+        if config_dict.get("multiagent"):  # RLlib would drop the keys that it does not know.
+            raise options.refusal("multiagent", {"multiagent"})
         settings = self.settings | config_dict.get("settings", {})
         return super().update_from_dict(config_dict | {"settings": settings})
 
@@ -92,7 +94,7 @@ class EmoteConfig(AlgorithmConfig):
         return super().from_state(state["class"]._migrated(state))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(self._migrated(state))
+        self.__dict__.update(self._migrated(state))
 
     @classmethod
     def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
@@ -152,9 +154,11 @@ class Emote(Algorithm):
     def get_default_config(cls) -> EmoteConfig:
         return EmoteConfig()
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
+        if isinstance(config, EmoteConfig):
+            config.validate()  # RLlib checks a copy, from which it drops any value of -1.
         start_ray()  # Or RLlib would start one with Ray's defaults.
-        super().__init__(*args, **kwargs)
+        super().__init__(config, *args, **kwargs)
 
     def setup(self, config: EmoteConfig) -> None:
         with starting_runners(self.config.num_env_runners, self.config.num_cpus_per_env_runner):

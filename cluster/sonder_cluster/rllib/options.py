@@ -1,7 +1,7 @@
 """What becomes of each of RLlib's own settings: it sets one of Sonder's, it works as in any
 Algorithm, or it is refused."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
@@ -54,7 +54,11 @@ ADVICE = {
     ("connector", "filter", "callbacks_", "clip_rewards"): (
         "the runner gives arrays, not episodes; wrap the environment, or set .emote(weighting=...)"
     ),
-    ("polic", "per_module"): "the Problem in .emote(GAME) names each other agent's policy",
+    (
+        "polic",
+        "per_module",
+        "multiagent",
+    ): ".emote(GAME) gives each other agent's policy",
     ("env_config", "_space"): "give .emote() the game or the Problem",
     ("optimizer", "lr_"): "the optimizer is Adam, whose `lr` falls in a straight line to 0",
 }
@@ -119,7 +123,7 @@ def refuse_the_rest(config: AlgorithmConfig, defaults: AlgorithmConfig) -> None:
         if key in TrainingSettings.model_fields and key not in declared:
             raise InputError(f"{key} is a setting of Sonder's; give it as .emote({key}=...)")
         if key not in EFFECTIVE and key not in TRANSLATED:
-            raise _refusal(key, declared)
+            raise refusal(key, declared)
         if key in STOCK_UPDATES and not given["stock_updates"]:
             raise InputError(f"{key.lstrip('_')} needs .emote(stock_updates=True)")
         if key in EVALUATION and not config.custom_evaluation_function:
@@ -144,7 +148,7 @@ def _differs(value: Any, usual: Any) -> bool:
     return value is not usual and value != usual
 
 
-def _refusal(key: str, declared: dict[str, Any]) -> InputError:
+def refusal(key: str, declared: Collection[str]) -> InputError:
     if key not in declared:
         usable = [each.lstrip("_") for each in (*TRANSLATED, *sorted(EFFECTIVE))]
         names = [*usable, *TrainingSettings.model_fields, *declared]

@@ -71,7 +71,7 @@ class DQNModule(PartModule):
             return {}
         return {MEMORY: torch.tensor(memory[0]), STARTED: torch.tensor(False)}
 
-    def _forward(self, batch: Batch, **kwargs: Any) -> dict[str, Any]:
+    def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         views, legal = self._read(batch)
         rows, state = views.shape[:-1], batch.get(Columns.STATE_IN)
         q = self.part.online(views.reshape(self.part.settings.seeds, -1, views.shape[-1]))

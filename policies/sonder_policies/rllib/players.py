@@ -43,7 +43,7 @@ class PlayerModule(RLModule):
         return make_actor(config["policy"], config["network"], config["task"], worlds)
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
-        return {Columns.ACTIONS: torch.from_numpy(self.player.act(batch[TURN])).long()}
+        return {Columns.ACTIONS: self.player.act(batch[TURN])}
 
     def get_state(self, *args: Any, **kwargs: Any) -> dict[str, Array]:
         return get_weights(self.player.network) if self.model_config["network"] else {}
@@ -61,7 +61,7 @@ class ModuleSeat:
         self.memory = module.start(worlds) if isinstance(module, PlayerModule) else NO_MEMORY
 
     def act(self, turn: Turn) -> Array:
-        return self.module.forward_inference({TURN: turn})[Columns.ACTIONS].numpy()
+        return self.module.forward_inference({TURN: turn})[Columns.ACTIONS]
 
 
 # RLlib's own pair shares memory with the live weights, and rounds float64 to float32.

@@ -15,6 +15,7 @@ from sonder_envs.games.symbols import ACTIONS, SCRIPTS
 from sonder_envs.games.worlds import ScriptActor
 
 TURN = "turn"
+"""The runner's batch: a `Turn`. The actions for it are an array, since a tensor costs time."""
 
 
 class ScriptedModule(RLModule):
@@ -31,7 +32,7 @@ class ScriptedModule(RLModule):
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         if TURN in batch:
-            return {Columns.ACTIONS: torch.from_numpy(ScriptActor().act(batch[TURN]))}
+            return {Columns.ACTIONS: ScriptActor().act(batch[TURN])}
         states = torch.as_tensor(batch[Columns.OBS]["state"])
         self.engine.load_snapshots(states.numpy(force=True))
         actions = self.engine.scripted_actions(self.seat)
