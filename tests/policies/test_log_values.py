@@ -91,6 +91,18 @@ def test_events_that_always_come_together_are_not_told_apart(judged):
     assert values.rewards["bell"].low < 0 and values.rewards["coin"].low < 0
 
 
+def test_a_greedy_agents_slips_and_ties_are_not_taken_for_tastes(judged):
+    distance = np.abs((ONWARD - COIN + CELLS // 2) % CELLS - CELLS // 2)
+    log = with_events(walk(0.8 * np.eye(3)[distance.argmin(1)] + 0.2 / 3, 600))
+    arrivals = log["coin"].reshape(-1, 20)
+    before_the_end = (arrivals.cumsum(1) == arrivals).ravel()
+    log = {name: column[before_the_end] for name, column in log.items()}
+    (values,) = judged(log | {"terminated": log["coin"]})
+    assert values.sentences[0] == "It seeks coin."
+    assert values.rewards["mud"].low < 0 < values.rewards["mud"].high
+    assert values.rewards["grass"].low < 0 < values.rewards["grass"].high
+
+
 def test_stretches_show_a_change_of_taste(judged):
     early, late = walk(soft_policy(1, -1)), walk(soft_policy(-1, 1))
     log = with_events({name: np.append(early[name], late[name]) for name in early})

@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
@@ -66,7 +67,7 @@ def key_of(name: str) -> str:
 
 def label_in(text: str) -> str:
     """A spreadsheet may show 12 as 12.00, and keep the apostrophe that guards a name."""
-    text = text.strip()
+    text = unicodedata.normalize("NFC", text.strip())
     if text.lower() in NOT_NUMBERS:
         raise InputError(f"is {text}")
     if whole := re.fullmatch(r"(-?[0-9]+)(?:\.0+|,00)", text):

@@ -156,8 +156,9 @@ def _amounts(sheet: Sheet, name: str) -> Array | None:
 
 
 def _is_bookkeeping(amounts: Array, following: Array) -> bool:
-    """Such as a clock, or a subject's number. No move changes those."""
+    """Such as a clock, a running total or a subject's number."""
     goes_on = following != BLANK
     steps = amounts[following[goes_on]] - amounts[goes_on]
     is_fixed = amounts.any() and not steps.any()
-    return len(steps) > len(amounts) / 2 and bool(is_fixed or (steps > 0).all())
+    rises = (steps >= 0).all() and np.median(amounts) != 0 and len(np.unique(amounts)) > 2
+    return len(steps) > len(amounts) / 2 and bool(is_fixed or rises)

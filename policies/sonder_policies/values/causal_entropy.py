@@ -12,7 +12,7 @@ from scipy.sparse.linalg import SuperLU, splu
 
 from sonder_envs.arrays import Array
 
-MOST_STEPS, MOST_HALVINGS = 40, 12
+MOST_STEPS, MOST_HALVINGS, MOST_BACKUPS = 15, 12, 200
 LEAST_SLIP = 1e-12
 VALUE_TOLERANCE, NATS_TOLERANCE = 1e-6, 0.05
 
@@ -71,7 +71,7 @@ def soft_plan(table: Table, reward: Array, discount: float, near: Plan | None = 
     """V = log mean exp Q, by Newton's method. With the mean, no reward gives a random agent."""
     values, flow = (near.values, near.flow) if near else (np.zeros(len(table.options)), None)
     last = np.inf
-    for _ in range(MOST_STEPS * 5):
+    for _ in range(MOST_BACKUPS):
         q = reward + discount * (table.transitions @ values)
         top = np.maximum.reduceat(q, table.firsts)
         total = top + np.log(np.add.reduceat(np.exp(q - top[table.state]), table.firsts))

@@ -16,6 +16,8 @@ def surprises(
     """Each predictor's nats for every move. All choose among the actions tried in that state."""
     table, first_habit = seen.table, len(seen.names) + 2
     habits = Table(table.state, table.transitions * 0, table.features[:, first_habit:])
+    # How many actions a state shows depends on the held-out moves that led there.
+    spread = np.where(np.arange(len(spread)) == first_habit - 1, 1e-6, spread)
     fold = random.permutation(seen.block[-1] + 1)[seen.block] % FOLDS
     state = table.state[seen.pair]
     chance = 1 / table.options[state]

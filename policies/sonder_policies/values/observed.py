@@ -28,6 +28,7 @@ class Observed(NamedTuple):
     units: Array
     """[names]: the usual amount of each."""
     unseen: list[str]
+    by_state: bool
     is_relative: bool
     """Whether adding one number to every reward would change nothing."""
     counts: Array
@@ -41,6 +42,8 @@ class Observed(NamedTuple):
     previous: Array
     block: Array
     """Its episode, or its part of a long one."""
+    scored: Array
+    """Whether it may test the model."""
 
     def spread(self, rewards: float, ending: float) -> Array:
         habits = self.table.features.shape[1] - len(self.names) - 2
@@ -52,18 +55,21 @@ def observe(moves: Moves) -> Observed | None:
     """None if no move shows where it led."""
     previous = np.where(changes(moves.episode), BLANK, np.roll(moves.state, 1))
     shown = (moves.next_state != BLANK) | moves.terminated | moves.amounts.any(axis=1)
-    index = _commonest_states(moves.part(shown))
+    # Moves that made a state common would seem to foretell it, so those are never held out.
+    is_large = len(np.union1d(moves.state, moves.next_state)) > min(MOST_STATES, MOST_REWARDS)
+    ranking = (_blocks(moves.episode) % 3 == 0) & is_large
+    index = _commonest_states(moves.part(shown), ranking[shown])
     kept = shown & (index[moves.state] < (elsewhere := index[BLANK]))
     if not kept.any():
         return None
-    moves, previous = moves.part(kept), previous[kept]
+    moves, previous, ranking = moves.part(kept), previous[kept], ranking[kept]
     actions = moves.action.max() + 1
     pairs, pair, counts = np.unique(
         index[moves.state] * actions + moves.action, return_inverse=True, return_counts=True
     )
     state, counts = np.append(pairs // actions, elsewhere), np.append(counts, 0.0)
     onward = np.where(moves.terminated, elsewhere + 1, index[moves.next_state])
-    names, brought, units, unseen = _events(moves) if moves.events else _arrivals(moves)
+    names, brought, units, unseen = _events(moves) if moves.events else _arrivals(moves, ranking)
 
     # Elsewhere goes on as the log's average move does.
     rows = np.arange(len(pair))
@@ -82,16 +88,32 @@ def observe(moves: Moves) -> Observed | None:
     is_relative = not moves.events or (len(names) > 1 and _spans_a_constant(rewarded))
     block = _blocks(moves.episode)
     return Observed(
-        table, names, units, unseen, is_relative, counts, pair, onward, brought, previous, block
+        table,
+        names,
+        units,
+        unseen,
+        not moves.events,
+        is_relative,
+        counts,
+        pair,
+        onward,
+        brought,
+        previous,
+        block,
+        ~ranking,
     )
 
 
-def _commonest_states(moves: Moves) -> Array:
+def _commonest(states: Array, ranking: Array, most: int) -> Array:
+    present, codes = np.unique(states, return_inverse=True)
+    return present[np.argsort(-np.bincount(codes, ranking), kind="stable")[:most]]
+
+
+def _commonest_states(moves: Moves, ranking: Array) -> Array:
     """Each state's index in the table. The last entry, for BLANK, is that of elsewhere."""
     size = len(moves.states) + 1
-    visits = np.bincount(moves.state, minlength=size)
     options = np.bincount(np.unique(moves.action * size + moves.state) % size, minlength=size)
-    order = np.argsort(-visits, kind="stable")[: min(MOST_STATES, np.count_nonzero(visits))]
+    order = _commonest(moves.state, ranking, MOST_STATES)
     order = order[options[order].cumsum() <= MOST_PAIRS]
     index = np.full(size, len(order))
     index[order] = np.arange(len(order))
@@ -106,12 +128,11 @@ def _events(moves: Moves) -> tuple[list[str], sparse.csr_array, Array, list[str]
     return names[varies].tolist(), sparse.csr_array(seen / units), units, names[~varies].tolist()
 
 
-def _arrivals(moves: Moves) -> tuple[list[str], sparse.csr_array, Array, list[str]]:
+def _arrivals(moves: Moves, ranking: Array) -> tuple[list[str], sparse.csr_array, Array, list[str]]:
     labels = [f"state {each}" if each.lstrip("-").isdecimal() else each for each in moves.states]
     labels.append(END)
     arrived = moves.next_state % len(labels)
-    visits = np.bincount(arrived, minlength=len(labels))
-    common = np.argsort(-visits, kind="stable")[: min(MOST_REWARDS, np.count_nonzero(visits))]
+    common = _commonest(arrived, ranking, MOST_REWARDS)
     rare = np.setdiff1d(np.append(moves.state, arrived), common)
     rows = np.arange(len(arrived))
     brought = sparse.csr_array((np.ones(len(rows)), (rows, arrived)))[:, common]

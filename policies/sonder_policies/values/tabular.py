@@ -21,13 +21,16 @@ from sonder_policies.values.observed import Observed, observe, untried_share
 from sonder_policies.values.verdicts import Reward, Values, judge, too_little
 
 DISCOUNTS = (0.0, 0.5, 0.8, 0.93, 0.99)
+# Rewards along the way can mimic foresight, so longer horizons keep this share of the posterior.
+FORESIGHT = 0.2
 # The slips that are tried, as shares of a greedy agent's, and the nats by which they may trail.
 SLIP_SHARES, MOST_SLIP, HOPELESS = (0.5, 1.0), 0.9, 5.0
 # Errors that no number of moves removes, as shares of the largest reward. The second is that of a
 # model which misses all that counts of moves can predict.
 OWN_ERROR, MISFIT_ERROR = 0.04, 0.2
-# A cost of living acts as a reward for ending. This is its prior, as a share of a reward's.
-ENDING_SHARE = 0.35
+# A cost of living acts as a reward for ending. These are its prior, as a share of a reward's, and
+# the error that it leaves in whatever ends an episode, as a share of the largest reward.
+ENDING_SHARE, ENDING_ERROR = 0.35, 0.15
 DRAWS, FEWEST_CHOICES, TUNINGS = 2000, 20, 6
 
 
@@ -47,19 +50,23 @@ def judge_moves(moves: Moves, seed: int = 0) -> Values:
     if seen is None:
         return too_little(moves.events, 0)
     is_choice = seen.table.options[seen.table.state[seen.pair]] > 1
-    if (choices := int(is_choice.sum())) < FEWEST_CHOICES or not seen.names:
+    choices, tested = int(is_choice.sum()), is_choice & seen.scored
+    if choices < FEWEST_CHOICES or not seen.names or not tested.any():
         return _undecided(seen, choices)
     candidates = _candidates(seen)
-    # A reward for each state could explain an agent's slips as tastes. A few events cannot.
-    if not moves.events:
-        candidates += _with_slips(seen, candidates)
+    candidates += _with_slips(seen, candidates)
     best = _best(candidates)
     nats = surprises(seen, best.discount, _spread(seen, best.scale), best.slip, random)
-    fits = all(beats(nats["model"], nats[rival], seen.block) for rival in ("chance", "habit"))
-    entropies = {name: float(each[is_choice].mean()) for name, each in nats.items()}
+    nats, block = {name: each[tested] for name, each in nats.items()}, seen.block[tested]
+    beats_chance = beats(nats["model"], nats["chance"], block)
+    fits = beats_chance and beats(nats["model"], nats["habit"], block)
+    entropies = {name: float(each.mean()) for name, each in nats.items()}
     error = np.hypot(OWN_ERROR, MISFIT_ERROR * np.sqrt(_missed_share(entropies)))
     draws = _posterior(seen, candidates, error, random) if fits else np.empty((0, len(seen.names)))
     values = judge(seen.names, draws, fits, choices, entropies, seen.unseen)
+    if beats_chance and not fits:
+        why = "Cannot tell what it values: a habit of taking some actions explains as much."
+        return values._replace(sentences=[why])
     if fits and seen.is_relative:
         kind = "event" if moves.events else "state"
         values.sentences.append(f"Each reward is measured from that of the median {kind}.")
@@ -68,7 +75,7 @@ def judge_moves(moves: Moves, seed: int = 0) -> Values:
 
 def _undecided(seen: Observed, choices: int) -> Values:
     values = too_little([*seen.names, *seen.unseen], choices)
-    if choices >= FEWEST_CHOICES:
+    if choices >= FEWEST_CHOICES and not seen.names:
         why = "Cannot tell what it values: whatever it did, the same things happened."
         return values._replace(sentences=[why])
     values.sentences.append("A choice shows only in a state where the log has two actions or more.")
@@ -149,15 +156,25 @@ def _posterior(
     best = _best(candidates)
     excess = _excess_variance(seen, best)
     shares = softmax([each.evidence / excess for each in candidates])
+    longer = np.array([c.slip == best.slip and c.discount >= best.discount for c in candidates])
+    if seen.by_state:
+        shares = (1 - FORESIGHT) * shares + FORESIGHT * longer / longer.sum()
+    happened = (seen.brought != 0).astype(float)
+    ends = (seen.onward == len(seen.table.options)) @ happened / happened.sum(0)
     parts = []
     for each, count in zip(candidates, random.multinomial(DRAWS, shares), strict=True):
         if count:
             mean = each.fit.weights[: len(seen.names)]
             covariance = _covariance(seen, each, excess)[: len(mean), : len(mean)]
-            covariance += (error * np.abs(mean).max()) ** 2 * np.eye(len(mean))
-            parts.append(random.multivariate_normal(mean, covariance, count, method="cholesky"))
-    draws = np.vstack(parts)
-    return draws - np.median(draws, axis=1, keepdims=True) if seen.is_relative else draws
+            draws = random.multivariate_normal(mean, covariance, count, method="cholesky")
+            if seen.is_relative:
+                # An ending also forgoes the median reward of every later move.
+                forgone = ends * each.discount / (1 - each.discount)
+                draws -= np.median(draws, axis=1, keepdims=True) * (1 + forgone)
+            errors = random.normal(0, error, draws.shape)
+            errors += random.normal(0, ENDING_ERROR, (count, 1)) * ends
+            parts.append(draws + errors * np.abs(draws.mean(0)).max())
+    return np.vstack(parts)
 
 
 def _excess_variance(seen: Observed, candidate: Candidate) -> float:

@@ -60,7 +60,10 @@ def judge(
     largest = int(np.abs(units.mean(0)).argmax())
     scaled = units / abs(units[:, largest].mean())
     lows, highs = np.quantile(scaled, [0.025, 0.975], axis=0)
-    for name, mean, low, high in zip(names, scaled.mean(0), lows, highs, strict=True):
+    # A lone reward's draws are all 1 or -1, and a few of the other sign pull the mean outside.
+    means = scaled.mean(0)
+    lows, highs = np.minimum(lows, means), np.maximum(highs, means)
+    for name, mean, low, high in zip(names, means, lows, highs, strict=True):
         if low > 0 or high < 0 or high - low < UNINFORMED:
             rewards[name] = Reward(float(mean), float(low), float(high), "measured")
         else:
