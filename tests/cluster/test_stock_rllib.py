@@ -98,12 +98,14 @@ def test_ppo_infers_what_a_gift_is_worth_and_gives_and_resumes(tmp_path):
 
 
 @pytest.mark.usefixtures("local_ray")
-def test_a_game_keeps_the_users_cnn_connector_learner_and_true_returns(tmp_path):
+def test_a_game_keeps_the_users_cnn_lstm_connector_learner_and_true_returns(tmp_path):
     (tmp_path / "walk.toml").write_text(WALK)
     config = game_config(tmp_path / "walk.toml").env_runners(num_envs_per_env_runner=2)
     config.env_config |= {"one_hot": False, "planes": True}
     spec = config.rl_module_spec
-    spec.rl_module_specs["learner"].model_config = DefaultModelConfig(conv_filters=[[4, 3, 1]])
+    spec.rl_module_specs["learner"].model_config = DefaultModelConfig(
+        conv_filters=[[4, 3, 1]], use_lstm=True, lstm_cell_size=8, max_seq_len=4
+    )
     config.rl_module(rl_module_spec=spec)
     config.training(train_batch_size_per_learner=18, minibatch_size=8, num_epochs=1)
     config.learners(learner_connector=lambda *spaces: Spy())
@@ -151,6 +153,7 @@ def test_dqn_replays_considerate_returns_and_the_model_sees_each_round_once():
         (lambda: gifts(PPOConfig()).learners(num_learners=2), {}, "use 0 or 1"),
         (lambda: gifts(PPOConfig()).multi_agent(policies_to_train=None), {}, "one learner"),
         (lambda: gifts(PPOConfig()).multi_agent(policies=["learner", "emote"]), {}, "rename"),
+        (lambda: gifts(DQNConfig()), {}, "set type to 'MultiAgentPrioritized"),
         (lambda: gifts(PPOConfig()), {"learner": "other"}, "give 'other' a policy"),
         (lambda: gifts(PPOConfig()), {"metod": "oracle"}, "did you mean 'method'"),
         (lambda: gifts(PPOConfig()), {"considerate_discount": 0.5}, "use gamma"),

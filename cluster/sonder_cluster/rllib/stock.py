@@ -1,10 +1,13 @@
 """`add_emote`: EMOTE within a user's config for RLlib's own PPO or DQN."""
 
+import atexit
+import weakref
 from collections.abc import Callable
 from contextlib import closing
 from functools import cache, partial
 from typing import Any, TypeVar
 
+import ray
 from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.algorithms.dqn import DQNConfig
@@ -23,6 +26,7 @@ from sonder_policies.rllib.stock import MODULES, PLAN, ModelsOthers, Plan, stock
 Config = TypeVar("Config", bound=AlgorithmConfig)
 OPTIONS = "emote"
 GRID_OPTIONS = ("fixed_symbols", "moves")
+SINGLE_AGENT_REPLAYS = ("EpisodeReplayBuffer", "PrioritizedEpisodeReplayBuffer")
 
 
 def add_emote(config: Config, *, learner: str | None = None, **settings: Any) -> Config:
@@ -59,9 +63,13 @@ class WithEmote(Algorithm):
         config.algo_class = type(self)
         config.learner_config_dict = config.learner_config_dict | {PLAN: plan}
         config.learners(learner_class=_mixed(ModelsOthers, config.learner_class))
+        # Where seats take turns, a shorter one leaves an LSTM without its state from before a cut.
+        two_rounds = 2 * len(plan.watch.source.task.agents)
+        config.episode_lookback_horizon = max(config.episode_lookback_horizon, two_rounds)
         on_created = _first(_record_rounds, config.callbacks_on_environment_created)
         config.callbacks(on_environment_created=on_created).freeze()
         super().setup(config)
+        atexit.register(_shut_down, weakref.ref(self.learner_group))
         if plan.replays:
             # A sampled step has lost its infos, and its n rewards are already one sum.
             replay = self.local_replay_buffer
@@ -78,6 +86,12 @@ class WithEmote(Algorithm):
         if not result.ok:
             raise result.get()
         return result.get()
+
+
+def _shut_down(learners: weakref.ref[Any]) -> None:
+    """A remote learner that outlived our Ray would start another, with Ray's defaults, to stop."""
+    if (group := learners()) is not None and ray.is_initialized():
+        group.__del__()
 
 
 def _paid(episodes: list[Any], learner: ModelsOthers) -> list[Any]:
@@ -141,6 +155,12 @@ def _require_supported(config: AlgorithmConfig) -> None:
         raise InputError(
             f"num_learners is {config.num_learners}, and each would learn a model of its own; "
             "use 0 or 1"
+        )
+    kind = config.replay_buffer_config["type"] if isinstance(config, DQNConfig) else None
+    if (name := getattr(kind, "__name__", kind)) in SINGLE_AGENT_REPLAYS:
+        raise InputError(
+            f"{name} holds one agent's episodes; in replay_buffer_config, set type to "
+            f"'MultiAgent{name}'"
         )
     if config.is_offline:
         raise InputError("EMOTE watches the others in the environment, and cannot train offline")
