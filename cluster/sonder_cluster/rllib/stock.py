@@ -53,6 +53,8 @@ class WithEmote(Algorithm):
     """Goes in front of an Algorithm class. It completes the config only as it is built, so that
     what a user or Tune sets after `add_emote` counts."""
 
+    config: AlgorithmConfig
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         start_ray()  # Or RLlib would start one with Ray's defaults.
         super().__init__(*args, **kwargs)
@@ -121,7 +123,7 @@ def _first(callback: Callable[..., None], others: Any) -> list[Callable[..., Non
 def _mixed(front: type, base: type) -> type:
     if issubclass(base, front):
         return base
-    return type(base)(f"Emote{base.__name__}", (front, base), {"__module__": __name__})
+    return type(f"Emote{base.__name__}", (front, base), {"__module__": __name__})
 
 
 def _plan(config: AlgorithmConfig, options: dict[str, Any]) -> Plan:
