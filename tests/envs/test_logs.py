@@ -47,7 +47,8 @@ def told(moves):
         ARRAYS,
         "\ufeffMy mice\n\n" + CSV.replace(",", ";").replace(".", ",").replace("\n", "\r\n\r\n"),
         CSV.replace("state", '" State "').replace(",7,", ",7.00,", 1).replace(",0\n", ",\n"),
-        ARRAYS | {"reward": [np.nan] * 5, "clock": [0, 1, 1, 2, 3], "note": ["hi"] * 5, "rat": [3] * 5},
+        ARRAYS
+        | {"reward": [np.nan] * 5, "clock": [0, 1, 1, 2, 3], "note": ["hi"] * 5, "rat": [3] * 5},
     ],
 )
 def test_a_log_reads_the_same_however_it_is_saved(save, content):

@@ -42,8 +42,7 @@ class Moves(NamedTuple):
     events: list[str]
 
     def part(self, rows: slice | Array) -> "Moves":
-        arrays = self._asdict().items()
-        return self._replace(**{k: v[rows] for k, v in arrays if isinstance(v, np.ndarray)})
+        return self._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
 
 
 def read_log(path: str | Path) -> dict[str, Moves]:
