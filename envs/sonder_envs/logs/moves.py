@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,7 +42,8 @@ class Moves(NamedTuple):
     events: list[str]
 
     def part(self, rows: slice | Array) -> "Moves":
-        return self._make(each[rows] if isinstance(each, np.ndarray) else each for each in self)
+        fields: list[Any] = [each[rows] if isinstance(each, np.ndarray) else each for each in self]
+        return Moves(*fields)
 
 
 def read_log(path: str | Path) -> dict[str, Moves]:
