@@ -38,6 +38,23 @@ def open_environment(
     return EnvSource(name=loaded.name, text=loaded.text), beside
 
 
+def open_seat(
+    game: GameLike, agent: str | None, options: Mapping[str, Any]
+) -> tuple[EnvSource, Path]:
+    """For watching `agent`. A seat that comes with no policy moves at random, and a view that is
+    centred on the agent is found without being declared."""
+    if isinstance(game, Game) or not is_code(name_of(game)):
+        return open_environment(game, {}, options)
+    if agent is None:
+        raise InputError("say whose values to infer, and how it plays, with --other NAME=POLICY")
+    from sonder_envs.adapters.grid_detection import detect_grid
+
+    options = {**options, "learner": agent, "default_policy": "random"}
+    source, beside = open_environment(game, {}, options)
+    found = detect_grid(source.recipe) if source.recipe else {}
+    return open_environment(game, {}, options | found) if found else (source, beside)
+
+
 def name_of(thing: Any) -> str:
     """A run folder names the code that it used, so a function must be one that can be imported."""
     if not callable(thing):

@@ -14,6 +14,7 @@ from pettingzoo import AECEnv, ParallelEnv
 from sonder_envs.adapters.config import PettingZooConfig, build_env, faults_of
 from sonder_envs.adapters.encoding import MOST_FEATURES, Field, fields_of, with_constant
 from sonder_envs.adapters.generators import watching_globals
+from sonder_envs.adapters.grid_detection import is_grid_shaped
 from sonder_envs.adapters.matches import Arrival, open_match
 from sonder_envs.adapters.random_play import RandomPlay, measure, require_independent
 from sonder_envs.arrays import Array
@@ -35,6 +36,8 @@ class Request(Settings):
     max_rounds: int = 1000
     fixed_symbols: list[int] | None = None
     moves: list[str] | None = None
+    default_policy: str | None = None
+    """For each agent that is not the learner and not among `others`."""
 
 
 def probe(
@@ -47,6 +50,10 @@ def probe(
     _require_pettingzoo(function, env)
     with faults_of(function, InputError), ExitStack() as opened:
         opened.enter_context(closing(env))
+        if request.default_policy:
+            rest = [name for name in env.possible_agents if name != request.learner]
+            others = dict.fromkeys(rest, request.default_policy) | request.others
+            request = request.model_copy(update={"others": others})
         names = _agents(env, request)
         learner = names.index(str(request.learner))
         actions, fields = _spaces(env, names, learner)
@@ -61,7 +68,7 @@ def probe(
             one, another = (open_match(each, names, generators) for each in (env, twin))
             require_independent(play, one, another, fields)
         if request.fixed_symbols is not None or request.moves is not None:
-            observation: Grid | Vector = _declared_grid(fields, request, actions)
+            observation: Grid | Vector = _declared_grid(env, fields, request, actions)
             fields = [fields[0].model_copy(update={"kind": "grid"})]
         else:
             fields = with_constant(fields)
@@ -175,12 +182,11 @@ def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Fie
     return int(acts.n), fields
 
 
-def _declared_grid(fields: list[Field], request: Request, actions: int) -> Grid:
+def _declared_grid(env: Any, fields: list[Field], request: Request, actions: int) -> Grid:
     field, fixed, moves = fields[0], request.fixed_symbols, request.moves
     if not fixed or moves is None:
         raise InputError("a symbolic grid is declared with both --fixed-symbols and --moves")
-    odd = len(field.shape) == 2 and all(side % 2 and side > 1 for side in field.shape)
-    if len(fields) > 1 or field.kind != "symbols" or not odd or any(field.origin):
+    if not is_grid_shaped(fields):
         raise InputError(
             "a symbolic grid's observation is one 2D array of integers from 0 to at most 31, with "
             "odd sides and the viewer at its centre"
@@ -192,10 +198,14 @@ def _declared_grid(fields: list[Field], request: Request, actions: int) -> Grid:
             raise unknown("move", move, ACTIONS)
     if not all(0 <= symbol < field.symbols for symbol in fixed):
         raise InputError(f"--fixed-symbols must be from 0 to {field.symbols - 1}, not {fixed}")
+    named = (getattr(env, "metadata", None) or {}).get("symbols")
+    kinds = [f"symbol {symbol}" for symbol in range(field.symbols)]
+    if isinstance(named, list | tuple) and len(set(map(str, named))) == len(kinds) == len(named):
+        kinds = list(map(str, named))
     return Grid(
         rows=field.shape[0],
         columns=field.shape[1],
-        kinds=[f"symbol {symbol}" for symbol in range(field.symbols)],
+        kinds=kinds,
         fixed_kinds=fixed,
         steps=[STEPS[ACTIONS.index(move)] for move in moves],
     )

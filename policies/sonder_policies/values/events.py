@@ -7,7 +7,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import EnvSpec, Grid
 
-COMPANY, MOVING = "company", "moving"
+COMPANY, MOVING = "company", "(moving)"
 MOST_ENTRIES = 16
 
 
@@ -15,7 +15,7 @@ def event_names(task: EnvSpec) -> list[str]:
     view, named = task.observation, task.named_events
     if isinstance(view, Grid):
         cells = [] if named else [view.kinds[kind] for kind in _things(view)]
-        return [*named, *cells, *[COMPANY] * _shows_agents(view), MOVING]
+        return [*named, *cells, *_derived(task)]
     if not named and view.size > MOST_ENTRIES + 1:
         raise InputError(
             f"it reports no events, and an observation has over {MOST_ENTRIES} entries to value; "
@@ -30,7 +30,7 @@ def valued_transitions(rollout: Rollout, seat: int) -> Sample:
     rows.pop("reward", None)
     named = rows.get("amounts")
     if isinstance(view, Grid):
-        columns = _on_a_grid(view, rows, cells=named is None)
+        columns = _on_a_grid(rollout.task, rows)
         rows["amounts"] = np.concatenate(
             [*([] if named is None else [named]), columns], -1, dtype="f4"
         )
@@ -39,11 +39,12 @@ def valued_transitions(rollout: Rollout, seat: int) -> Sample:
     return rows, kept
 
 
-def _on_a_grid(grid: Grid, rows: Rows, cells: bool) -> Array:
+def _on_a_grid(task: EnvSpec, rows: Rows) -> Array:
+    grid, cells = task.grid, not task.named_events
     offsets = np.array([y * grid.columns + x for x, y in grid.steps])[rows["action"]]
     ahead = np.take_along_axis(rows["observation"], grid.centre + offsets[..., None], -1)[..., 0]
     columns = [(ahead == kind) & (offsets != 0) for kind in _things(grid)] if cells else []
-    if _shows_agents(grid):
+    if COMPANY in _derived(task):
         around = [y * grid.columns + x for y in (-1, 0, 1) for x in (-1, 0, 1)]
         # Without positions, the centre shows the viewer itself.
         near = [grid.centre + offset for offset in around if offset or grid.positions]
@@ -53,6 +54,11 @@ def _on_a_grid(grid: Grid, rows: Rows, cells: bool) -> Array:
         ahead, grid.fixed_kinds[1:-1] if _shows_agents(grid) else grid.fixed_kinds[1:]
     )
     return np.stack([*columns, (offsets != 0) & allowed & ~blocked], -1)
+
+
+def _derived(task: EnvSpec) -> list[str]:
+    is_new = _shows_agents(task.grid) and COMPANY not in (*task.named_events, *task.grid.kinds)
+    return [COMPANY, MOVING] if is_new else [MOVING]
 
 
 def _things(grid: Grid) -> list[int]:

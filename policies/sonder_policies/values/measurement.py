@@ -17,7 +17,8 @@ from sonder_policies.values.seat_model import WORLDS, SeatModel
 from sonder_policies.values.verdicts import Values, judge, too_little
 
 Actors = Callable[[int], Mapping[int, Actor]]
-"""For a number of worlds, the actors of the seats that do not play the problem's own policies."""
+"""For a number of worlds, the actors of the seats that do not play the problem's own policies.
+The learner's seat has none, and so moves at random unless it is given one."""
 
 SEAT_ROUNDS = 400_000
 SURVEY_ROUNDS = 256
@@ -28,7 +29,9 @@ FEWEST_DECISIONS = 20
 def watch(problem: Problem, actors: Actors, seed: int) -> Iterator[Rollout]:
     """Fresh play, without end."""
     keys = episode_keys(seed, "watching", WATCHED_WORLDS)
-    collector = Collector(problem, keys, actors(WATCHED_WORLDS))
+    collector = Collector(
+        problem, keys, {problem.task.learner: RandomActor(), **actors(WATCHED_WORLDS)}
+    )
     while True:
         yield collector.play(32, moves=True)
 
@@ -60,12 +63,10 @@ class SeatJudge:
         rounds: int = SEAT_ROUNDS,
         on_progress: Callable[[int], None] = lambda rounds: None,
     ) -> None:
+        others = {problem.task.learner: RandomActor(), **actors(WORLDS)}
         self.seed, names = seed, np.array(event_names(problem.task))
         amounts = np.vstack(
-            [
-                _survey(problem, seat, {**actors(WORLDS), **own}, seed)
-                for own in ({}, {seat: RandomActor()})
-            ]
+            [_survey(problem, seat, others | own, seed) for own in ({}, {seat: RandomActor()})]
         )
         # What never happens, or always does, gives the agent nothing to choose.
         varies = np.ptp(amounts, axis=0) > 0 if len(amounts) else np.zeros(len(names), bool)
@@ -77,7 +78,7 @@ class SeatJudge:
         units = np.sqrt((seen**2).sum(0) / np.count_nonzero(seen, axis=0))
         self.model = SeatModel(problem.task, seat, np.flatnonzero(varies), units, rounds, seed)
         if self._stated:
-            self.model.train(problem, actors(WORLDS), on_progress)
+            self.model.train(problem, others, on_progress)
 
     def values(self, moves: Rows) -> Values:
         random, count = stream(self.seed, "posterior"), len(moves["action"])
