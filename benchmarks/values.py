@@ -8,11 +8,13 @@ were chosen on `--seed 0`.
 """
 
 import argparse
+import inspect
 import time
 
 import numpy as np
 from field import COUNTS, EVENTS, Field, plan, rule_of_thumb
 
+import sonder
 from sonder_envs.opening import open_seat
 from sonder_policies.actors.frozen import RandomActor
 from sonder_policies.data.collector import Collector
@@ -20,11 +22,13 @@ from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train
+from sonder_policies.values.decisions import WATCHED_WORLDS, choices_in
 from sonder_policies.values.events import event_names, valued_transitions
-from sonder_policies.values.measurement import WATCHED_WORLDS, SeatJudge, choices_in
+from sonder_policies.values.measurement import SeatJudge
 
 MAKES = {"DQNs": None, "planners": plan, "heuristics": rule_of_thumb}
 SIZEABLE = 0.2
+SEAT_ROUNDS = inspect.signature(sonder.infer).parameters["rounds"].default
 
 
 class Slipping:
@@ -105,7 +109,7 @@ def main():
     for index, world in enumerate(COUNTS):
         problem, random = opened(world), np.random.default_rng([options.seed, index])
         start = time.process_time()
-        judge = SeatJudge(problem, 0, lambda worlds: {}, options.seed)
+        judge = SeatJudge(problem, 0, lambda worlds: {}, options.seed, SEAT_ROUNDS)
         seat_seconds, seconds = time.process_time() - start, 0.0
         by_chance = rates([Collector(problem, np.arange(64), {0: RandomActor()}).play(300, True)])
         for make in [*MAKES] * options.agents:

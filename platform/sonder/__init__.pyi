@@ -7,6 +7,7 @@ from .training.evaluation import evaluate as evaluate
 from .training.explanation import explain as explain
 from .training.policy import load as load
 from .training.wrappers import considerate as considerate
+from .values.request import infer as infer
 from .workflows.cooperate import cooperate as cooperate
 from .workflows.reproduce import reproduce as reproduce
 from .workflows.resume import resume as resume

@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperOption
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
+from sonder.commands.infer import infer
 from sonder.commands.play import play
 from sonder.commands.report import report
 from sonder.commands.reproduce import reproduce
@@ -40,6 +41,7 @@ app = typer.Typer(
 )
 command = partial(app.command, cls=Command)
 command("list")(catalogue.list_command)
+command()(infer)
 command()(train.train)
 command()(evaluate.evaluate)
 command()(explain.explain)

@@ -38,6 +38,10 @@ Trust = Annotated[
     Option(metavar="MODULE:NAME", help="Code that the run names and may import; repeatable."),
 ]
 Cores = Annotated[int | None, whole_option("How many cores a local Ray may use; by default all.")]
+EnvArguments = Annotated[
+    list[str] | None,
+    Option(metavar="KEY=VALUE", help="For a PettingZoo environment's function; repeatable."),
+]
 Assignments = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any other setting; repeatable.")
 ]
@@ -77,3 +81,11 @@ def with_assignments(named: dict[str, Any], assignments: list[str] | None) -> di
     if twice := given.keys() & assigned.keys():
         raise InputError(f"{min(twice)!r} is given by its own option and by --set; give it once")
     return given | assigned
+
+
+def parse_policies(assignments: list[str] | None) -> dict[str, str]:
+    policies = split_pairs(assignments, "--other", "NAME=POLICY")
+    for name, policy in policies.items():
+        if not policy:
+            raise InputError(f"--other takes NAME=POLICY, and {name!r} has no policy")
+    return policies

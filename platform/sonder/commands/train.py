@@ -9,9 +9,10 @@ from sonder.commands.options import (
     Address,
     Assignments,
     Cores,
+    EnvArguments,
     Out,
     parse_assignments,
-    split_pairs,
+    parse_policies,
     whole_option,
     with_assignments,
 )
@@ -56,10 +57,7 @@ def train(
             "module checkpoint, package.module:function or `random`; repeatable.",
         ),
     ] = None,
-    env_argument: Annotated[
-        list[str] | None,
-        Option(metavar="KEY=VALUE", help="For a PettingZoo environment's function; repeatable."),
-    ] = None,
+    env_argument: EnvArguments = None,
     fixed_symbols: Annotated[
         str | None,
         Option(metavar="0,1,2", help="In a PettingZoo grid: floor first, then walls and agents."),
@@ -81,7 +79,7 @@ def train(
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
     adapter = {
         "learner": learner,
-        "others": _policies(other) or None,
+        "others": parse_policies(other) or None,
         "env_arguments": parse_assignments(env_argument, "--env-argument") or None,
         "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),
         "moves": moves and moves.replace(",", " ").split(),
@@ -92,11 +90,3 @@ def train(
     if taken := settings.keys() & {*running, "address", "game", "progress"}:
         raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
     sonder.train(game, address=address, **running, **settings).show()  # type: ignore[arg-type]
-
-
-def _policies(assignments: list[str] | None) -> dict[str, str]:
-    policies = split_pairs(assignments, "--other", "NAME=POLICY")
-    for name, policy in policies.items():
-        if not policy:
-            raise InputError(f"--other takes NAME=POLICY, and {name!r} has no policy")
-    return policies

@@ -46,18 +46,23 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
 
 def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str, Any]) -> Problem:
     """`others` gives agents their policies, and `options` are among ADAPTER_OPTIONS."""
-    source, beside = open_environment(game, others, options)
-    given = {name: getattr(source, name) for name in EnvSource.model_fields}
-    problem = Problem(**given, frozen=_load_networks(source, beside))
+    problem = with_networks(*open_environment(game, others, options))
     if problem.code:
         _try_policies(problem)
     return problem
 
 
-def _load_networks(source: EnvSource, beside: Path) -> dict[str, FrozenNetwork]:
+def with_networks(source: EnvSource, beside: Path) -> Problem:
+    given = {name: getattr(source, name) for name in EnvSource.model_fields}
+    return Problem(**given, frozen=load_networks(source, source.policies, beside))
+
+
+def load_networks(
+    source: EnvSource, policies: Mapping[str, str], beside: Path
+) -> dict[str, FrozenNetwork]:
     """A relative folder is looked for in `beside`, and then in the working folder."""
     networks: dict[str, FrozenNetwork] = {}
-    for name, policy in source.policies.items():
+    for name, policy in policies.items():
         try:
             path = beside / Path(policy).expanduser()
             if is_code(policy, beside):

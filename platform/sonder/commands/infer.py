@@ -1,0 +1,52 @@
+"""`sonder infer`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+import sonder
+from sonder.commands.options import EnvArguments, parse_assignments, parse_policies, whole_option
+
+
+def infer(
+    game: Annotated[
+        str | None,
+        Argument(help="A built-in game, a game file, or package.module:function; none for a log."),
+    ] = None,
+    agent: Annotated[
+        str | None, Option(metavar="NAME", help="Whom to judge; by default each with a policy.")
+    ] = None,
+    other: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=POLICY", help="A seat's policy, as in `train`; repeatable."),
+    ] = None,
+    trajectories: Annotated[
+        str | None,
+        Option(metavar="FILE", help="Judge these moves: a recording of the game, or a log."),
+    ] = None,
+    decisions: Annotated[int, whole_option("How many of its choices to watch.")] = 1000,
+    stretches: Annotated[int, whole_option("Also judge this many parts of them apart.")] = 1,
+    rounds: Annotated[int, whole_option("Rounds for which Sonder plays the seat.")] = 400_000,
+    seed: Annotated[int, whole_option("Seeds the play and the model.")] = 0,
+    env_argument: EnvArguments = None,
+    max_rounds: Annotated[
+        int | None, whole_option("In a PettingZoo environment, an episode's most rounds.")
+    ] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="A new or empty folder for the figures.")
+    ] = None,
+) -> None:
+    """Say what an agent values, from its moves, without training a learner."""
+    sonder.infer(
+        game,
+        agent=agent,
+        others=parse_policies(other),
+        trajectories=trajectories,
+        decisions=decisions,
+        stretches=stretches,
+        rounds=rounds,
+        seed=seed,
+        env_arguments=parse_assignments(env_argument, "--env-argument") or None,
+        max_rounds=max_rounds,
+        out=out,
+    ).show()

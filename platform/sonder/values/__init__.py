@@ -1,0 +1,1 @@
+"""`sonder infer`: what an agent values, with no learner trained."""
