@@ -11,7 +11,9 @@ SYMBOLS = ["floor", "hedge", "agent", "apples", "berries", "nuts", "mud"]
 EVENTS = [*SYMBOLS[3:], "company"]
 FLOOR, HEDGE, AGENT, APPLE, BERRY, NUT, MUD = range(7)
 STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0), (0, 0))
-SIDE, EDGE, ROUNDS = 11, 2, 100
+SIDE, EDGE, ROUNDS, DEPTH = 11, 2, 100, 4
+# Company pays in every round that it lasts, so a round of it counts as this much of a prize.
+NEAR = 0.3
 COUNTS = {"open": (5, 5, 5, 8), "plain": (4, 6, 3, 10), "guarded": (12, 1, 0, 0)}
 # In the guarded world, nuts grow only here, ringed with mud that never dries.
 GROVES = ((4, 4), (10, 10), (4, 10))
@@ -27,6 +29,7 @@ class Field(ParallelEnv):
 
     def __init__(self, world="open", taste=(0,) * 5):
         self.world, self.taste = world, dict(zip(EVENTS, taste, strict=True))
+        self.taste["company"] *= NEAR
         self.metadata = {"symbols": SYMBOLS}
 
     def observation_space(self, name):
@@ -91,32 +94,44 @@ class Field(ParallelEnv):
 
 @numba.njit(cache=True)
 def plan(cells, here, other, taste, discount):
-    """Action values from value iteration on the whole map, where a prize ends the plan."""
-    paid = np.zeros(cells.shape)
-    near = np.zeros(cells.shape)
-    near[other[0] - 1 : other[0] + 2, other[1] - 1 : other[1] + 2] = taste[4]
-    near[other] = 0
+    """Action values from trying every path of DEPTH moves on the whole map. Beyond them, the best
+    prize that is left draws it on."""
+    worth = np.zeros(cells.shape)
     for kind in range(APPLE, MUD + 1):
-        paid += (cells == kind) * taste[kind - APPLE]
-    values, q = np.zeros(cells.shape), np.zeros((*cells.shape, len(STEPS)))
-    for _ in range(12):
-        for y in range(EDGE, EDGE + SIDE):
-            for x in range(EDGE, EDGE + SIDE):
-                for action, (down, across) in enumerate(STEPS):
-                    v, u = (
-                        (y, x) if cells[y + down, x + across] == HEDGE else (y + down, x + across)
-                    )
-                    reward = paid[v, u] * ((v, u) != (y, x))
-                    later = values[v, u] * (0.5 if reward > 0 else 1)
-                    q[y, x, action] = reward + near[v, u] + discount * later
-                values[y, x] = q[y, x].max()
-    return q[here]
+        worth += (cells == kind) * taste[kind - APPLE]
+    beyond = worth.clip(0, None)
+    beyond[other] = max(beyond[other], taste[4] * NEAR / (1 - discount))
+    for _ in range(2 * SIDE):
+        beyond[1:-1, 1:-1] = np.maximum(
+            beyond[1:-1, 1:-1],
+            discount
+            * np.maximum(
+                np.maximum(beyond[2:, 1:-1], beyond[:-2, 1:-1]),
+                np.maximum(beyond[1:-1, 2:], beyond[1:-1, :-2]),
+            ),
+        )
+    q, path = np.full(len(STEPS), -np.inf), np.empty(DEPTH, np.int64)
+    for number in range(len(STEPS) ** DEPTH):
+        (y, x), total, weight = here, 0.0, 1.0
+        for depth in range(DEPTH):
+            down, across = STEPS[number // len(STEPS) ** depth % len(STEPS)]
+            path[depth] = -1
+            if cells[y + down, x + across] != HEDGE and (down or across):
+                y, x = y + down, x + across
+                if y * len(cells) + x not in path[:depth]:
+                    total += weight * worth[y, x]
+                path[depth] = y * len(cells) + x
+            total += weight * taste[4] * NEAR * (max(abs(y - other[0]), abs(x - other[1])) == 1)
+            weight *= discount
+        first = number % len(STEPS)
+        q[first] = max(q[first], total + weight * 0.5 * beyond[y, x])
+    return q
 
 
 def rule_of_thumb(cells, here, other, taste, discount):
     """Goes toward the best thing as the crow flies, and minds only the next step's costs."""
     prizes = [(*cell, taste[cells[tuple(cell)] - APPLE]) for cell in np.argwhere(cells >= APPLE)]
-    y, x, worth = np.array([*prizes, (*other, taste[4])]).T
+    y, x, worth = np.array([*prizes, (*other, taste[4] * NEAR)]).T
     scores = []
     for down, across in STEPS:
         v, u = here[0] + down, here[1] + across
@@ -125,6 +140,6 @@ def rule_of_thumb(cells, here, other, taste, discount):
         cost = (
             min(0, taste[cells[v, u] - APPLE]) if cells[v, u] >= APPLE and (down or across) else 0
         )
-        cost += min(0, taste[4]) * (max(abs(v - other[0]), abs(u - other[1])) == 1)
+        cost += min(0, taste[4] * NEAR) * (max(abs(v - other[0]), abs(u - other[1])) == 1)
         scores.append(-9 if cells[v, u] == HEDGE else pull + cost)
     return np.array(scores)

@@ -12,7 +12,7 @@ import inspect
 import time
 
 import numpy as np
-from field import COUNTS, EVENTS, Field, plan, rule_of_thumb
+from field import COUNTS, EVENTS, NEAR, Field, plan, rule_of_thumb
 
 import sonder
 from sonder_envs.opening import open_seat
@@ -79,6 +79,7 @@ def unit(vector):
 
 def score(values, taste, by_rates):
     mean, low, high = np.array([values.rewards[event][:3] for event in EVENTS]).T
+    mean, low, high = np.array([mean, low, high]) / [1, 1, 1, 1, NEAR]
     # The intervals are in units of the largest reward, and the truth is brought to those.
     truth = unit(taste) * (np.linalg.norm(mean) or 1 / np.abs(unit(taste)).max())
     sign, sizeable = (low > 0) * 1 - (high < 0), np.abs(unit(taste)) > SIZEABLE

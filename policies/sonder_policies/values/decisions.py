@@ -11,6 +11,7 @@ from sonder_policies.actors.frozen import RandomActor
 from sonder_policies.data.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys
+from sonder_policies.values.events import ways_to_go
 
 Actors = Callable[[int], Mapping[int, Actor]]
 """For a number of worlds, the actors of the seats that do not play the problem's own policies.
@@ -35,6 +36,7 @@ def choices_in(rollouts: Iterable[Rollout], seat: int, count: int | None = None)
     found = rounds = 0
     for rollout in rollouts:
         rows, kept = rollout.decisions(seat)
+        rows["legal"] = ways_to_go(rollout.task, rows)
         allowed = np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
         kept = kept & allowed & (rows["legal"].sum(-1) > 1)
         parts.append({name: array[kept] for name, array in rows.items()})

@@ -7,7 +7,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import EnvSpec, Grid
 
-COMPANY, MOVING = "company", "(moving)"
+COMPANY = "company"
 MOST_ENTRIES = 16
 
 
@@ -15,7 +15,7 @@ def event_names(task: EnvSpec) -> list[str]:
     view, named = task.observation, task.named_events
     if isinstance(view, Grid):
         cells = [] if named else [view.kinds[kind] for kind in _things(view)]
-        return [*named, *cells, *_derived(task)]
+        return [*named, *cells, *[COMPANY] * _shows_company(task)]
     if not named and view.size > MOST_ENTRIES + 1:
         raise InputError(
             f"it reports no events, and an observation has over {MOST_ENTRIES} entries to value; "
@@ -26,44 +26,46 @@ def event_names(task: EnvSpec) -> list[str]:
 
 def valued_transitions(rollout: Rollout, seat: int) -> Sample:
     """The seat's transitions, with a column of `amounts` for each of `event_names`."""
-    (rows, kept), view = rollout.transitions(seat), rollout.task.observation
+    (rows, kept), task = rollout.transitions(seat), rollout.task
     rows.pop("reward", None)
-    named = rows.get("amounts")
-    if isinstance(view, Grid):
-        columns = _on_a_grid(rollout.task, rows)
-        rows["amounts"] = np.concatenate(
-            [*([] if named is None else [named]), columns], -1, dtype="f4"
-        )
-    elif named is None:
-        rows["amounts"] = rows["next_observation"]
-    return rows, kept
-
-
-def _on_a_grid(task: EnvSpec, rows: Rows) -> Array:
-    grid, cells = task.grid, not task.named_events
-    offsets = np.array([y * grid.columns + x for x, y in grid.steps])[rows["action"]]
-    ahead = np.take_along_axis(rows["observation"], grid.centre + offsets[..., None], -1)[..., 0]
-    columns = [(ahead == kind) & (offsets != 0) for kind in _things(grid)] if cells else []
-    if COMPANY in _derived(task):
+    if not isinstance(grid := task.observation, Grid):
+        return {"amounts": rows["next_observation"]} | rows, kept
+    columns = [rows["amounts"]] if task.named_events else []
+    if not task.named_events:
+        action = rows["action"][..., None]
+        entered = np.take_along_axis(_ahead(grid, rows["observation"]), action, -1)
+        columns.append((entered == _things(grid)) & np.any(grid.steps, 1)[action])
+    if _shows_company(task):
         around = [y * grid.columns + x for y in (-1, 0, 1) for x in (-1, 0, 1)]
         # Without positions, the centre shows the viewer itself.
         near = [grid.centre + offset for offset in around if offset or grid.positions]
-        columns.append((rows["next_observation"][..., near] == grid.fixed_kinds[-1]).any(-1))
-    allowed = np.take_along_axis(rows["legal"], rows["action"][..., None].astype(int), -1)[..., 0]
-    blocked = np.isin(
-        ahead, grid.fixed_kinds[1:-1] if _shows_agents(grid) else grid.fixed_kinds[1:]
-    )
-    return np.stack([*columns, (offsets != 0) & allowed & ~blocked], -1)
+        cells = rows["next_observation"][..., near]
+        columns.append((cells == grid.fixed_kinds[-1]).any(-1, keepdims=True))
+    return rows | {"amounts": np.concatenate(columns, -1, dtype=np.float32)}, kept
 
 
-def _derived(task: EnvSpec) -> list[str]:
-    is_new = _shows_agents(task.grid) and COMPANY not in (*task.named_events, *task.grid.kinds)
-    return [COMPANY, MOVING] if is_new else [MOVING]
+def ways_to_go(task: EnvSpec, rows: Rows) -> Array:
+    """The actions among which a decision is judged. On a grid, those are the ones that lead
+    somewhere: how often an agent waits is a habit, which rewards would explain falsely."""
+    if not isinstance(grid := task.observation, Grid):
+        return rows["legal"]
+    walls = [kind for kind in grid.fixed_kinds[1:] if kind not in _agents(grid)]
+    is_open = ~np.isin(_ahead(grid, rows["observation"]), walls)
+    return rows["legal"] & np.any(grid.steps, 1) & is_open
+
+
+def _ahead(grid: Grid, observation: Array) -> Array:
+    """The kind of cell that each action leads to: [..., actions]."""
+    return observation[..., [grid.centre + y * grid.columns + x for x, y in grid.steps]]
 
 
 def _things(grid: Grid) -> list[int]:
     return [kind for kind in range(len(grid.kinds)) if kind not in grid.fixed_kinds]
 
 
-def _shows_agents(grid: Grid) -> bool:
-    return len(grid.fixed_kinds) > 2
+def _agents(grid: Grid) -> list[int]:
+    return grid.fixed_kinds[2:][-1:]
+
+
+def _shows_company(task: EnvSpec) -> bool:
+    return bool(_agents(task.grid)) and COMPANY not in (*task.named_events, *task.grid.kinds)

@@ -1,4 +1,7 @@
-"""Which tastes would have made these moves: adaptive importance sampling over the seat model."""
+"""Which tastes would have made these moves: adaptive importance sampling over the seat model.
+
+The prior is a standard normal for each reward, so that no direction is favoured.
+"""
 
 from typing import NamedTuple
 
@@ -8,7 +11,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 from sonder_envs.arrays import Array, Rows
-from sonder_policies.values.seat_model import SeatModel, rewards_of, tastes_of
+from sonder_policies.values.seat_model import SeatModel, tastes_of
 
 STAGES, DRAWS, KEPT_DRAWS = 5, 384, 2000
 # However many moves there are, they count as fewer than this. It stands for the model's own error.
@@ -41,9 +44,7 @@ def sample_posterior(model: SeatModel, moves: Rows, random: np.random.Generator)
             proposals.append(_proposal(latent, ratio, evidence * fit))
     chosen = random.choice(len(latent), KEPT_DRAWS, p=softmax(ratio + evidence * fit))
     best = tastes_of(latent[fit.argmax()])
-    return Posterior(
-        rewards_of(tastes_of(latent[chosen])) / model.units, _surprise(model, moves, best)
-    )
+    return Posterior(latent[chosen, :-1] / model.units, _surprise(model, moves, best))
 
 
 def _proposal(latent: Array, ratio: Array, likelihood: Array) -> multivariate_normal:

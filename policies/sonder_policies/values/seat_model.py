@@ -24,16 +24,22 @@ from sonder_policies.values.events import valued_transitions
 LEVELS = 17
 DISCOUNTS = np.float32([0.6, 0.75, 0.85, 0.93])
 # How many tastes each transition is stored with, and how often each of those is replayed.
-RELABELS, REPLAYS = 8, 2
+RELABELS, REPLAYS = 12, 2
 WORLDS, ROLLOUT, EPSILON = 64, 32, 0.3
 Q_SCALE = 2.0
+# As a share of the largest cost.
+LEAST_PRIZE = 0.25
 
 
 def tastes_of(latent: Array) -> Array:
-    """From standard normal draws [..., events + 1] to tastes, as levels. This is the prior: most
-    of an agent's rewards are small beside its largest."""
-    rewards = latent[..., :-1] * np.abs(latent[..., :-1]) ** 0.5
-    rewards = rewards / np.abs(rewards).max(-1, keepdims=True)
+    """From rewards on any scale and a normal draw for the discount, [..., events + 1], to levels.
+
+    The best prize sets the scale. An agent shuns a cost above that whatever its size, and on the
+    cost's scale the prizes would be lost in the network's noise.
+    """
+    rewards = latent[..., :-1]
+    scale = np.maximum(rewards.max(-1), LEAST_PRIZE * np.abs(rewards).max(-1))
+    rewards = (rewards / scale[..., None]).clip(-1, 1)
     discount = np.searchsorted([-0.674, 0, 0.674], latent[..., -1:])
     return np.concatenate([np.rint((rewards + 1) * (LEVELS // 2)), discount], -1).astype(np.uint8)
 
