@@ -55,7 +55,7 @@ def infer(
     options = {key: value for key, value in named.items() if value is not None}
     if game is None:
         result, watched = _from_log(trajectories, agent, counts, bool(policies or options)), {}
-    elif trajectories is not None and is_log(trajectories):
+    elif trajectories is not None and is_log(os.fspath(trajectories)):
         raise InputError(f"{trajectories} is a log of states, and needs no game; leave that out")
     else:
         arguments = agent, policies, options, counts.decisions, trajectories, counts.seed
@@ -86,9 +86,8 @@ def _from_log(
         raise InputError("name a game or an environment, or a log with --trajectories")
     if has_options:
         raise InputError("a log needs no policies or environment; they are for playing afresh")
-    if not is_log(path):
+    if not is_log(path := os.fspath(path)):
         raise InputError(f"{path} is a recording of a game; name that game too")
-    path = os.fspath(path)
     parts = judge_log(path, agent, counts.stretches, counts.seed) if counts.stretches > 1 else {}
     whole = judge_log(path, agent, 1, counts.seed)
     return InferredValues({name: values for name, (values,) in whole.items()}, parts)

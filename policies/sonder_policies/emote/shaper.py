@@ -60,7 +60,7 @@ class RewardShaper:
         paid = self._by_event(rollout) if self.task.pays_by_event else self._by_transition(rollout)
         if (rows := paid[0].shape[1]) != own.shape[1]:
             shape = len(rollout.steps.reward), rows // own.shape[1], -1
-            paid = tuple(each.unflatten(1, shape).sum(2).flatten(1, 2) for each in paid)  # type: ignore[assignment]
+            paid = tuple(each.unflatten(1, shape).sum(2).flatten(1, 2) for each in paid)
         if not self.weighting.uses_beta:
             return Payoffs(own, *paid, None)
         beta = self._selfishness(rollout) if self.beta is None else torch.full_like(own, self.beta)

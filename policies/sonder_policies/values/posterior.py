@@ -17,8 +17,8 @@ STAGES, DRAWS, KEPT_DRAWS = 5, 384, 2000
 # However many moves there are, they count as fewer than this. It stands for the model's own error.
 MOST_EVIDENCE = 100
 MOST_MOVES = 1000
-SHARPNESS = np.float32([2, 4, 8, 16, 32, 64])
-SLIPS = np.float32([0.03, 0.1, 0.2, 0.35, 0.55])
+SHARPNESS = np.array([2, 4, 8, 16, 32, 64], np.float32)
+SLIPS = np.array([0.03, 0.1, 0.2, 0.35, 0.55], np.float32)
 LEAST_SAMPLE = 40
 
 
@@ -89,11 +89,11 @@ def _chances(q: Array, legal: Array, action: Array, sharpness: Array, slips: Arr
     best, chosen = -np.inf, (0, slips[0])
     for level in range(len(sharpness)):
         for slip in slips:
-            total, product = 0.0, 1.0
+            fit, product = 0.0, 1.0
             for move in range(moves):
                 product *= (1 - slip) * soft[level, move] + slip * even[move]
                 if product < 1e-250:
-                    total, product = total + np.log(product), 1.0
-            if (total := total + np.log(product)) > best:
-                best, chosen = total, (level, slip)
+                    fit, product = fit + np.log(product), 1.0
+            if (fit := fit + np.log(product)) > best:
+                best, chosen = fit, (level, slip)
     return (1 - chosen[1]) * soft[chosen[0]] + chosen[1] * even

@@ -22,7 +22,7 @@ from sonder_policies.settings import TrainingSettings
 from sonder_policies.values.events import valued_transitions
 
 LEVELS = 17
-DISCOUNTS = np.float32([0.6, 0.75, 0.85, 0.93])
+DISCOUNTS = np.array([0.6, 0.75, 0.85, 0.93], np.float32)
 # How many tastes each transition is stored with, and how often each of those is replayed.
 RELABELS, REPLAYS = 12, 2
 WORLDS, ROLLOUT, EPSILON = 64, 32, 0.3
