@@ -14,8 +14,8 @@ import torch
 from sonder_envs.games.game import load_game
 from sonder_envs.resources import usable_cores
 from sonder_policies.agent import Agent
-from sonder_policies.data.exploration import TrainingCollector
-from sonder_policies.model import build_model
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads

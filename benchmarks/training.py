@@ -91,8 +91,8 @@ def pettingzoo(rounds=102_400):
 
     from sonder.training.resolver import resolve
     from sonder_policies.agent import Agent
-    from sonder_policies.data.exploration import TrainingCollector
-    from sonder_policies.model import build_model
+    from sonder_policies.collection.exploration import TrainingCollector
+    from sonder_policies.emote.model import build_model
     from sonder_policies.threads import use_threads
 
     use_threads(1)

@@ -17,7 +17,7 @@ from field import COUNTS, EVENTS, NEAR, Field, plan, rule_of_thumb
 import sonder
 from sonder_envs.opening import open_seat
 from sonder_policies.actors.frozen import RandomActor
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads

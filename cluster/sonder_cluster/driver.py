@@ -19,8 +19,8 @@ from sonder_cluster.startup import ray_session
 from sonder_cluster.tensorboard import EventWriter
 from sonder_envs.arrays import Array
 from sonder_policies.emote.imagining import ImaginationObserver
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.pictures import empathetic_pictures
-from sonder_policies.model import Model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads

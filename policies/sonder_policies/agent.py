@@ -8,10 +8,10 @@ import numpy as np
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_policies.clock import Clock
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.observers import observers_for
 from sonder_policies.emote.shaper import shaper_for
 from sonder_policies.metrics import RunningMeans
-from sonder_policies.model import Model
 
 REPORTS = 100
 

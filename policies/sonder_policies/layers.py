@@ -12,9 +12,9 @@ from torch.func import functional_call
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.spec import EnvSpec, Grid, Vector
-from sonder_policies.backends.cpu.backward import backward
-from sonder_policies.backends.cpu.forward import forward
-from sonder_policies.backends.cpu.sparse import NARROW
+from sonder_policies.kernels.backward import backward
+from sonder_policies.kernels.forward import forward
+from sonder_policies.kernels.sparse import NARROW
 from sonder_policies.rng import stream, uniform
 from sonder_policies.settings import TrainingSettings
 

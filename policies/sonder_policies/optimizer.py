@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from sonder_policies.backends.cpu.adam import adam
 from sonder_policies.data.batches import Batch, Losses, stacked
+from sonder_policies.kernels.adam import adam
 from sonder_policies.layers import Perceptron
 
 # Tables of logits have to travel much farther than a network's weights do.

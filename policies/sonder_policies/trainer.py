@@ -3,11 +3,14 @@
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from torch import nn
+import numpy as np
+import torch
+from torch import Tensor, nn
 
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.interfaces import Metrics
+from sonder_policies.layers import Perceptron
 from sonder_policies.optimizer import Adam, make_optimizer
 from sonder_policies.settings import TrainingSettings
 
@@ -51,3 +54,18 @@ class Trainer:
 
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.optimizer.set_state(state["optimizer"])
+
+
+def run_kernel(
+    kernel: Callable[..., None], optimizer: Adam, network: Perceptron, *arguments: Any
+) -> Tensor:
+    """Lets `fit` or `learn` take the optimizer's steps on `network`, which must be all that it
+    trains. The first argument is shaped [seeds, minibatches, ...], and the losses returned
+    [minibatches, seeds]."""
+    states, (group,) = list(map(optimizer.state_of, optimizer.weights)), optimizer.param_groups
+    moments = tuple(state["moments"].numpy() for state in states)
+    losses = np.empty(arguments[0].shape[:2], np.float32)
+    kernel(*arguments, *network.arrays(), moments, int(states[0]["step"]), group["lr"], losses)
+    for state in states:
+        state["step"] += losses.shape[1]
+    return torch.from_numpy(losses.T)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from sonder_envs.arrays import Array
 from sonder_policies.agent import Agent
-from sonder_policies.data.exploration import TrainingCollector
-from sonder_policies.model import Model, build_model
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import Model, build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 

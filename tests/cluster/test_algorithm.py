@@ -12,8 +12,8 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 
 from sonder_cluster.rllib import Emote, EmoteConfig
 from sonder_envs.errors import InputError
+from sonder_policies.emote.model import build_model
 from sonder_policies.learners.base import Learner
-from sonder_policies.model import build_model
 from sonder_policies.problem import FrozenRun, Problem
 from sonder_policies.rllib.learner import EmoteLearner
 from sonder_policies.training import train

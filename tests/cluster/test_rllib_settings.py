@@ -11,8 +11,8 @@ from ray.tune.search.variant_generator import generate_variants
 
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs.errors import InputError
+from sonder_policies.emote.model import build_model
 from sonder_policies.emote.shaper import RewardShaper
-from sonder_policies.model import build_model
 from sonder_policies.weighting import Gains, Selfishness
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "tune_search.py"

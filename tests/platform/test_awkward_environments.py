@@ -14,10 +14,10 @@ from sonder_envs import Game, InputError, load_game
 from sonder_envs.adapters import random_play
 from sonder_envs.adapters.encoding import Field, encode, fields_of
 from sonder_envs.errors import RunError
-from sonder_policies.data.collector import Collector
-from sonder_policies.data.evaluation import evaluate
+from sonder_policies.collection.collector import Collector
+from sonder_policies.collection.evaluation import evaluate
+from sonder_policies.emote.model import build_model
 from sonder_policies.format_1 import collector_state
-from sonder_policies.model import build_model
 
 
 @pytest.fixture(autouse=True)

@@ -10,9 +10,9 @@ from sonder.training.resolver import resolve
 from sonder.training.wrappers import ConsiderateParallel, RoundShaper
 from sonder_envs import InputError
 from sonder_envs.games.symbols import EVENTS
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
+from sonder_policies.emote.model import build_model
 from sonder_policies.emote.shaper import RewardShaper
-from sonder_policies.model import build_model
 
 
 def shaper_of(config):

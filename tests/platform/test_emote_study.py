@@ -14,7 +14,7 @@ from sonder.training.config import TrainingConfig
 from sonder.training.stored import StoredRun, write_curves, write_weights
 from sonder.training.summary import inferred_estimates, outcome_estimates
 from sonder_envs.errors import RunError
-from sonder_policies.data.evaluation import evaluate
+from sonder_policies.collection.evaluation import evaluate
 from sonder_policies.training import train
 
 FAILING = "assistive-2-oracle_"

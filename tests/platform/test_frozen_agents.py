@@ -17,9 +17,9 @@ from sonder.training.config import TrainingConfig
 from sonder.training.resolver import prepare, resolve
 from sonder_cluster.rllib import EmoteConfig
 from sonder_envs import InputError
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.layers import encoder_for
-from sonder_policies.model import build_model
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -10,8 +10,8 @@ from sonder.training.resolver import resolve
 from sonder_envs import InputError
 from sonder_envs.events import events_in
 from sonder_policies.agent import Agent
-from sonder_policies.data.exploration import TrainingCollector
-from sonder_policies.model import build_model
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.training import train
 
 

@@ -8,11 +8,11 @@ import sonder
 from sonder.training.resolver import resolve
 from sonder_envs import InputError
 from sonder_envs.adapters.encoding import encode
-from sonder_policies.data.evaluation import evaluate
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.evaluation import evaluate
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.explain import prediction
 from sonder_policies.explain.findings import examine_fresh_play
-from sonder_policies.model import build_model
 from sonder_policies.settings import METHODS
 from sonder_policies.training import train
 

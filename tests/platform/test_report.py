@@ -19,7 +19,7 @@ from sonder.runs.estimates import Sample, difference, estimate
 from sonder.runs.folder import RunFolder
 from sonder.training.stored import StoredRun
 from sonder_envs.games.game import load_game
-from sonder_policies.data.evaluation import evaluate
+from sonder_policies.collection.evaluation import evaluate
 from sonder_policies.explain import prediction
 
 NAME = "<script>$x$</script>"

@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 from sonder_envs import load_game
 from sonder_envs.errors import InputError
 from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.learners.dqn import DQNLearner
 from sonder_policies.problem import Problem
 from sonder_policies.registry import make_settings

@@ -10,10 +10,10 @@ from torch.utils._pytree import tree_leaves
 
 from sonder_envs.errors import InputError
 from sonder_policies.agent import Agent
-from sonder_policies.backends.cuda.availability import choose_device
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.learners import dqn
-from sonder_policies.model import build_model
+from sonder_policies.learners.backends.cuda.availability import choose_device
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train
 

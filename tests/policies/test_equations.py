@@ -11,7 +11,7 @@ from sonder_envs.games.symbols import EVENTS, FLOOR, PELLET
 from sonder_envs.rollout import Steps
 from sonder_policies import equations
 from sonder_policies.data.batches import n_step_transitions
-from sonder_policies.model import build_model
+from sonder_policies.emote.model import build_model
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.weighting import Gains, Payoffs, Selfishness, event_gains
 

@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from sonder_envs.games.symbols import EAST, STAY
-from sonder_policies.data.evaluation import evaluate
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.evaluation import evaluate
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.emote.shaper import RewardShaper
 from sonder_policies.imagination.cell_maps import GivenSwap
-from sonder_policies.model import build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train

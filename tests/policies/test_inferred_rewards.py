@@ -9,9 +9,9 @@ from pettingzoo import ParallelEnv
 from sonder.training.resolver import resolve_problem
 from sonder_envs.games.symbols import EVENTS, OTHERS_PELLET
 from sonder_policies.agent import Agent
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.layers import Numbers, Perceptron
-from sonder_policies.model import build_model
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train

@@ -8,10 +8,10 @@ import pytest
 from numba.core.codegen import JITCPUCodegen
 
 from sonder_envs.errors import RunError
-from sonder_policies.backends.cpu import checking, references, sparse
-from sonder_policies.backends.cpu.adam import adam
-from sonder_policies.backends.cpu.compiling import over_seeds
-from sonder_policies.backends.cpu.samples import samples
+from sonder_policies.kernels import checking, references, sparse
+from sonder_policies.kernels.adam import adam
+from sonder_policies.kernels.compiling import over_seeds
+from sonder_policies.kernels.samples import samples
 
 
 def adam_arguments(seeds):

@@ -6,15 +6,15 @@ import pytest
 import torch
 
 from sonder_policies.agent import Agent
-from sonder_policies.backends.cpu.dqn import run_kernel
-from sonder_policies.backends.cpu.fitting import fit
-from sonder_policies.backends.reference import ReplayTrainer
-from sonder_policies.data.exploration import TrainingCollector
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.equations import squared_error, value_of
+from sonder_policies.kernels.fitting import fit
 from sonder_policies.layers import OneHot, Perceptron
-from sonder_policies.model import build_model
+from sonder_policies.learners.backends.reference import ReplayTrainer
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.trainer import run_kernel
 
 SIZES = [7, 7, 3, 2, 9, 9, 4]
 

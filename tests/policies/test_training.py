@@ -10,8 +10,8 @@ from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.symbols import AGENT, EAST, FLOOR, STAY, WALL, WEST
 from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
 from sonder_policies.agent import Agent
-from sonder_policies.data.exploration import TrainingCollector
-from sonder_policies.model import build_model
+from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.emote.model import build_model
 from sonder_policies.settings import METHODS, TrainingSettings
 from sonder_policies.training import train
 from sonder_policies.weighting import Gains

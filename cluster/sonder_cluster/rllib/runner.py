@@ -11,7 +11,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 
 from sonder_cluster.checkpoints import refusing_misfits
 from sonder_envs.rollout import Rollout
-from sonder_policies.data.exploration import TrainingCollector, share_of_worlds
+from sonder_policies.collection.exploration import TrainingCollector, share_of_worlds
 from sonder_policies.format_1 import collector_state
 from sonder_policies.rllib.modules import LEARNER, frozen_id
 from sonder_policies.rllib.players import ModuleSeat, spaces_of

@@ -51,7 +51,7 @@ def evaluate(
     check_memory(run.problem, settings, on_ray=False)
     run.require_trust(*run.problem.code)
     learner = run.learner(settings)
-    from sonder_policies.data import evaluation
+    from sonder_policies.collection import evaluation
     from sonder_policies.threads import use_threads
 
     use_threads(settings.seeds)

@@ -18,9 +18,9 @@ from sonder_envs.inputs import whole_arguments
 from sonder_envs.spec import Grid
 from sonder_envs.transitions import one_round
 from sonder_policies.data.batches import as_batch
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.pictures import split_state
 from sonder_policies.imagination.base import Imagination
-from sonder_policies.model import Model
 
 Observation = Any
 """What the PettingZoo environment gives. In a game, a dict of `observation` and `action_mask`."""

@@ -105,7 +105,7 @@ def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
 def _try_policies(problem: Problem) -> None:
     """A policy that returns nonsense is refused now, and not once Ray has started."""
     from sonder_policies.actors.frozen import RandomActor
-    from sonder_policies.data.collector import Collector
+    from sonder_policies.collection.collector import Collector
 
     try:
         at_random = {problem.task.learner: RandomActor()}

@@ -32,7 +32,7 @@ def _train(
     on_progress: Callable[[int], None],
 ) -> dict[str, Any]:
     from sonder_cluster.driver import run_training
-    from sonder_policies.data.evaluation import evaluate
+    from sonder_policies.collection.evaluation import evaluate
 
     problem, settings = config.problem, config.settings
     model, curves = run_training(

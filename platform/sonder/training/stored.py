@@ -22,8 +22,8 @@ from sonder_policies.registry import build_part
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
+    from sonder_policies.emote.model import Model
     from sonder_policies.learners.base import Learner
-    from sonder_policies.model import Model
 
 WEIGHTS = "weights.safetensors"
 CURVES = "curves.json"
@@ -118,7 +118,7 @@ class StoredRun:
         """The learner of the seeds in `settings`, ready to act."""
         self.require_trust(settings.algorithm)
         tensors = self.share(settings, "learner.")
-        from sonder_policies.model import TRAINING_ONLY
+        from sonder_policies.emote.model import TRAINING_ONLY
 
         learner = build_part("algorithm", self.problem.task, settings)
         kept = [k for k in learner.state_dict() if not f"learner.{k}".startswith(TRAINING_ONLY)]
@@ -129,7 +129,7 @@ class StoredRun:
         """All that the seeds in `settings` learned."""
         self.require_trust(*(getattr(settings, part) for part in MODEL_PARTS))
         tensors = self.share(settings, "")
-        from sonder_policies.model import Model
+        from sonder_policies.emote.model import Model
 
         model = Model(self.problem.task, settings)
         self._fill(model, model.learned(), tensors)

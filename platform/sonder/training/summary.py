@@ -11,7 +11,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
 
 if TYPE_CHECKING:
-    from sonder_policies.model import Model
+    from sonder_policies.emote.model import Model
 
 InferredRewards = dict[str, dict[str, Estimate]]
 

@@ -72,7 +72,7 @@ def train(
     )
     options = RunOptions(address, cores, progress).checked()
     if config.settings.device == "cuda":
-        from sonder_policies.backends.cuda.availability import choose_device
+        from sonder_policies.learners.backends.cuda.availability import choose_device
 
         choose_device(config.problem.task, config.settings)
     return Training.start(config, out, options)

@@ -10,7 +10,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.threads import WORLDS_PER_THREAD
 from sonder_envs.vector_env import Turn
-from sonder_policies.backends.cpu.action_choice import write_choices
+from sonder_policies.kernels.action_choice import write_choices
 from sonder_policies.layers import on_arrays
 from sonder_policies.settings import TrainingSettings
 

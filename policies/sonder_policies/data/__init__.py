@@ -1,1 +1,1 @@
-"""Experience: collecting it, and keeping it in replays."""
+"""Experience as batches, and the replays that keep it."""

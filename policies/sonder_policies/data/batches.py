@@ -8,7 +8,7 @@ from torch import Tensor
 
 from sonder_envs.arrays import Array, Rows
 from sonder_envs.rollout import Steps
-from sonder_policies.backends.cpu.transitions import FIELDS, write_transitions
+from sonder_policies.kernels.transitions import FIELDS, write_transitions
 
 Batch = dict[str, Tensor]
 """Tensors shaped [seeds, rows, ...]."""

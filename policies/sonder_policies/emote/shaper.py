@@ -10,11 +10,11 @@ from sonder_envs.arrays import Array, Rows
 from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import Batch, as_batch, by_round, rows_by_seed
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import estimate
 from sonder_policies.equations import selfishness, state_value
 from sonder_policies.inference.events import event_features
 from sonder_policies.interfaces import Metrics
-from sonder_policies.model import Model
 from sonder_policies.registry import build_part
 from sonder_policies.weighting import Payoffs, event_payoffs
 

@@ -10,6 +10,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
+from sonder_policies.emote.model import Model
 from sonder_policies.explain import prediction
 from sonder_policies.explain.analogy import Analogy, tested_analogy
 from sonder_policies.explain.rewards import RewardEstimate, reward_estimates
@@ -17,7 +18,6 @@ from sonder_policies.explain.samples import decisions_of, evidence_of, fresh_pla
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
 from sonder_policies.layers import QNetwork
-from sonder_policies.model import Model
 from sonder_policies.problem import Problem
 from sonder_policies.threads import use_threads
 

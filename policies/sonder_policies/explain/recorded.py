@@ -9,6 +9,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import Batch
 from sonder_policies.emote.imagining import decisions_in
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import evidence_about
 from sonder_policies.explain.findings import Findings, examine
 from sonder_policies.explain.samples import sample
@@ -17,7 +18,6 @@ from sonder_policies.inference.base import Inference
 from sonder_policies.inference.bellman import BellmanInversion
 from sonder_policies.inference.events import event_group
 from sonder_policies.layers import QNetwork
-from sonder_policies.model import Model
 from sonder_policies.rng import stream
 from sonder_policies.threads import use_threads
 

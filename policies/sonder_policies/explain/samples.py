@@ -9,12 +9,12 @@ from torch import Tensor
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
+from sonder_policies.collection.collector import Collector
 from sonder_policies.data.batches import Batch, as_batch
-from sonder_policies.data.collector import Collector
 from sonder_policies.emote.imagining import decisions_in
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import evidence_about
 from sonder_policies.inference.base import Inference
-from sonder_policies.model import Model
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
 

@@ -14,16 +14,16 @@ from torch.nn.functional import one_hot
 from sonder_envs.arrays import Array, Rows
 from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import EnvSpec, Grid
-from sonder_policies.backends.cpu.dqn import run_kernel
-from sonder_policies.backends.cpu.fitting import fit
 from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.equations import squared_error
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import OWN_GROUPS, Inference
 from sonder_policies.inference.events import event_group
+from sonder_policies.kernels.fitting import fit
 from sonder_policies.layers import Numbers, OneHot, Perceptron, QNetwork
 from sonder_policies.optimizer import Adam
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.trainer import run_kernel
 
 HIDDEN = 32
 

@@ -7,15 +7,15 @@ import torch
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
 from sonder_envs.spec import EnvSpec
-from sonder_policies.backends.cpu.dqn import KernelTrainer
-from sonder_policies.backends.cuda.availability import choose_device
-from sonder_policies.backends.cuda.dqn import DeviceTrainer
-from sonder_policies.backends.reference import ReplayTrainer
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, Losses, n_step_transitions
 from sonder_policies.equations import squared_error, td_target, value_of
 from sonder_policies.interfaces import Metrics
 from sonder_policies.layers import QNetwork, frozen_copy
+from sonder_policies.learners.backends.cpu import KernelTrainer
+from sonder_policies.learners.backends.cuda.availability import choose_device
+from sonder_policies.learners.backends.cuda.trainer import DeviceTrainer
+from sonder_policies.learners.backends.reference import ReplayTrainer
 from sonder_policies.learners.base import Learner
 from sonder_policies.settings import TrainingSettings
 

@@ -16,8 +16,8 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch, Losses
+from sonder_policies.emote.model import build_model, needs_dynamics
 from sonder_policies.equations import among_legal
-from sonder_policies.model import build_model, needs_dynamics
 from sonder_policies.problem import Problem
 from sonder_policies.rllib.players import frozen_specs, get_weights, set_weights, spaces_of
 from sonder_policies.settings import TrainingSettings

@@ -15,9 +15,9 @@ from sonder_envs.threads import usable_threads
 from sonder_envs.watching.recorders import Watch
 from sonder_policies.agent import Agent
 from sonder_policies.clock import Clock
+from sonder_policies.emote.model import build_model
 from sonder_policies.interfaces import Metrics
 from sonder_policies.learners.base import Learner
-from sonder_policies.model import build_model
 from sonder_policies.problem import Problem
 from sonder_policies.registry import make_settings
 from sonder_policies.rllib.considerate import ConsiderateRewards

@@ -8,7 +8,7 @@ from sonder_envs.arrays import Rows
 from sonder_envs.rollout import Rollout
 from sonder_envs.vector_env import Actor
 from sonder_policies.actors.frozen import RandomActor
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys
 from sonder_policies.values.events import ways_to_go

@@ -7,7 +7,7 @@ import numpy as np
 from sonder_envs.arrays import Array, Rows
 from sonder_envs.vector_env import Actor
 from sonder_policies.actors.frozen import RandomActor
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
 from sonder_policies.values.decisions import Actors

@@ -13,7 +13,7 @@ from sonder_envs.spec import Codes, EnvSpec, Grid, Vector
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.epsilon_greedy import choose
 from sonder_policies.clock import Clock
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.layers import on_arrays
 from sonder_policies.learners.dqn import DQNLearner
 from sonder_policies.problem import Problem

@@ -55,7 +55,7 @@ def imagined_status(run: StoredRun) -> list[Estimate]:
 
 def metrics_without_memory(run: StoredRun) -> dict[str, Estimate]:
     """The same weights on the same episodes, with no cost for returning to a cell."""
-    from sonder_policies.data.evaluation import evaluate
+    from sonder_policies.collection.evaluation import evaluate
 
     settings = run.settings.model_copy(update={"memory": 0.0})
     outcomes = evaluate(run.learner(settings), run.problem, settings.episodes)

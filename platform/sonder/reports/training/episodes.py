@@ -12,11 +12,11 @@ from sonder.reports.charts import drawing
 from sonder.training.stored import StoredRun
 from sonder_envs.arrays import Array
 from sonder_envs.games.drawing import TILE, draw_world
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.emote.imagining import decisions_in
+from sonder_policies.emote.model import Model
 from sonder_policies.emote.pictures import telling_views
 from sonder_policies.explain.samples import fresh_play
-from sonder_policies.model import Model
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys
 from sonder_policies.settings import TrainingSettings

@@ -6,9 +6,9 @@ import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.compiling import aligned, allocating, inner, over_seeds
-from sonder_policies.backends.cpu.rows import dot
-from sonder_policies.backends.cpu.sparse import list_nonzero, relu_of_sum
+from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
+from sonder_policies.kernels.rows import dot
+from sonder_policies.kernels.sparse import list_nonzero, relu_of_sum
 
 # Rows go through each layer in blocks, so that its weights stay in the processor's cache.
 BLOCK = 64

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.compiling import aligned, allocating, inner, over_seeds
-from sonder_policies.backends.cpu.forward import of_seed
-from sonder_policies.backends.cpu.rows import add, gate
-from sonder_policies.backends.cpu.sparse import LANES, list_nonzero, sum_rows, transpose_tile
+from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
+from sonder_policies.kernels.forward import of_seed
+from sonder_policies.kernels.rows import add, gate
+from sonder_policies.kernels.sparse import LANES, list_nonzero, sum_rows, transpose_tile
 
 
 class Room(NamedTuple):

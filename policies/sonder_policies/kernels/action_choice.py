@@ -5,8 +5,8 @@ from typing import Any
 import numba
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.compiling import exact, over_seeds
-from sonder_policies.backends.cpu.rows import best_legal
+from sonder_policies.kernels.compiling import exact, over_seeds
+from sonder_policies.kernels.rows import best_legal
 
 
 @over_seeds

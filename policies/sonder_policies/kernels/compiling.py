@@ -12,12 +12,12 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.threads import call_on_threads, usable_threads
-from sonder_policies.backends.cpu.checking import checked
+from sonder_policies.kernels.checking import checked
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. It
 # files a kernel under its name, so each name ends in the checksum of them all.
 _HERE = Path(__file__).parent
-_FILES = [*sorted(_HERE.glob("*.py")), _HERE.parents[1] / "equations.py"]
+_FILES = [*sorted(_HERE.glob("*.py")), _HERE.with_name("equations.py")]
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
 # These flags let sums be vectorized and fused, and still carry a NaN through.

@@ -7,11 +7,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from sonder_policies.backends.cuda.graphs import capture
-from sonder_policies.backends.cuda.storage import DeviceAdam, DeviceReplay
-from sonder_policies.backends.reference import ReplayTrainer
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Losses
+from sonder_policies.learners.backends.cuda.graphs import capture
+from sonder_policies.learners.backends.cuda.storage import DeviceAdam, DeviceReplay
+from sonder_policies.learners.backends.reference import ReplayTrainer
 
 
 class DeviceTrainer(ReplayTrainer):

@@ -6,10 +6,10 @@ import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.adam import adam_seed
-from sonder_policies.backends.cpu.backward import backward_seed, make_room
-from sonder_policies.backends.cpu.compiling import aligned, allocating, exact, over_seeds
-from sonder_policies.backends.cpu.forward import BLOCK, activate, of_seed, output_of
+from sonder_policies.kernels.adam import adam_seed
+from sonder_policies.kernels.backward import backward_seed, make_room
+from sonder_policies.kernels.compiling import aligned, allocating, exact, over_seeds
+from sonder_policies.kernels.forward import BLOCK, activate, of_seed, output_of
 
 
 @over_seeds

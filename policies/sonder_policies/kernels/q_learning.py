@@ -8,11 +8,11 @@ from numba.extending import overload, register_jitable
 
 from sonder_envs.arrays import Array
 from sonder_policies import equations
-from sonder_policies.backends.cpu.compiling import allocating, exact, inner, over_seeds
-from sonder_policies.backends.cpu.fitting import fit_seed
-from sonder_policies.backends.cpu.forward import forward_seed, of_seed
-from sonder_policies.backends.cpu.rows import best_legal, copy
 from sonder_policies.equations import td_target
+from sonder_policies.kernels.compiling import allocating, exact, inner, over_seeds
+from sonder_policies.kernels.fitting import fit_seed
+from sonder_policies.kernels.forward import forward_seed, of_seed
+from sonder_policies.kernels.rows import best_legal, copy
 
 # Numba compiles the equation itself, for one row. It needs only these two ways to index.
 _ROW: Any = {"_nrt": False, "fastmath": False, "forceinline": True}

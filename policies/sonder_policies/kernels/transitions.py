@@ -7,8 +7,8 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
-from sonder_policies.backends.cpu.compiling import exact, over_seeds
-from sonder_policies.backends.cpu.rows import copy
+from sonder_policies.kernels.compiling import exact, over_seeds
+from sonder_policies.kernels.rows import copy
 
 FIELDS = ("observation", "action", "reward", "discount", "next_observation", "next_legal")
 

@@ -9,8 +9,8 @@ from numba.np.numpy_support import as_dtype
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import RunError
-from sonder_policies.backends.cpu import references
-from sonder_policies.backends.cpu.samples import samples
+from sonder_policies.kernels import references
+from sonder_policies.kernels.samples import samples
 
 # As a share of an array's largest value. Rounding differs by a hundredth of this.
 TOLERANCE = 1e-4

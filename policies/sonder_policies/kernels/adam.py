@@ -4,7 +4,7 @@ import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.compiling import inner, over_seeds
+from sonder_policies.kernels.compiling import inner, over_seeds
 
 
 @over_seeds

@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.backends.cpu.compiling import inner
+from sonder_policies.kernels.compiling import inner
 
 
 @inner

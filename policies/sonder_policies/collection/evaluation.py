@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.learners.base import Learner
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys

@@ -8,7 +8,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_envs.threads import WORLDS_PER_THREAD, usable_threads
 from sonder_envs.vector_env import Actor
-from sonder_policies.data.collector import Collector
+from sonder_policies.collection.collector import Collector
 from sonder_policies.learners.base import Learner
 from sonder_policies.problem import Problem
 from sonder_policies.registry import uses_beta

@@ -1,1 +1,0 @@
-"""How updates run fast: in Numba kernels, or on a GPU. Plain torch is the reference."""

@@ -1,0 +1,1 @@
+"""Playing: rollouts for training, and whole episodes for evaluation."""
