@@ -61,7 +61,7 @@ def test_a_recorded_forager_is_explained(door_run, tmp_path, selfish):
 
 def test_a_long_recording_is_sampled_evenly_with_all_its_rare_moves(monkeypatch):
     monkeypatch.setattr(recorded, "MOST_MOVES", 1000)
-    thinning = recorded.Thinning(np.random.default_rng(0))
+    thinning = recorded.Thinning(np.random.default_rng(0), 9)
     for moves in np.arange(100_000).reshape(50, -1, 1):
         thinning.add({"move": moves}, moves % 2 == 0, (moves % 1000 == 0).astype(int), len(moves))
     kept = thinning.batch()

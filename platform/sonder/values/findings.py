@@ -75,8 +75,9 @@ def _show_rewards(values: Values) -> None:
         for event, r in measured[:MOST_ROWS_SHOWN]
     ]
     if rows:
-        unit = f"that of {values.anchor}" if values.anchor else "the largest"
-        Table(["Event", "Reward", "95% interval"], rows).show(f"Rewards, in units of {unit}:")
+        Table(["Event", "Reward", "95% interval"], rows).show(
+            "Rewards, where the largest is 1 or -1:"
+        )
     if (more := len(measured) - len(rows)) > 0:
         say(f"{more:,} smaller ones are left out; --out stores them all.")
     if values.cross_entropy:

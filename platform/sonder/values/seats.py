@@ -20,7 +20,7 @@ from sonder_policies.actors.frozen import make_actor
 from sonder_policies.problem import FrozenNetwork, Problem
 from sonder_policies.values.decisions import Actors, choices_in, watch
 from sonder_policies.values.events import event_names
-from sonder_policies.values.verdicts import Values
+from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values, too_little
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,8 @@ class Watched:
     def judged(
         self, stretches: int, seed: int, rounds: int, on_progress: Callable[[int], None]
     ) -> tuple[Values, list[Values]]:
+        if (count := len(self.moves["action"])) < FEWEST_DECISIONS:
+            return too_little(event_names(self.problem.task), count), []
         from sonder_policies.threads import use_threads
         from sonder_policies.values.measurement import SeatJudge
 

@@ -6,9 +6,7 @@ from pathlib import Path
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.logs import read_log
-from sonder_policies.values.verdicts import Values
-
-FEWEST_MOVES = 20
+from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values
 
 
 @whole_arguments
@@ -27,10 +25,10 @@ def judge_log(
         log = {agent: log[agent]}
     # Beside an agent that can be judged, one with too few moves gets "cannot tell".
     busiest = max(log, key=lambda name: len(log[name].action))
-    if (most := len(log[busiest].action)) < FEWEST_MOVES * stretches:
+    if (most := len(log[busiest].action)) < FEWEST_DECISIONS * stretches:
         each = f" for each of {stretches:,} stretches" if stretches > 1 else ""
         raise InputError(
-            f"{path}: too short: {busiest!r} has {most:,} moves, and needs {FEWEST_MOVES}{each}"
+            f"{path}: too short: {busiest!r} has {most:,} moves, and needs {FEWEST_DECISIONS}{each}"
         )
     from sonder_policies.values.tabular import judge_moves
 

@@ -14,10 +14,9 @@ from sonder_policies.values.decisions import Actors
 from sonder_policies.values.events import event_names, valued_transitions
 from sonder_policies.values.posterior import MOST_MOVES, sample_posterior
 from sonder_policies.values.seat_model import WORLDS, SeatModel
-from sonder_policies.values.verdicts import Values, judge, too_little
+from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values, judge, too_little
 
 SURVEY_ROUNDS = 256
-FEWEST_DECISIONS = 20
 LONGEST_SPELL = 4
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 
+FEWEST_DECISIONS = 20
 # As shares of the largest reward.
 NEGLIGIBLE = 0.2
 # An interval that holds zero and is wider than this says no more than the prior did.
