@@ -135,6 +135,13 @@ def test_runs_that_differ_in_seeds_alone_are_one_row(run, tmp_path, tables_only)
     assert result.metrics["duel"]["analogy"]["win"]["per_seed"] == [0, 0.25, 0.5, 1]
 
 
+def test_an_own_learner_and_its_settings_name_its_row(run, tmp_path, tables_only):
+    own = {"algorithm": "mine:Soft", "part_settings": {"algorithm": {"softness": 0.5}}}
+    folders = run / "baseline", twin(run, tmp_path / "own", [0.5, 0.5], **own)
+    rows = sonder.report(*folders, out=tmp_path / "page.html").differences["duel"]
+    assert list(rows) == ["analogy, algorithm=mine:Soft, softness=0.5"]
+
+
 def test_each_run_meets_the_baseline_most_like_it(run, tmp_path, tables_only):
     folders = [
         twin(run / "baseline", tmp_path / "a", [0.1, 0.1], batch=8),

@@ -56,7 +56,7 @@ def verdict(name: str, change: Estimate) -> str:
 
 def _nearest(group: RunGroup, candidates: Sequence[RunGroup]) -> RunGroup:
     def distance(other: RunGroup) -> tuple[int, bool]:
-        unlike = sum(value != other.settings[key] for key, value in group.settings.items())
+        unlike = sum(value != other.settings.get(key) for key, value in group.settings.items())
         return unlike, group.seeds != other.seeds
 
     return min(candidates, key=distance)

@@ -46,8 +46,8 @@ class RunGroup:
     def changes(self) -> dict[str, Any]:
         """The settings that are not the method's defaults, less those that `as_printed` implies."""
         chosen = {"method": self.method, "as_printed": self.settings["as_printed"]}
-        usual = TrainingSettings.model_validate(chosen).model_dump() | {"as_printed": False}
-        return {key: value for key, value in self.settings.items() if value != usual[key]}
+        usual = shared_settings(TrainingSettings.model_validate(chosen)) | {"as_printed": False}
+        return {key: value for key, value in self.settings.items() if value != usual.get(key, ...)}
 
     @cached_property
     def samples(self) -> Samples:
@@ -94,7 +94,10 @@ class GameRuns:
 
 
 def shared_settings(settings: TrainingSettings) -> dict[str, Any]:
-    return settings.model_dump(exclude={"seed", "seeds"})
+    """With those of a user's own parts, under the keys that the user gave."""
+    own = {key: value for table in settings.part_settings.values() for key, value in table.items()}
+    shared = settings.model_dump(exclude={"seed", "seeds", "part_settings"})
+    return shared | {"algorithm": settings.algorithm} | own
 
 
 def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
