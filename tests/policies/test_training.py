@@ -113,6 +113,11 @@ assert "ray" not in sys.modules
     assert len(set(first.split())) == 3
 
 
+def test_a_last_rollout_of_one_round_holds_no_transition(problem):
+    model = train(problem(), TrainingSettings(method="e-feature", rounds=1024 + 64, hidden=32))
+    assert np.isfinite(model.inferred_rewards()["other"]["step"]).all()
+
+
 def test_a_non_finite_loss_stops_the_run(problem):
     with pytest.raises(RunError, match="learner loss of seed 3 is not finite"):
         weights(problem(), method="selfish", seed=3, learning_rate=1e30)

@@ -19,7 +19,8 @@ def event_features(amounts: Tensor) -> Tensor:
 def event_group(amounts: Array) -> Array:
     """A replay group for each row: 0 without events, or else by the last of them."""
     groups = np.zeros(amounts.shape[:-1], np.int8)
-    _last_events(np.ascontiguousarray(amounts).reshape(groups.size, -1), groups.reshape(-1))
+    rows = np.ascontiguousarray(amounts).reshape(groups.size, amounts.shape[-1])
+    _last_events(rows, groups.reshape(-1))
     return groups
 
 
