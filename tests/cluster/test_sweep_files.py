@@ -46,6 +46,18 @@ def test_scenarios_take_dotted_parameters_and_repeats_run_once(tmp_path):
     assert [cell.config["scenario"]["trials"]["share_every"] for cell in cells] == [5, 10]
 
 
+@pytest.mark.parametrize(
+    ("place", "axis", "label"),
+    [
+        ('games = ["assistive-1"]', "rounds = [1e6, 2e6]", "rounds=1000000"),
+        ('games = ["assistive-1"]', "delta = [1.0, 0.5]", "delta=1.0"),
+        ('scenarios = ["equal"]', "trials.share_every = [1e1, 5]", "trials.share_every=10"),
+    ],
+)
+def test_only_a_count_is_labelled_as_a_whole_number(tmp_path, place, axis, label):
+    assert read(tmp_path, f"{place}\n[parameters]\n{axis}").cells[0].label.split()[-1] == label
+
+
 def test_a_game_file_is_found_beside_the_sweep_and_editing_it_makes_new_trials(tmp_path):
     def fingerprint(text):
         (tmp_path / "mine.toml").write_text(text)

@@ -72,7 +72,7 @@ def read_sweep(path: Path) -> SweepConfig:
             config, choices = _prepare(command, _locate(place, path), method, settings, seeds)
         except InputError as error:
             raise InputError(f"{source}: {error}") from None
-        varied = {key: value for key, value in settings.items() if len(axes[key]) > 1}
+        varied = {k: _as_taken(k, v, config) for k, v in settings.items() if len(axes[k]) > 1}
         cell = Cell(choices=choices | varied, config=digests.stamp(config))
         cells.setdefault(Trial("", command, config).fingerprint, cell)
     if len({cell.label for cell in cells.values()}) < len(cells):
@@ -100,6 +100,14 @@ def _axes(table: Mapping[str, Any], source: str, prefix: str = "") -> Iterator[t
             yield from _axes(value, source, f"{key}.")
         else:
             yield key, value if isinstance(value, list) else [value]
+
+
+def _as_taken(key: str, value: Any, config: dict[str, Any]) -> Any:
+    """TOML's 1e6 is a float, and a setting that counts takes it as 1000000."""
+    taken = config.get("scenario") or (config["problem"]["recipe"] or {}) | config["settings"]
+    for name in key.split("."):
+        taken = taken.get(name) if isinstance(taken, dict) else None
+    return taken if type(value) is float and type(taken) is int else value
 
 
 def _nested(settings: Mapping[str, Any]) -> dict[str, Any]:
