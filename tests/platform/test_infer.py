@@ -76,6 +76,9 @@ def test_it_says_what_is_sought_and_avoided_and_nothing_of_a_random_agent(ring, 
     assert "b,,nettles,-" in (result.path / "results.csv").read_text()
     result.show()
     assert "Cannot tell what it values" in capsys.readouterr().out
+    for command in (sonder.report, sonder.resume, sonder.evaluate):
+        with pytest.raises(InputError, match=r"`sonder infer` found.* in results\.csv"):
+            command(result.path)
 
 
 def test_a_scripted_forager_seeks_its_own_pellets():

@@ -9,7 +9,6 @@ from sonder.runs.folder import CONFIG, RunFolder
 from sonder.terminal import progress_bar
 from sonder_cluster.addresses import check_place
 from sonder_cluster.files import RAY_LOG
-from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 
 
@@ -29,8 +28,8 @@ class RunConfig(Settings):
     @classmethod
     def read(cls, folder: RunFolder) -> Self:
         stored = folder.config()
-        if (command := stored.get("command")) != cls.command:
-            raise InputError(f"{folder.path} holds a `{command}` run, not a `{cls.command}` run")
+        if stored.get("command") != cls.command:
+            raise folder.wrong_kind(f"not a `{cls.command}` run")
         values = {key: stored[key] for key in cls.model_fields if key in stored}
         cls._read_other_files(folder, values)
         return validate(cls, values, f"{folder.path / CONFIG} is damaged")

@@ -81,6 +81,16 @@ class RunFolder:
             raise InputError(f"{self.path} is not a run folder: it has no {CONFIG}")
         return self._read(CONFIG)
 
+    def wrong_kind(self, objection: str) -> InputError:
+        """For a command that has no use for this kind of run."""
+        command, place = self.config().get("command"), self.uri or self.path
+        if command == "infer":
+            return InputError(
+                f"{place} holds what `sonder infer` found, and no training run; "
+                f"its figures are in {CSV} and {SUMMARY}"
+            )
+        return InputError(f"{place} holds a `{command}` run, {objection}")
+
     def summary(self) -> dict[str, Any]:
         self.config()
         if not self.finished:

@@ -46,7 +46,7 @@ def resume(
         command = str(config.get("command"))
         is_unknown_study = command == "reproduce" and str(config.get("study")) not in STUDIES
         if command not in WORKFLOWS or is_unknown_study:
-            raise InputError(f"{run} holds a `{command}` run, which cannot be resumed")
+            raise folder.wrong_kind("which cannot be resumed")
         if rounds is not None and command != "train":
             raise InputError(f"--rounds extends a `train` run, and {run} is a `{command}` run")
         workflow = WORKFLOWS[command](folder, options)

@@ -30,7 +30,6 @@ from sonder.text import command_line
 from sonder.workflows.base import Reported, Workflow
 from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import DiskStore, UriStore
-from sonder_envs.errors import InputError
 from sonder_envs.exports import holds
 from sonder_envs.inputs import whole_arguments
 
@@ -172,6 +171,5 @@ def _files_of_sweep(out: PathLike) -> list[str]:
 
 
 def _require_sweep(folder: RunFolder) -> None:
-    if (command := folder.config().get("command")) != "sweep":
-        place = folder.uri or folder.path
-        raise InputError(f"{place} holds a `{command}` run, and no run overwrites another")
+    if folder.config().get("command") != "sweep":
+        raise folder.wrong_kind("and no run overwrites another")
