@@ -13,6 +13,7 @@ import ray
 from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import CHECKPOINTS, RAY_LOG, TENSORBOARD
+from sonder_cluster.restarts import watching_runners
 from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
 from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
@@ -58,6 +59,8 @@ def run_training(
         checkpoints.restore(partial(set_progress, algorithm))
         get_state = partial(get_progress, algorithm)
         monitor = _Monitor(algorithm, folder / TENSORBOARD, stack)
+        runners = algorithm.remote_runners
+        stack.enter_context(watching_runners(runners, lambda: algorithm.agent.clock.rounds))
         while not algorithm.agent.clock.finished:
             on_progress(algorithm.agent.clock.rounds)
             algorithm.train()

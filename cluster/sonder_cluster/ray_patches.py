@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import node, ray_constants, services, worker
+from ray._private import node, ray_constants, services, state, worker
 from ray._private.parameter import RayParams
 from ray._private.utils import write_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -134,6 +134,11 @@ def log_folder() -> Path | None:
 def started_here() -> bool:
     """Whether this process started the running Ray, as opposed to joining it."""
     return bool(worker._global_node and worker._global_node.head)
+
+
+def restarts_of(actor: Any) -> int:
+    """Ray's public state API would need the dashboard."""
+    return int(state.actors(actor._actor_id.hex()).get("NumRestarts", 0))
 
 
 def start_node(**options: Any) -> tuple[str, str]:

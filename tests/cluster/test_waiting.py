@@ -10,7 +10,7 @@ import ray
 
 from sonder.experiments import capacity
 from sonder.experiments.sweep_file import read_sweep
-from sonder_cluster import waiting
+from sonder_cluster import restarts, waiting
 from sonder_envs.resources import GB, Limit
 
 BROKEN = """
@@ -90,6 +90,21 @@ def test_no_more_trials_run_together_than_fit(monkeypatch, tmp_path, sweep, giga
     monkeypatch.setattr("sonder_cluster.ray_patches.started_here", lambda: True)
     monkeypatch.setattr(capacity, "memory_limit", lambda: Limit(gigabytes * GB, ""))
     assert capacity.trials_at_once(map(config.trial, config.cells), 1, None, 4) == at_once
+
+
+def test_each_death_of_a_runner_is_told_and_the_third_in_one_rollout_is_its_last(monkeypatch):
+    counts, told, killed = {"steady": 0, "frail": 0}, [], []
+    monkeypatch.setattr(restarts, "restarts_of", counts.get)
+    monkeypatch.setattr(restarts.logger, "warning", lambda text, death: told.append(death))
+    monkeypatch.setattr(ray, "kill", killed.append)
+    watch = restarts.DeathWatch(list(counts), iter([0, 1024, 1024, 2048, 2048, 2048]).__next__)
+    for _ in range(6):
+        assert not killed
+        counts["frail"] += 1
+        watch.look()
+        watch.look()
+    assert killed == ["frail"] and len(told) == 5
+    assert watch.verdict.startswith("env runner 2 died after 2,048 rounds, 3 times in a row")
 
 
 def test_ray_can_be_imported_by_a_user_with_no_name_and_no_home():
