@@ -52,6 +52,9 @@ class Guess(ParallelEnv):
             )
             if self.trait == "infinity":
                 observations["b"]["view"][1] = np.inf
+        if self.trait in ("listed", "numbered"):
+            paid = list(rewards.values())
+            rewards = paid if self.trait == "listed" else dict(enumerate(paid))
         self.agents = self.agents if self.round < 10 else []
         flags = dict.fromkeys("ab", not self.agents), dict.fromkeys("ab", False)
         return observations, rewards, *flags, self.infos()

@@ -181,6 +181,8 @@ def test_a_bad_value_is_named_before_training_and_in_evaluation(awkward, functio
         ({"trait": "stuck", "function": "in_turns"}, "'a' is live but has no legal action"),
         ({"trait": "long mask"}, "has 3 entries, for 2 actions"),
         ({"trait": "shared", "function": "in_turns"}, "two copies of it change each other"),
+        ({"trait": "listed"}, r"the rewards from its step\(\) must be a dict by agent"),
+        ({"trait": "numbered"}, r"the keys \[0, 1\], not its agents' names"),
         ({"function": "singleton"}, "a new environment on each call"),
         ({"function": "Unseeded"}, "must take a seed"),
     ],

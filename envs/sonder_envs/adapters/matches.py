@@ -16,6 +16,8 @@ from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
 
 LARGEST_REWARD = float(np.finfo(np.float32).max)
+FROM_RESET = ("observations", "infos")
+FROM_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
 
 
 class Arrival(NamedTuple):
@@ -100,19 +102,31 @@ def checked_reward(reward: Any, agent: str) -> float:
     return number
 
 
+def _tables(result: Any, method: str, names: Sequence[str]) -> Sequence[Mapping[str, Any]]:
+    if not isinstance(result, tuple | list) or len(result) != len(names):
+        wanted = f"{', '.join(names[:-1])} and {names[-1]}"
+        raise InputError(f"its {method}() must return {wanted}, as in PettingZoo")
+    for name, table in zip(names, result, strict=True):
+        if type(table) is not dict and not isinstance(table, Mapping):
+            raise InputError(
+                f"the {name} from its {method}() must be a dict by agent, not {reprlib.repr(table)}"
+            )
+    return result
+
+
 class ParallelMatch(_Seats):
     def reset(self, seed: int) -> list[Arrival]:
-        result = self.env.reset(seed=seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
-            raise InputError("its reset() must return observations and infos, as in PettingZoo")
+        result = _tables(self.env.reset(seed=seed), "reset", FROM_RESET)
         self._seen, self._playing = {}, set[int]()
         return self._arrivals(result[0], {}, {}, {}, result[1])
 
     def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
         result = self.env.step({self.names[seat]: action for seat, action in actions.items()})
-        if len(result) != 5:
+        rewards = _tables(result, "step", FROM_STEP)[1]
+        # An agent that is left out gets 0, so other keys would leave every agent unpaid.
+        if rewards and rewards.keys().isdisjoint(self.names):
             raise InputError(
-                "its step() must return observations, rewards, terminations, truncations and infos"
+                f"its rewards have the keys {reprlib.repr(list(rewards))}, not its agents' names"
             )
         return self._arrivals(*result)
 
