@@ -52,7 +52,7 @@ def main():
     learner, collector = agent.learner, TrainingCollector(problem, agent.learner)
     agent.update(collector.collect(0))
     actor = collector.actors[problem.task.learner]
-    actor.q_values = acting = Timed(actor.q_values)
+    actor.scores = acting = Timed(actor.scores)
     learner.trainer.sgd_steps = updating = Timed(learner.trainer.sgd_steps)
     learner.target.load_state_dict = refreshing = Timed(learner.target.load_state_dict)
     learner.trainer.replay.add = storing = Timed(learner.trainer.replay.add)

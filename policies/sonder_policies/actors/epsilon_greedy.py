@@ -1,6 +1,5 @@
 """Choosing actions from Q-values: legal ones alone, with a memory of where the agent has been."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,9 +8,8 @@ from torch import nn
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.threads import WORLDS_PER_THREAD
-from sonder_envs.vector_env import Turn
+from sonder_policies.actors.base import LearnerActor
 from sonder_policies.kernels.action_choice import write_choices
-from sonder_policies.layers import on_arrays
 from sonder_policies.settings import TrainingSettings
 
 # It has a memory's types, so that the kernel compiles once.
@@ -33,9 +31,8 @@ def choose(q: Array, legal: Array, draws: Array, epsilon: float, memory: Any = _
     return actions.ravel()
 
 
-class EpsilonGreedyActor:
-    """Each seed of `network` acts in an equal, consecutive share of the worlds. It is greedy
-    until it is told to `explore`.
+class EpsilonGreedyActor(LearnerActor):
+    """Greedy, but for a move at random where it explores and its draw is below `epsilon`.
 
     A greedy policy with a small view walks in circles, so each move's Q loses a little for every
     earlier visit to its cell in the episode. `memory` counts those visits.
@@ -44,26 +41,17 @@ class EpsilonGreedyActor:
     def __init__(
         self, network: nn.Module, task: EnvSpec, settings: TrainingSettings, worlds: int
     ) -> None:
-        self.network, self.epsilon, self._seeds = network, 0.0, settings.seeds
-        self.penalty, self.memory = 0.0, np.zeros((worlds, 0, 0), np.int32)
-        self.q_values, self._greedy = on_arrays(network), np.ones(worlds)
-        self._draws: Iterator[Array] = iter(())
+        super().__init__(network, task, settings, worlds)
+        self.penalty, self._greedy = 0.0, np.ones(worlds)
         if isinstance(grid := task.observation, Grid) and grid.positions:
             self.penalty = settings.memory * task.reward_scale
             self.memory = np.zeros((worlds, grid.height, grid.width), np.int32)
             self._steps = np.array(grid.steps, np.int64)
             self._position = slice(grid.position, grid.position + 2)
 
-    def explore(self, epsilon: float, draws: Array) -> None:
-        """For the next rollout: it moves at random where `draws` [rounds, worlds] are below."""
-        self.epsilon, self._draws = epsilon, iter(draws)
-
-    def act(self, turn: Turn) -> Array:
-        return self.choose(turn.observation, turn.legal, turn.worlds, turn.first)
-
     def choose(self, observation: Array, legal: Array, worlds: Array, first: Array) -> Array:
-        q = self.q_values(observation.reshape(self._seeds, -1, observation.shape[1]))
-        draws = next(self._draws, self._greedy)
+        q = self.scores(observation).reshape(self.settings.seeds, -1, self.task.actions)
+        draws = next(self.draws, self._greedy)
         if not self.penalty:
             return choose(q, legal, draws, self.epsilon)
         self.memory[worlds[first]] = 0

@@ -12,7 +12,7 @@ from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
 from sonder_policies.actors.functions import NO_MEMORY
-from sonder_policies.equations import among_legal
+from sonder_policies.actors.sampling import sample_actions
 from sonder_policies.layers import QNetwork, encoder_for, load_weights
 from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
 
@@ -63,12 +63,8 @@ class ModuleActor:
         self._encode = encoder_for(task.observation)
 
     def act(self, turn: Turn) -> Array:
-        features = self._features(turn)
-        out = among_legal(self.network(features), torch.from_numpy(turn.legal))
-        if not self.frozen.samples:
-            return out.argmax(-1).numpy()
-        totals = out.double().softmax(-1).cumsum(-1).numpy()
-        return (totals > turn.draws[:, None] * totals[:, -1:]).argmax(-1)
+        draws = turn.draws if self.frozen.samples else None
+        return sample_actions(self.network(self._features(turn)), turn.legal, draws)
 
     def _features(self, turn: Turn) -> torch.Tensor:
         fields, seen = self.frozen.fields, self.frozen.filter

@@ -5,6 +5,7 @@ from torch import nn
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
 from sonder_envs.spec import EnvSpec
+from sonder_policies.actors.base import LearnerActor
 from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
 from sonder_policies.clock import Clock
 from sonder_policies.interfaces import Metrics, Stateful
@@ -26,7 +27,7 @@ class Learner(nn.Module, Stateful):
     def start(self) -> None:
         """Called once before training, and not where the learner only acts."""
 
-    def actor(self, worlds: int) -> EpsilonGreedyActor:
+    def actor(self, worlds: int) -> LearnerActor:
         """How it plays. In training, the actor is told to `explore` before each rollout."""
         return EpsilonGreedyActor(self.online, self.task, self.settings, worlds)
 
