@@ -12,6 +12,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.emote.observers import observers_for
 from sonder_policies.emote.shaper import shaper_for
 from sonder_policies.metrics import RunningMeans
+from sonder_policies.torch_rng import seeded_for_own_parts
 
 REPORTS = 100
 
@@ -23,14 +24,16 @@ class Agent:
         self.model, self.settings = model, model.settings
         self.clock, self.means = Clock(self.settings), RunningMeans(self.settings)
         self.learner = model.learner
-        self.learner.start()
+        with seeded_for_own_parts(self.settings, "starting"):
+            self.learner.start()
         self.observers, self.shaper = observers_for(model), shaper_for(model)
         self.parts: dict[str, Any] = {"learner": self.learner, **self.observers}
 
     def update(self, rollout: Rollout) -> None:
-        self.observe(rollout)
-        for part in self.parts.values():
-            self.means.add_metrics(part.update(self.clock), self.clock.rounds)
+        with seeded_for_own_parts(self.settings, "updating", self.clock.rounds):
+            self.observe(rollout)
+            for part in self.parts.values():
+                self.means.add_metrics(part.update(self.clock) or {}, self.clock.rounds)
 
     def observe(self, rollout: Rollout) -> None:
         self.clock.advance(len(rollout.steps.reward) * self.settings.worlds)

@@ -15,8 +15,9 @@ from sonder_envs.spec import EnvSpec, Grid, Vector
 from sonder_policies.kernels.backward import backward
 from sonder_policies.kernels.forward import forward
 from sonder_policies.kernels.sparse import NARROW
-from sonder_policies.rng import stream, uniform
+from sonder_policies.rng import uniform
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.torch_rng import seeded_torch
 
 
 def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> nn.Parameter:
@@ -177,8 +178,7 @@ class PerSeed(nn.Module):
         super().__init__()
         copies = []
         for seed in seeds:
-            with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(stream(seed, f"module {name}").integers(2**63))
+            with seeded_torch(seed, f"module {name}"):
                 copies.append(build())
         self.module = copies[0]
         for place, part in self.module.named_modules():

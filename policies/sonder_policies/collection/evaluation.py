@@ -7,6 +7,7 @@ from sonder_policies.collection.collector import Collector
 from sonder_policies.learners.base import Learner
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys
+from sonder_policies.torch_rng import seeded_for_own_parts
 
 
 def evaluate(learner: Learner, problem: Problem, episodes: int) -> Array:
@@ -15,7 +16,8 @@ def evaluate(learner: Learner, problem: Problem, episodes: int) -> Array:
     keys = np.stack([episode_keys(seed, "evaluation", episodes) for seed in settings.seed_list])
     at_once = max(1, problem.worlds_at_once // settings.seeds)
     chunks = [keys[:, start : start + at_once] for start in range(0, episodes, at_once)]
-    return np.concatenate([_first_episodes(learner, problem, chunk) for chunk in chunks], axis=1)
+    with seeded_for_own_parts(settings, "evaluating"):
+        return np.concatenate([_first_episodes(learner, problem, each) for each in chunks], axis=1)
 
 
 def _first_episodes(learner: Learner, problem: Problem, keys: Array) -> Array:

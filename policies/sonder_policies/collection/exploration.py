@@ -14,6 +14,7 @@ from sonder_policies.problem import Problem
 from sonder_policies.registry import uses_beta
 from sonder_policies.rng import episode_keys, uniform
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.torch_rng import seeded_for_own_parts
 
 
 class TrainingCollector(Collector):
@@ -44,7 +45,8 @@ class TrainingCollector(Collector):
         draws = uniform(settings.seed_list, "exploring", rounds_done, rounds, settings.worlds)
         draws = np.ascontiguousarray(draws[..., self._share].swapaxes(0, 1)).reshape(rounds, -1)
         self._explorer.explore(epsilon_at(rounds_done, settings), draws)
-        return self.play(rounds, self._watches, self._looks_ahead)
+        with seeded_for_own_parts(settings, f"acting from {self._share[0]}", rounds_done):
+            return self.play(rounds, self._watches, self._looks_ahead)
 
 
 def share_of_worlds(settings: TrainingSettings, part: int, parts: int) -> Array:

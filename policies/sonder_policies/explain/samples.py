@@ -17,6 +17,7 @@ from sonder_policies.emote.rewards import evidence_about
 from sonder_policies.inference.base import Inference
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
+from sonder_policies.torch_rng import seeded_for_own_parts
 
 WORLDS, ROUNDS = 128, 160
 # Where observations are very large, fewer worlds play.
@@ -32,7 +33,8 @@ def fresh_play(model: Model, problem: Problem, purpose: str) -> Rollout:
     actor = model.learner.actor(count)
     actor.explore(EPSILON, stream(seed, purpose, 1).random((ROUNDS, count)))
     collector = Collector(problem, episode_keys(seed, purpose, count), {model.task.learner: actor})
-    return collector.play(ROUNDS, moves=True)
+    with seeded_for_own_parts(model.settings, purpose, 2):
+        return collector.play(ROUNDS, moves=True)
 
 
 def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, task: EnvSpec) -> Tensor:
