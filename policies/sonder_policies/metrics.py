@@ -1,8 +1,10 @@
 """Running means of each seed's figures, between one report and the next."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
+import torch
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import RunError
@@ -19,7 +21,7 @@ class RunningMeans:
     def add_metrics(self, metrics: Metrics, rounds: int) -> None:
         """A figure that is not finite ends the run."""
         for tag, figures in metrics.items():
-            history = figures.numpy(force=True).reshape(-1, self.settings.seeds)
+            history = self._by_seed(tag, figures)
             if not np.isfinite(total := history.sum(0)).all():
                 seed = self.settings.seed_list[np.isfinite(total).argmin()]
                 name = f"{tag.removeprefix('loss/')} loss" if tag.startswith("loss/") else tag
@@ -51,6 +53,16 @@ class RunningMeans:
     def set_state(self, state: Mapping[str, Array]) -> None:
         shape = (2, self.settings.seeds)
         self.sums = {name: np.array(sums, float).reshape(shape) for name, sums in state.items()}
+
+    def _by_seed(self, tag: str, figures: Any) -> Array:
+        """[minibatches, seeds]. A plain number, as a user's learner may give, is every seed's."""
+        seeds, values = self.settings.seeds, torch.as_tensor(figures).numpy(force=True)
+        if values.ndim and seeds > 1 and values.shape[-1] != seeds:
+            raise RunError(
+                f"the figure {tag!r} is shaped {list(values.shape)}, not [minibatches, seeds] or "
+                "[seeds]"
+            )
+        return values.reshape(-1, seeds) if values.ndim else np.full((1, seeds), values)
 
     def _add(self, name: str, total: Array, count: Array | int) -> None:
         entry = self.sums.setdefault(name, np.zeros((2, len(total))))

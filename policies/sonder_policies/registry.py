@@ -1,10 +1,12 @@
 """Finding and building the class behind a part's name, and checking a user's own."""
 
 import inspect
-from collections.abc import Mapping
+import sys
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
-from pydantic import create_model
+from pydantic import PydanticUserError, TypeAdapter, create_model
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import Settings, validate
@@ -19,6 +21,7 @@ BASES = {
     "inference": "sonder_policies.inference.base:Inference",
     "weighting": "sonder_policies.weighting:Weighting",
 }
+ACTOR = "sonder_policies.actors.base:LearnerActor"
 REQUIRED = {
     "algorithm": ("observe", "update"),
     "imagination": ("imagine",),
@@ -34,22 +37,31 @@ def load_part(settings: TrainingSettings, part: str) -> Any:
 
 
 def build_part(part: str, task: EnvSpec, settings: TrainingSettings, *arguments: Any) -> Any:
-    own = settings.part_settings.get(part, {})
-    return load_part(settings, part)(task, settings, *arguments, **own)
+    built, own = load_part(settings, part), settings.part_settings.get(part, {})
+    if own:
+        # They are stored as JSON, which has no tuple, path or enum.
+        checked = validate(_settings_of(built, part), own, part)
+        own = {key: getattr(checked, key) for key in own}
+    return built(task, settings, *arguments, **own)
 
 
 def uses_beta(settings: TrainingSettings) -> bool:
     return settings.weighting != "none" and load_part(settings, "weighting").uses_beta
 
 
-def make_settings(values: Mapping[str, Any]) -> TrainingSettings:
-    """From what a user gave. A key may be a keyword-only parameter of one of their own parts."""
+def make_settings(values: Mapping[str, Any], reserved: Collection[str] = ()) -> TrainingSettings:
+    """From what a user gave. A key may be a keyword-only parameter of one of their own parts,
+    unless it is `reserved` for the caller."""
     known = TrainingSettings.model_fields
     extra = {key: value for key, value in values.items() if key not in known}
     settings = validate(TrainingSettings, {k: v for k, v in values.items() if k in known}, "")
     taken, own = dict(settings.part_settings), list[str]()
     for part in settings.own_parts:
         table = _settings_of(load_part(settings, part), part)
+        if clashes := table.model_fields.keys() & {*known, *reserved}:
+            raise InputError(
+                f"{part}: its setting {min(clashes)!r} is one of Sonder's too; rename it"
+            )
         own += table.model_fields
         given = taken.get(part, {}) | {k: v for k, v in extra.items() if k in table.model_fields}
         if checked := validate(table, given, part).model_dump(mode="json", exclude_unset=True):
@@ -61,15 +73,25 @@ def make_settings(values: Mapping[str, Any]) -> TrainingSettings:
 
 def _settings_of(built: Any, part: str) -> type[Settings]:
     fields: dict[str, Any] = {}
-    for name, each in inspect.signature(built, eval_str=True).parameters.items():
-        if each.kind is not each.KEYWORD_ONLY:
-            continue
-        if name in TrainingSettings.model_fields:
-            raise InputError(f"{part}: its setting {name!r} is one of Sonder's too; rename it")
-        default = ... if each.default is each.empty else each.default
-        guessed = type(default) if isinstance(default, bool | int | float | str) else Any
-        fields[name] = guessed if each.annotation is each.empty else each.annotation, default
+    for name, each in inspect.signature(built).parameters.items():
+        if each.kind is each.KEYWORD_ONLY and not name.startswith("_"):
+            fields[name] = (
+                _type_of(each, built),
+                ... if each.default is each.empty else each.default,
+            )
     return create_model(f"{part} settings", __base__=Settings, **fields)
+
+
+def _type_of(parameter: inspect.Parameter, built: Any) -> Any:
+    """Its annotation, if values can be checked against that, or else its default's type."""
+    if (annotation := parameter.annotation) is not parameter.empty:
+        with suppress(NameError, PydanticUserError):
+            if isinstance(annotation, str):
+                annotation = eval(annotation, vars(sys.modules[built.__module__]))
+            TypeAdapter(annotation)
+            return annotation
+    default = parameter.default
+    return type(default) if isinstance(default, bool | int | float | str) else Any
 
 
 def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings:
@@ -79,6 +101,10 @@ def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings
     if isinstance(source.task.observation, Grid) or settings.imagination not in FOR_VECTORS:
         return settings
     return settings.model_copy(update={"imagination": FOR_VECTORS[settings.imagination]})
+
+
+def _inherits(built: type, base: type, method: str) -> bool:
+    return getattr(built, method) is getattr(base, method)
 
 
 def check_own_parts(task: EnvSpec, settings: TrainingSettings) -> None:
@@ -91,15 +117,22 @@ def check_own_parts(task: EnvSpec, settings: TrainingSettings) -> None:
                 f"{part}: {name} must be a subclass of {BASES[part].replace(':', '.')}"
             )
         for method in REQUIRED[part] if getattr(built, "imagines", True) else ():
-            if getattr(built, method) is getattr(base, method):
+            if _inherits(built, base, method):
                 raise InputError(f"{part}: {name} must give {method}")
+        if part == "inference" and settings.rollout < 2 and _inherits(built, base, "evidence"):
+            raise InputError(f"inference: {name} needs a rollout of 2 or more, for its transitions")
         seat = task.others[:1] if part == "imagination" else []
         # One seed needs no axis of its own, and so may use torch's layers as they are.
         for seeds in TRIAL_SEEDS if settings.seeds > 1 else (1,):
             try:
                 trial = build_part(part, task, settings.model_copy(update={"seeds": seeds}), *seat)
+                actor = trial.actor(seeds) if part == "algorithm" else None
             except Exception as error:
                 raise InputError(f"{part}: {name} {raised(error)}") from error
+            if part == "algorithm" and not isinstance(actor, load_object(ACTOR)):
+                raise InputError(
+                    f"algorithm: the actor of {name} must be a {ACTOR.replace(':', '.')}"
+                )
             for key, tensor in getattr(trial, "state_dict", dict)().items():
                 if seeds > 1 and tensor.shape[:1] != (seeds,):
                     raise InputError(

@@ -3,9 +3,11 @@
 import torch
 from torch import nn
 
+from sonder_policies.actors.base import LearnerActor
+from sonder_policies.actors.sampling import SamplingActor
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.inference.base import Inference
-from sonder_policies.layers import PerSeed
+from sonder_policies.layers import PerSeed, encoder_for
 from sonder_policies.learners.dqn import DQNLearner
 from sonder_policies.weighting import Weighting
 
@@ -71,3 +73,67 @@ class Scaled(Weighting):
 class Pessimist(DQNLearner):
     def targets(self, batch):
         return torch.full_like(batch["reward"], -30.0)
+
+
+class Typed(Weighting):
+    def __init__(
+        self,
+        task: "OnlyForTypeCheckers",  # noqa: F821
+        settings,
+        *,
+        sizes: "tuple[int, int]" = (1, 1),
+        prior: torch.Tensor | None = None,
+    ):
+        super().__init__(task, settings)
+        self.sizes = sizes
+
+    reward = Scaled.reward
+
+
+class Clashing(Scaled):
+    def __init__(self, task, settings, *, baseline: bool = False): ...
+
+
+class Network(nn.Sequential):
+    def __init__(self, task):
+        encode = encoder_for(task.observation)
+        super().__init__(nn.Linear(encode.features, task.actions), nn.Dropout(0.5))
+        self.encode = encode
+
+    def forward(self, observation):
+        return super().forward(self.encode(observation))
+
+
+class Dropping(DQNLearner):
+    """It has a network of its own, which draws from torch's generator as it acts and trains."""
+
+    def __init__(self, task, settings):
+        super().__init__(task, settings)
+        self.online = Network(task)
+
+    def start(self):
+        super().start()
+        self.online.train()
+
+    def update(self, clock):
+        return super().update(clock) | {"plain": 0.5}
+
+
+class Sampling(DQNLearner):
+    def actor(self, worlds):
+        return SamplingActor(self.online, self.task, self.settings, worlds)
+
+
+class OffTheBoard(LearnerActor):
+    def choose(self, observation, legal, worlds, first):
+        return torch.full([len(worlds)], 99)
+
+
+class Unruly(DQNLearner):
+    def actor(self, worlds):
+        return OffTheBoard(self.online, self.task, self.settings, worlds)
+
+
+class Actorless(DQNLearner):
+    def actor(self, worlds):
+        return self.online

@@ -4,13 +4,14 @@ import re
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 import sonder
 from sonder.training.resolver import resolve
 from sonder_cluster import trees
-from sonder_envs import InputError
+from sonder_envs.errors import InputError, RunError
 from sonder_policies.agent import Agent
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
@@ -58,6 +59,37 @@ def test_a_subclass_of_the_dqn_trains_on_its_own_targets():
     assert model.learner.online(torch.from_numpy(views)).median().item() == pytest.approx(
         -30, abs=2
     )
+
+
+def test_a_dqn_with_a_network_of_its_own_repeats_though_it_draws_from_torch():
+    problem, settings = configured(method="selfish", algorithm="own_parts:Dropping")
+    one, again = train(problem, settings).learner, train(problem, settings).learner
+    assert not torch.equal(
+        one.online[0].bias, build_model(problem, settings).learner.online[0].bias
+    )
+    torch.testing.assert_close(one.target.state_dict(), again.online.state_dict(), rtol=0, atol=0)
+
+
+def test_a_sampling_actor_explores_by_the_softmax_of_the_legal_scores():
+    learner = build_model(*configured(method="selfish", algorithm="own_parts:Sampling")).learner
+    learner.online.last.data.zero_()
+    scores = torch.tensor([1.0, 50, 3, 0, 0]).log().clamp_min(-99)
+    learner.online.last_bias.data[:] = scores / learner.task.reward_scale
+    actor, views = learner.actor(4), np.zeros((4, learner.task.observation.entries), np.uint8)
+    turn = views, np.tile([True, False, True, True, True], (4, 1)), np.arange(4), np.ones(4, bool)
+    actor.explore(0.0, np.array([[0.1, 0.24, 0.26, 0.99]]))
+    assert actor.choose(*turn).tolist() == [0, 0, 2, 2]
+    assert actor.choose(*turn).tolist() == [2] * 4
+
+
+def test_an_action_that_does_not_exist_never_reaches_the_engine():
+    with pytest.raises(RunError, match=r"OffTheBoard\.choose must give an action from 0 to 4"):
+        train(*configured(method="selfish", algorithm="own_parts:Unruly"))
+
+
+def test_a_setting_comes_as_its_annotation_says_whatever_the_others_are():
+    agent, _ = started(weighting="own_parts:Typed", sizes=[2, 3])
+    assert agent.shaper.weighting.sizes == (2, 3)
 
 
 def test_an_inference_with_parameters_learns_from_the_learners_own_rewards():
@@ -116,6 +148,8 @@ def test_a_part_takes_its_own_settings_also_in_a_sweep(tmp_path):
         ({"weighting": "gains", "factor": 2}, "unknown key 'factor'"),
         ({"algorithm": "ppo"}, "unknown algorithm 'ppo'"),
         ({"algorithm": "own_parts:Scaled"}, "must be a subclass of .*Learner"),
+        ({"algorithm": "own_parts:Actorless"}, "actor of own_parts:Actorless must be a .*Actor"),
+        ({"weighting": "own_parts:Clashing"}, "'baseline' is one of Sonder's too"),
     ],
 )
 def test_a_mistake_in_a_part_is_named(settings, message):

@@ -18,6 +18,7 @@ from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
 from sonder_policies.registry import check_own_parts, fitted_to, make_settings
 
 RLLIB_MARK = "class_and_ctor_args.pkl"
+RUN_OPTIONS = ("env_runners", "baseline")
 TRIAL_WORLDS, TRIAL_ROUNDS = 2, 33
 
 
@@ -29,10 +30,10 @@ def prepare(game: GameLike, **options: Any) -> dict[str, Any]:
 def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     """Checks all that a user gave, before anything starts."""
     settings = dict(options)
-    own = {key: settings.pop(key) for key in ("env_runners", "baseline") if key in settings}
+    own = {key: settings.pop(key) for key in RUN_OPTIONS if key in settings}
     others = settings.pop("others", None) or {}
     adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
-    checked = make_settings(settings)
+    checked = make_settings(settings, (*RUN_OPTIONS, "others", *ADAPTER_OPTIONS))
     problem = resolve_problem(game, others, adapter)
     check_own_parts(problem.task, checked)
     checked = fitted_to(problem, checked)

@@ -80,7 +80,10 @@ class Inference(nn.Module):
         return (half + np.sign(rows["reward"]) * np.minimum(size, half - 1).round()).astype("i1")
 
     def sgd_steps(self, optimizer: Adam, batches: Iterable[Batch]) -> Losses:
-        return optimizer.sgd_steps(self.losses, batches)
+        self.train()
+        losses = optimizer.sgd_steps(self.losses, batches)
+        self.eval()
+        return losses
 
 
 class TrueRewards(Inference):

@@ -1,6 +1,7 @@
 """A population of double DQNs."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 
@@ -25,11 +26,17 @@ class DQNLearner(Learner):
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
         super().__init__(task, settings, name)
-        self.target = frozen_copy(self.online)
         self.n_step, self.share = settings.steps, 1.0
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        """The target network follows `online`, which a subclass may replace."""
+        super().__setattr__(name, value)
+        if name == "online":
+            self.target = frozen_copy(value)
+
     def start(self) -> None:
-        if device := choose_device(self.task, self.settings):
+        is_usual = type(self.online) is QNetwork
+        if is_usual and (device := choose_device(self.task, self.settings)):
             self.trainer: ReplayTrainer = DeviceTrainer(self, device)
         # The kernel has this class's loss compiled in, and a subclass may have another.
         elif type(self) is DQNLearner and self.online.in_kernels:
@@ -67,4 +74,4 @@ class DQNLearner(Learner):
     def losses(self, batch: Batch) -> Losses:
         """The squared TD error; `batch["target"]` comes from `targets`."""
         value = value_of(self.online(batch["observation"]), batch["action"])
-        return {"loss": squared_error(value, batch["target"], self.online.scale)}
+        return {"loss": squared_error(value, batch["target"], self.task.reward_scale)}
