@@ -83,7 +83,7 @@ def main():
     parser.add_argument("--num-learners", type=int, default=0)
     parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
     parser.add_argument("--iterations", type=int, default=40)
-    parser.add_argument("--own-weight", type=float, default=0.4)
+    parser.add_argument("--own-weight", type=float, default=0.23)
     given = parser.parse_args()
     torch.set_num_threads(1)
     if given.selfish:
