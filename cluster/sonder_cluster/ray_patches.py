@@ -13,7 +13,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._private import node, ray_constants, services, state, worker
+from ray._private import auto_init_hook, node, ray_constants, services, state, worker
 from ray._private.parameter import RayParams
 from ray._private.utils import write_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -33,6 +33,11 @@ RuntimeError, so it raises another to end the start."""
 def on_loopback() -> AbstractContextManager[Any]:
     """Ray reads its variable for this on import, which may have happened already."""
     return patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False)
+
+
+def never_starting_by_itself() -> None:
+    """For the end of a process, where RLlib's finalizers would start a Ray with its defaults."""
+    auto_init_hook.enable_auto_connect = False
 
 
 def without_uv_hook() -> AbstractContextManager[Any]:

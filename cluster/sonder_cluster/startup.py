@@ -55,6 +55,7 @@ def ray_session(
         if log_file is not None:
             session.enter_context(_logging_to(log_file))
         if not ray.is_initialized():
+            atexit.register(ray_patches.never_starting_by_itself)
             with _keeping_sigterm_handler(), ray_patches.only_the_drivers_path():
                 if address := chosen_address(address):
                     _join(session, address)

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numba
@@ -36,7 +37,20 @@ if sys.platform != "win32":
 
 def usable_threads() -> int:
     """A parallel kernel may be called only where this is above 1."""
-    return 1 if _threads_are_lost else numba.get_num_threads()
+    if _threads_are_lost:
+        return 1
+    _start_threads()
+    return numba.get_num_threads()
+
+
+@cache
+def _start_threads() -> None:
+    """As Numba starts its threads it gives torch every core, whatever the user or Ray chose."""
+    torch = sys.modules.get("torch")
+    before = torch.get_num_threads() if torch else 0
+    numba.get_num_threads()
+    if torch:
+        torch.set_num_threads(before)
 
 
 def call_on_threads(most: int, kernel: Callable[..., None], *arguments: Any) -> None:

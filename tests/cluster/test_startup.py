@@ -188,3 +188,22 @@ def alive(process):
         return process.status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def test_no_finalizer_starts_a_plain_ray_as_the_process_ends(monkeypatch):
+    from ray._private import auto_init_hook
+
+    from sonder_cluster import startup
+
+    at_exit, starts = [], []
+    monkeypatch.setattr(auto_init_hook, "enable_auto_connect", True)
+    monkeypatch.setattr("atexit.register", at_exit.append)
+    monkeypatch.setattr("ray.is_initialized", lambda: False)
+    monkeypatch.setattr("ray.init", lambda: starts.append("plain"))
+    monkeypatch.setattr(startup, "_start_locally", lambda *_: None)
+    with startup.ray_session("local"):
+        pass
+    for function in at_exit:
+        function()
+    auto_init_hook.auto_init_ray()
+    assert not starts

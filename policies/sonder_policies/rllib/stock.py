@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import torch
 from ray.rllib.core import COMPONENT_RL_MODULE
 from ray.rllib.core.learner.learner import Learner as RLlibLearner
 
@@ -11,7 +10,6 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.opening import name_of
 from sonder_envs.rollout import Steps
-from sonder_envs.threads import usable_threads
 from sonder_envs.watching.recorders import Watch
 from sonder_policies.agent import Agent
 from sonder_policies.clock import Clock
@@ -85,10 +83,6 @@ class ModelsOthers(RLlibLearner):
         if self._is_built:
             return
         super().build()
-        # As Numba starts its threads it gives torch every core, whatever the user or Ray chose.
-        threads = torch.get_num_threads()
-        usable_threads()
-        torch.set_num_threads(threads)
         watch, settings, replays = self.config.learner_config_dict[PLAN]
         problem = Problem(**watch.source.model_dump())
         model = build_model(problem, settings)
