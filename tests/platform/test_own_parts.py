@@ -15,6 +15,7 @@ from sonder_envs.errors import InputError, RunError
 from sonder_policies.agent import Agent
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
+from sonder_policies.explain.recorded import examine_recording
 from sonder_policies.training import train
 
 pytestmark = pytest.mark.usefixtures("own_code")
@@ -68,6 +69,12 @@ def test_a_dqn_with_a_network_of_its_own_repeats_though_it_draws_from_torch():
         one.online[0].bias, build_model(problem, settings).learner.online[0].bias
     )
     torch.testing.assert_close(one.target.state_dict(), again.online.state_dict(), rtol=0, atol=0)
+
+
+def test_a_recording_is_not_judged_by_a_network_that_may_be_no_q():
+    model = build_model(*configured(method="selfish", algorithm="own_parts:Dropping"))
+    with pytest.raises(InputError, match="no selfish Q to imagine with: own_parts:Dropping"):
+        examine_recording(model, {}, 1)
 
 
 def test_a_sampling_actor_explores_by_the_softmax_of_the_legal_scores():

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from sonder_envs.arrays import Array
+from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import Batch
 from sonder_policies.emote.imagining import decisions_in
@@ -78,7 +79,11 @@ def sample_recording(model: Model, pieces: Iterable[Rollout], seat: int) -> dict
 def examine_recording(model: Model, moves: dict[str, Batch], seat: int) -> Findings:
     use_threads(1)
     q = model.emote.q_copy if model.emote else model.learner.online
-    assert isinstance(q, QNetwork)
+    if not isinstance(q, QNetwork):
+        raise InputError(
+            f"this run has no selfish Q to imagine with: {model.settings.algorithm} has a network "
+            "of its own; train it under `analogy`"
+        )
     imagination = SearchedAnalogy(model.task, model.settings, seat)
     imagination.refit(q, moves["practice"])
     return examine(imagination, _inference(model), q, **moves)
