@@ -47,7 +47,7 @@ class Observer(Stateful):
     """One part of the model of others. It owns its data and its schedule."""
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
-        """Keeps what it needs of a rollout. It is never given another agent's rewards."""
+        """Keeps what it needs of a rollout. It never reads another agent's rewards."""
         raise NotImplementedError
 
     def update(self, clock: Clock) -> Metrics:
