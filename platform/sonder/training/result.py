@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sonder.runs.estimates import Estimate, digits_for, format_estimate
-from sonder.runs.folder import BASELINE, RunFolder
+from sonder.runs.folder import BASELINE, REPORT, RunFolder
 from sonder.runs.samples import with_fresh_intervals
 from sonder.terminal import say, show_table
 from sonder.text import command_line
@@ -50,6 +50,8 @@ class TrainingResult:
             title = f"What the learner inferred about {agent!r}:"
             show_table(["Event", "Its reward", "The learner's own"], rows, title)
         say(f"Run folder:  {self.path}")
+        if (self.path / REPORT).exists():
+            say(f"Report:      {self.path / REPORT}")
         say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
 
 
