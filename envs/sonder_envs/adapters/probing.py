@@ -109,7 +109,7 @@ def _own_rewards(events: list[str], arrivals: list[Arrival], paid: Array) -> dic
         return {PER_TRANSITION: float(paid.mean()), STEP: float(np.median(paid))}
     amounts = np.array([[each.events.get(name, 0) for name in events] for each in arrivals], float)
     amounts[:, -1] = ~amounts.any(1)
-    weights = np.linalg.lstsq(amounts, paid)[0].round(9).tolist()
+    weights = (np.linalg.lstsq(amounts, paid)[0].round(9) + 0.0).tolist()  # 0, and never -0
     return {
         name: w for name, w, met in zip(events, weights, [*amounts.T], strict=True) if met.any()
     }
