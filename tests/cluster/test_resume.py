@@ -69,3 +69,7 @@ def test_a_folder_without_a_run_is_refused_and_left_alone(tmp_path):
     (tmp_path / "config.json").write_text(json.dumps({"format": 1, "command": "play"}))
     with pytest.raises(InputError, match="cannot be resumed"):
         sonder.resume(tmp_path)
+    config = {"format": 1, "command": "train", "versions": 3}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(InputError, match="is damaged"):
+        sonder.resume(tmp_path)

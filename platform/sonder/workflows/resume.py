@@ -67,7 +67,9 @@ def _require_trust(folder: RunFolder, trust: Collection[str], rounds: int | None
         )
 
 
-def _warn_of_other_versions(recorded: dict[str, str | None]) -> None:
+def _warn_of_other_versions(recorded: Any) -> None:
+    if not isinstance(recorded, dict):  # They only inform, so damage there need not stop the run.
+        return
     for name, now in installed_versions().items():
         if (then := recorded.get(name, now)) != now:
             logger.warning("This run began on %s %s, not %s; its bits may differ.", name, then, now)
