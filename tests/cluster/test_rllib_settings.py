@@ -127,7 +127,9 @@ def test_sonders_own_settings_and_the_game_can_be_searched():
     assert len({(each.problem.name, each.training_settings.hidden) for each in trials}) == 4
 
 
-def test_asha_stops_the_worse_learning_rate(local_ray, tmp_path):
+def test_asha_stops_the_worse_learning_rate(local_ray, tmp_path, monkeypatch):
+    # Tune would leave its own handler of Ctrl-C for the tests that follow.
+    monkeypatch.setenv("TUNE_DISABLE_SIGINT_HANDLER", "1")
     search = runpy.run_path(str(EXAMPLE))["search"]
     tiny = config(method="selfish", rounds=2048, worlds=8, hidden=32, batch=32, replay=512)
     tuner = search(tiny, [1e-2, 1e-9], tmp_path, metric="loss/learner", mode="min", at_once=1)

@@ -1,6 +1,7 @@
 """An RLlib module must give the odds that it gives behind its own connectors."""
 
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +18,6 @@ from ray.tune import register_env
 
 from sonder.training.resolver import resolve
 from sonder_envs import InputError
-from sonder_envs.vector_env import Turn
 from sonder_policies.actors.frozen import make_actor
 
 BOX = spaces.Box(-np.inf, np.inf, (2,), np.float64)
@@ -107,7 +107,7 @@ def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces):
     first = logits.double().softmax(-1)[:, 0].numpy()
     player = make_actor("", problem.frozen["b"], problem.task, 10)
     for nudge, action in ((-1e-5, 0), (1e-5, 1)):
-        turn = Turn(np.arange(10), None, np.ones((10, 2), bool), raw[:10], None, first + nudge)
+        turn = SimpleNamespace(legal=np.ones((10, 2), bool), raw=raw[:10], draws=first + nudge)
         assert player.act(turn).tolist() == [action] * 10
 
 

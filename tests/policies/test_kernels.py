@@ -71,7 +71,7 @@ def test_fitting_gives_the_bits_of_autograd_and_adam(rows, hidden):
 
     for _ in range(2):
         found = run_kernel(fit, ours, network, observation.numpy(), chosen.numpy(), target.numpy())
-        torch.testing.assert_close(found, theirs.descend(losses, range(3))["loss"])
+        torch.testing.assert_close(found, theirs.sgd_steps(losses, range(3))["loss"])
     torch.testing.assert_close(network.state_dict(), twin.state_dict(), rtol=0, atol=0)
 
 

@@ -59,6 +59,8 @@ class PettingZooVectorEnv:
         steps, learner, table = rollout.steps, self.task.learner, self._table
         steps.observation[row] = table.observation[0, :, learner]
         steps.legal[row] = table.legal[0, :, learner]
+        for column in table if self._slots > 1 else ():
+            column[2] = 0
         table.action[1:] = -1
         with faults_of(self.recipe.function, RunError):
             everywhere = range(len(self.matches))
