@@ -12,7 +12,7 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def local_ray():
-    """One private Ray for the whole suite. Its CPUs are slots, so four fit on any machine."""
+    """One private Ray for each test process. Its CPUs are slots, so four fit on any machine."""
     from sonder_cluster.startup import ray_session
 
     with ray_session("local", cores=4):
