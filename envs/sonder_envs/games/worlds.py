@@ -73,7 +73,7 @@ class GameTurn:
             actions = np.where(
                 self._chance[0] < agent.noise, engine.scripted_actions(self.seat), actions
             )
-        return actions.astype(np.int8)
+        return np.ascontiguousarray(actions, np.int8)
 
     @cached_property
     def _chance(self) -> Array:
@@ -98,7 +98,8 @@ class GameWorlds:
         self.engine = Engine(game, len(keys), threads)
         self.task, seats = self.engine.task, range(len(game.agents))
         self.scripts = {s: ScriptActor() for s in seats if game.agents[s].policy in SCRIPTS}
-        self._before, self._after = seats[: game.learner], seats[game.learner + 1 :]
+        self._before = seats[: game.learner]
+        self._others = (*seats[game.learner + 1 :], *self._before)
         self._all, self._spare = np.arange(len(keys)), np.zeros(1, WORLD)
         self.engine.reset(keys)
 
@@ -123,9 +124,10 @@ class GameWorlds:
         leading = GameTurn(engine, self.task.learner, rollout, row)
         leading.worlds, leading.views = self._all, (steps.observation[row], steps.legal[row])
         yield leading
-        yield from self._turns((*self._after, *self._before), rollout, row)
+        yield from self._turns(self._others, rollout, row)
         engine.finish(steps, row)
-        yield from self.start()
+        if self._before:
+            yield from self.start()
 
     def get_state(self) -> dict[str, Any]:
         return self.engine.get_state()
