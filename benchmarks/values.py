@@ -111,6 +111,7 @@ def main():
         problem, random = opened(world), np.random.default_rng([options.seed, index])
         start = time.process_time()
         judge = SeatJudge(problem, 0, lambda worlds: {}, options.seed, SEAT_ROUNDS)
+        list(judge.learning())
         seat_seconds, seconds = time.process_time() - start, 0.0
         by_chance = rates([Collector(problem, np.arange(64), {0: RandomActor()}).play(300, True)])
         for make in [*MAKES] * options.agents:

@@ -41,7 +41,9 @@ class Watched:
         from sonder_policies.values.measurement import SeatJudge
 
         use_threads(1)
-        judge = SeatJudge(self.problem, self.seat, self.actors, seed, rounds, on_progress)
+        judge = SeatJudge(self.problem, self.seat, self.actors, seed, rounds)
+        for played in judge.learning():
+            on_progress(played)
         parts = np.array_split(np.arange(len(self.moves["action"])), stretches)
         each = [{name: rows[part] for name, rows in self.moves.items()} for part in parts]
         return judge.values(self.moves), list(map(judge.values, each if stretches > 1 else ()))

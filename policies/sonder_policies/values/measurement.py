@@ -1,6 +1,6 @@
 """Measuring the values of agents in one seat of an environment."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from sonder_policies.values.decisions import Actors
 from sonder_policies.values.events import event_names, valued_transitions
 from sonder_policies.values.posterior import MOST_MOVES, sample_posterior
 from sonder_policies.values.seat_model import WORLDS, SeatModel
-from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values, judge, too_little
+from sonder_policies.values.verdicts import FEWEST_DECISIONS, Evidence, Values, judge, too_little
 
 SURVEY_ROUNDS = 256
 LONGEST_SPELL = 4
@@ -23,16 +23,9 @@ LONGEST_SPELL = 4
 class SeatJudge:
     """It learns the seat once, and can then judge any agent's moves in it."""
 
-    def __init__(
-        self,
-        problem: Problem,
-        seat: int,
-        actors: Actors,
-        seed: int,
-        rounds: int,
-        on_progress: Callable[[int], None] = lambda rounds: None,
-    ) -> None:
-        others = {problem.task.learner: RandomActor(), **actors(WORLDS)}
+    def __init__(self, problem: Problem, seat: int, actors: Actors, seed: int, rounds: int) -> None:
+        self.problem = problem
+        self.others = others = {problem.task.learner: RandomActor(), **actors(WORLDS)}
         self.seed, names = seed, np.array(event_names(problem.task))
         plays = [_survey(problem, seat, others | own, seed) for own in ({}, {seat: RandomActor()})]
         amounts = np.vstack([amounts[kept] for amounts, kept in plays])
@@ -41,13 +34,20 @@ class SeatJudge:
         self.names, self.unseen = names[varies].tolist(), names[~varies].tolist()
         units = _units(amounts[:, varies], *plays[1], varies)
         self.model = SeatModel(problem.task, seat, np.flatnonzero(varies), units, rounds, seed)
+
+    def learning(self) -> Iterator[int]:
+        """Learns the seat, and yields the rounds played so far. It must be run to its end."""
         if self.names:
-            self.model.train(problem, others, on_progress)
+            yield from self.model.learning(self.problem, self.others)
 
     def values(self, moves: Rows) -> Values:
+        found = self.evidence(moves)
+        return judge(*found) if found.names else too_little(found.unseen, found.decisions)
+
+    def evidence(self, moves: Rows) -> Evidence:
         random, count = stream(self.seed, "posterior"), len(moves["action"])
         if count < FEWEST_DECISIONS or not self.names:
-            return too_little([*self.names, *self.unseen], count)
+            return Evidence([], np.empty((0, 0)), False, count, {}, [*self.names, *self.unseen])
         chosen = np.sort(random.permutation(count)[:MOST_MOVES])
         moves = {name: array[chosen] for name, array in moves.items()}
         posterior, chance = (
@@ -58,7 +58,7 @@ class SeatJudge:
         # Each fitted figure buys about a nat by luck alone.
         luck = len(self.names) + 3 + 3 * gain.std() * np.sqrt(len(gain))
         entropies = {"model": float(posterior.surprise.mean()), "chance": float(chance.mean())}
-        return judge(
+        return Evidence(
             self.names,
             posterior.rewards,
             bool(gain.sum() > luck),

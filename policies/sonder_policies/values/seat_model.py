@@ -4,7 +4,7 @@ A taste is a reward for each event, in `LEVELS` steps from -1 to 1, and one of `
 part of the network's input. Rewards follow from the events, so one transition teaches any taste.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -73,12 +73,7 @@ class SeatModel:
         """Row by row: [rows, entries] and [rows, events + 1] -> [rows, actions]."""
         return self._q_values(self._inputs(observation, tastes)[None])[0]
 
-    def train(
-        self,
-        problem: Problem,
-        others: Mapping[int, Actor],
-        on_progress: Callable[[int], None] = lambda rounds: None,
-    ) -> None:
+    def learning(self, problem: Problem, others: Mapping[int, Actor]) -> Iterator[int]:
         """Plays the seat beside `others`, which are actors for WORLDS worlds."""
         settings, dqn = self.settings, self.dqn
         random, clock = stream(settings.seed, "tastes"), Clock(settings)
@@ -93,7 +88,7 @@ class SeatModel:
                 dqn.trainer.replay.add(self._relabelled(chosen, random))
             if dqn.trainer.replay.added.any():
                 dqn.update(clock)
-            on_progress(clock.rounds)
+            yield clock.rounds
 
     def draw_tastes(self, random: np.random.Generator, count: int) -> Array:
         return tastes_of(random.standard_normal((count, len(self.columns) + 1), np.float32))

@@ -30,6 +30,19 @@ class Reward(NamedTuple):
 UNKNOWN = Reward(0.0, -1.0, 1.0, "unknown")
 
 
+class Evidence(NamedTuple):
+    """What an agent's moves say by themselves, under a prior that favours no taste."""
+
+    names: list[str]
+    draws: Array
+    """[draws, names]: equally likely rewards, each on any scale."""
+    fits: bool
+    decisions: int
+    cross_entropy: dict[str, float]
+    unseen: list[str]
+    """The events on which the moves have nothing to say."""
+
+
 class Values(NamedTuple):
     """What one agent's moves show. Behaviour fixes only the ratios of rewards."""
 
