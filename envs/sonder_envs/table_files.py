@@ -10,6 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -42,6 +43,14 @@ def plain_errors() -> Iterator[None]:
         raise InputError(f"the file is damaged: {error}") from None
     except UnicodeDecodeError:
         raise InputError("not UTF-8 text; save it as CSV UTF-8") from None
+
+
+@contextmanager
+def naming(path: str | PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{Path(path).expanduser()}: {error}") from None
 
 
 def is_npz(path: Path) -> bool:
@@ -101,8 +110,10 @@ def open_npz(path: Path) -> Iterator[zipfile.ZipFile]:
         raise InputError(f"not a readable NPZ file: {error}") from None
 
 
-def load_arrays(path: Path, columns: Sequence[str], kinds: str = "iufU") -> Iterator[Array]:
-    """Flat arrays of one length, one at a time."""
+def load_arrays(
+    path: Path, columns: Sequence[str], kinds: str = "iufU", shaped: Sequence[str] = ()
+) -> Iterator[Array]:
+    """Arrays of one length, one at a time. All but the `shaped` ones are flat."""
     length = None
     for column in columns:
         with open_npz(path) as archive:
@@ -110,7 +121,8 @@ def load_arrays(path: Path, columns: Sequence[str], kinds: str = "iufU") -> Iter
                 raise InputError(f"the array {column!r} is missing")
             with archive.open(f"{column}.npy") as member:
                 values = np.lib.format.read_array(member, allow_pickle=False)
-        if values.ndim != 1 or values.dtype.kind not in kinds or not values.itemsize:
+        is_table = values.ndim == 1 or (values.ndim > 1 and column in shaped)
+        if not is_table or values.dtype.kind not in kinds or not values.itemsize:
             found = f"{values.dtype} of shape {values.shape}"
             raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
         if len(values) != (length := len(values) if length is None else length):

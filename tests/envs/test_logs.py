@@ -49,6 +49,7 @@ def told(moves):
         CSV.replace("state", '" State "').replace(",7,", ",7.00,", 1).replace(",0\n", ",\n"),
         ARRAYS
         | {"reward": [np.nan] * 5, "clock": [0, 1, 1, 2, 3], "note": ["hi"] * 5, "rat": [3] * 5},
+        ARRAYS | {"note": ["asleep", "nan", "nan", "1,000", "awake"]},
     ],
 )
 def test_a_log_reads_the_same_however_it_is_saved(save, content):
@@ -78,6 +79,11 @@ def test_agents_are_read_apart_and_a_last_row_may_give_only_the_end(save):
         (CSV.replace("7,right", "7,"), "line 3: the action is missing"),
         (CSV.replace("coin", "terminated"), "line 3: terminated must be 0, 1"),
         (CSV.replace("coin", "step"), "line 3: step falls after this row"),
+        (CSV.replace("1,7,", "1,NA,"), "line 3: state is NA"),
+        ("episode,state,action\n" + "1,s,0\n2,t,1\n" * 3, "line 2: this episode goes on after"),
+        ("episode,state,action,mud,events\n1,s,0,1,mud\n", "'mud' has a column of its own"),
+        ({"observations": [[0, 1], [np.nan, 0]], "acts": [0, 1], "dones": [0, 1]}, "index 1: obs"),
+        ({"observations": [0, 1], "actions": [0, 1]}, "nothing shows where play ended"),
         (CSV.replace("state", "place"), "lacks state"),
         ("episode,state,action\n", "it holds no moves"),
         (ARRAYS | {"state": [0, 1, np.nan, 0, 0]}, "index 2: state is nan"),
@@ -153,6 +159,15 @@ def test_a_loop_is_recorded_with_each_agents_outcomes(tmp_path, api):
     with pytest.raises(InputError, match="already exists"):
         sonder_envs.record(Corridor(), path)
     assert path.read_text() == written
+
+
+def test_a_noisy_view_is_recorded_as_the_agent_saw_it(tmp_path):
+    inner, noise = parallel_to_aec(Corridor()), iter(range(100))
+    inner.observe = lambda agent: next(noise)
+    (env := sonder_envs.record(inner, tmp_path / "log.csv")).reset()
+    seen = env.last()[0]
+    env.step(2), env.step(2)
+    assert told(read_log(tmp_path / "log.csv")["=a"])[0][0] == str(seen)
 
 
 def test_labels_depend_on_the_entries_alone():

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 import sonder
+import sonder_envs
 from sonder_envs import InputError
 from sonder_envs.opening import open_seat
 
@@ -81,6 +82,23 @@ def test_it_says_what_is_sought_and_avoided_and_nothing_of_a_random_agent(ring, 
             command(result.path)
 
 
+def test_a_recorded_loop_shows_a_change_of_taste(ring, tmp_path):
+    np.random.seed(0)
+    env = sonder_envs.record(Ring(), file := tmp_path / "play.csv")
+    for episode in range(9):
+        views, swap = env.reset(episode)[0], np.array([0, 1, 2, 3] if episode < 4 else [0, 1, 3, 2])
+        while env.agents:
+            views = env.step({"a": 0, "b": glutton(swap[views["b"]])})[0]
+    options = {"trajectories": file, "stretches": 2, "rounds": 16_384}
+    early, late = sonder.infer(ring, agent="b", decisions=320, **options).stretches["b"]
+    assert (early.decisions, early.sentences) == (160, ["It seeks cake.", "It avoids nettles."])
+    assert late.sentences == ["It seeks nettles.", "It avoids cake."]
+    with pytest.raises(InputError, match=r"play\.csv: too short: 'a' has 39 choices, and needs 20"):
+        sonder.infer(ring, decisions=39, **options)
+    with pytest.raises(InputError, match=r"play\.csv: line 2: unknown agent 'a'"):
+        sonder.infer("assistive-1", agent="other", **options)
+
+
 def test_a_scripted_forager_seeks_its_own_pellets():
     values = sonder.infer("assistive-2", rounds=49_152, decisions=400).agents["other"]
     assert values.anchor == "own_pellet"
@@ -106,6 +124,7 @@ def test_a_log_is_judged_in_stretches(tmp_path):
     early, late = sonder.infer(trajectories=file, stretches=2).stretches["agent"]
     assert early.rewards["room 3"].mean > early.rewards["room 1"].mean
     assert late.rewards["room 3"].mean < late.rewards["room 1"].mean
+    assert sonder.infer(trajectories=file, decisions=1000).agents["agent"] == early
 
 
 @pytest.mark.parametrize(

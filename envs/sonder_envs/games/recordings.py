@@ -1,7 +1,6 @@
 """Recorded play. A file holds seeds and actions; playing them again gives all that was seen."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from os import PathLike
@@ -20,6 +19,7 @@ from sonder_envs.games.symbols import ACTIONS
 from sonder_envs.resources import spare_memory
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
+from sonder_envs.table_files import naming
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
@@ -79,7 +79,7 @@ def write_recording(
 
 def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
     table, engine = _open(path, game)
-    with _naming(path):
+    with naming(path):
         return _play_again(table, engine, range(len(table.firsts)))
 
 
@@ -95,7 +95,7 @@ def read_in_pieces(
     _, cuts = np.unique(table.firsts // moves, return_index=True)
 
     def piece(episodes: tuple[int, int]) -> Recording:
-        with _naming(path):
+        with naming(path):
             return _play_again(table, engine, range(*episodes))
 
     return map(piece, pairwise([*cuts, len(table.firsts)]))
@@ -103,20 +103,12 @@ def read_in_pieces(
 
 def _open(path: str | PathLike[str], game: Game | str | PathLike[str]) -> tuple[Table, "Engine"]:
     game = load_game(game, winnable=False)
-    with _naming(path):
+    with naming(path):
         table = read_table(Path(path).expanduser(), game)
     # A file that does not parse is refused without waiting for Numba.
     from sonder_envs.games.engine import Engine
 
     return table, Engine(game)
-
-
-@contextmanager
-def _naming(path: str | PathLike[str]) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{Path(path).expanduser()}: {error}") from None
 
 
 def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:

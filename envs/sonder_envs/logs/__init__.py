@@ -1,4 +1,4 @@
-"""Logs of discrete states and actions, which need no environment to be read."""
+"""Logs of agents' moves: as discrete states with no environment, or as play in one."""
 
 from sonder_envs.logs.files import is_log
 from sonder_envs.logs.moves import Moves, read_log

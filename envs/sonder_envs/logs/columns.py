@@ -6,6 +6,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Mapping
+from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -15,14 +16,17 @@ from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
 from sonder_envs.table_files import FORMULA_STARTS
 
-REQUIRED = ("episode", "state", "action")
+VIEWS = ("observation", "next_observation", "action_mask", "next_action_mask")
+ENDINGS = ("terminated", "truncated", "done")
 COUNTERS = ("step", "timestep", "t")
-MEANINGFUL = (*REQUIRED, "agent", "next_state", "terminated", "truncated", "done", "events")
+MEANINGFUL = ("episode", "agent", "state", "action", "next_state", "events", *ENDINGS, *VIEWS)
 # They are no events. A reward above all is what the moves must show, so it is never read.
 UNREAD = ("", "reward", "rewards", "return", "seed", "index", "id", "time", "timestamp", "date")
 NOT_NUMBERS = ("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "#n/a", "<na>")
+# What R, and a spreadsheet's broken formula, leave in place of a value.
+LOST = ("NA", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-MOST_ENTRIES, MOST_SPELLED = 4096, 8
+MOST_ENTRIES, MOST_SPELLED, DIGEST = 4096, 8, "view-"
 
 Meaning = TypeVar("Meaning")
 
@@ -30,7 +34,8 @@ Meaning = TypeVar("Meaning")
 class Column(NamedTuple):
     codes: Array
     """[rows], into `texts`."""
-    texts: list[str]
+    texts: Any
+    """A list of text or, in a column of VIEWS, any sequence of observations or masks."""
 
     @classmethod
     def of(cls, values: Array) -> "Column":
@@ -42,12 +47,16 @@ class Sheet(NamedTuple):
     columns: dict[str, Column]
     place: Callable[[int], str]
 
+    @property
+    def rows(self) -> int:
+        return len(self.columns["action"].codes)
+
     def fault(self, rows: Array, problem: str) -> None:
         """Refuses the first of the marked rows, if there is any."""
         if rows.any():
             raise InputError(f"{self.place(int(rows.argmax()))}: {problem}")
 
-    def read(self, name: str, meaning: Callable[[str], Meaning]) -> list[Meaning]:
+    def read(self, name: str, meaning: Callable[[Any], Meaning]) -> list[Meaning]:
         """What each of the column's distinct texts means."""
         column, meanings = self.columns[name], []
         for code, text in enumerate(column.texts):
@@ -56,6 +65,23 @@ class Sheet(NamedTuple):
             except InputError as error:
                 self.fault(column.codes == code, f"{name} {error}")
         return meanings
+
+
+def meaning_at(
+    sheet: Sheet, name: str, meaning: Callable[[Any], Meaning]
+) -> Callable[[int], Meaning | None]:
+    """Reads one row's cell at a time, for a column whose meanings would fill the memory."""
+    if (column := sheet.columns.get(name)) is None:
+        return lambda row: None
+    meaning_of = cache(lambda code: meaning(column.texts[code]))
+
+    def read(row: int) -> Meaning:
+        try:
+            return meaning_of(column.codes[row])
+        except InputError as error:
+            raise InputError(f"{sheet.place(row)}: {name} {error}") from None
+
+    return read
 
 
 def key_of(name: str) -> str:
@@ -68,7 +94,7 @@ def key_of(name: str) -> str:
 def label_in(text: str) -> str:
     """A spreadsheet may show 12 as 12.00, and keep the apostrophe that guards a name."""
     text = unicodedata.normalize("NFC", text.strip())
-    if text.lower() in NOT_NUMBERS:
+    if text.lower() in NOT_NUMBERS or text in LOST:
         raise InputError(f"is {text}")
     if whole := re.fullmatch(r"(-?[0-9]+)(?:\.0+|,00)", text):
         return whole[1]
@@ -114,7 +140,7 @@ def label_of(value: Any) -> str:
         return entries[0]
     if len(entries) <= MOST_SPELLED:
         return f"({' '.join(entries)})"
-    return "view-" + hashlib.blake2b(" ".join(entries).encode(), digest_size=8).hexdigest()
+    return DIGEST + hashlib.blake2b(" ".join(entries).encode(), digest_size=8).hexdigest()
 
 
 def _entries(value: Any) -> Iterator[Any]:
@@ -126,10 +152,11 @@ def _entries(value: Any) -> Iterator[Any]:
         return
     array = np.asarray(value)
     if array.dtype.kind not in "biufU":
-        raise InputError(f"a log holds numbers and text, not {value!r:.60}")
-    if array.size > MOST_ENTRIES:
-        raise InputError(f"an array of {array.size:,} entries is too large to be a log's state")
+        raise InputError(f"must hold numbers or text, not {value!r:.60}")
     if array.dtype.kind == "f" and np.isnan(array).any():
-        raise InputError("an observation or action holds a NaN")
+        raise InputError("holds a NaN")
+    if array.size > MOST_ENTRIES:
+        yield DIGEST + hashlib.blake2b(array.tobytes(), digest_size=8).hexdigest()
+        return
     for entry in array.ravel().tolist():
         yield int(entry) if not isinstance(entry, str) and entry % 1 == 0 else entry

@@ -1,4 +1,4 @@
-"""Minari data sets with discrete spaces. Their rewards are not read."""
+"""Minari data sets. Their rewards and infos are not read."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -35,10 +35,10 @@ def is_discrete(space: Any) -> bool:
     return space.dtype is not None and np.dtype(space.dtype).kind in "biuU"
 
 
-def read_minari(folder: Path) -> Sheet:
+def read_minari(folder: Path, only_discrete: bool) -> Sheet:
     check_size(sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
     try:
-        return _sheet(_load(folder))
+        return _sheet(_load(folder, only_discrete))
     except InputError:
         raise
     except ImportError as error:
@@ -47,7 +47,7 @@ def read_minari(folder: Path) -> Sheet:
         raise InputError(f"not a readable Minari data set: {error!r:.200}") from None
 
 
-def _load(folder: Path) -> Any:
+def _load(folder: Path, only_discrete: bool) -> Any:
     metadata = parse_json(read_text(folder / METADATA))
     # Minari would find a missing space by running the code that the data set names.
     if missing := [space for space in SPACES if space not in metadata]:
@@ -56,33 +56,33 @@ def _load(folder: Path) -> Any:
     import minari
 
     dataset = minari.MinariDataset(folder)
-    for name in SPACES:
+    for name in SPACES if only_discrete else SPACES[1:]:
         if not is_discrete(space := getattr(dataset, name)):
             raise InputError(f"its {name} must be discrete, not {space!s:.80}")
     return dataset
 
 
 def _sheet(dataset: Any) -> Sheet:
-    rows, steps = [], []
+    rows, seen, before = [], list[Any](), list[int]()
     for episode in dataset.iterate_episodes():
-        states, actions = _labels(episode.observations), _labels(episode.actions)
-        if not len(states) - 1 == len(actions) == len(episode.terminations):
+        views = list(_unstacked(episode.observations))
+        actions = [label_of(each) for each in _unstacked(episode.actions)]
+        if not len(views) - 1 == len(actions) == len(episode.terminations):
             raise InputError(
-                f"episode {episode.id}: it has {len(states)} observations, {len(actions)} actions "
+                f"episode {episode.id}: it has {len(views)} observations, {len(actions)} actions "
                 f"and {len(episode.terminations)} terminations"
             )
         for step, ended in enumerate(episode.terminations.tolist()):
-            rows.append((episode.id, states[step], actions[step], states[step + 1], ended))
-            steps.append(step)
-    names = ("episode", "state", "action", "next_state", "terminated")
+            rows.append((episode.id, actions[step], ended, step))
+            before.append(len(seen) + step)
+        seen += views
     columns = {
-        name: Column.of(np.array([row[at] for row in rows])) for at, name in enumerate(names)
+        name: Column.of(np.array([row[at] for row in rows]))
+        for at, name in enumerate(("episode", "action", "terminated"))
     }
-    return Sheet(columns, lambda row: f"episode {rows[row][0]}, step {steps[row]}")
-
-
-def _labels(batch: Any) -> list[str]:
-    return [label_of(each) for each in _unstacked(batch)]
+    columns["observation"] = Column(np.arange(len(rows)), [seen[at] for at in before])
+    columns["next_observation"] = Column(np.arange(len(rows)), [seen[at + 1] for at in before])
+    return Sheet(columns, lambda row: f"episode {rows[row][0]}, step {rows[row][3]}")
 
 
 def _unstacked(batch: Any) -> Any:

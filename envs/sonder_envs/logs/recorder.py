@@ -2,20 +2,22 @@
 
 import csv
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from pettingzoo import AECEnv, ParallelEnv
 from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 
+from sonder_envs.adapters.encoding import MASK
 from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
-from sonder_envs.logs.columns import label_of
+from sonder_envs.logs.columns import VIEWS, label_of
 from sonder_envs.logs.minari_sets import is_discrete
+from sonder_envs.logs.views import cell_of
 from sonder_envs.table_files import as_cell
 
-HEADER = ("episode", "agent", "state", "action", "next_state", "terminated", "events")
+HEADER = ("episode", "agent", "state", "action", "next_state", "terminated", "events", *VIEWS)
 
 
 def record(env: Any, path: str | Path) -> Any:
@@ -26,7 +28,15 @@ def record(env: Any, path: str | Path) -> Any:
         if not is_discrete(space := env.action_space(agent)):
             raise InputError(f"a log needs discrete actions, and {agent!r} has {space!s:.80}")
     wrapper = RecordedTurns if isinstance(env, AECEnv) else RecordedRounds
-    return wrapper(env, LogWriter(Path(path)))
+    return wrapper(env, LogWriter(Path(path).expanduser()))
+
+
+class Seen(NamedTuple):
+    """As cells. The mask is the info's; one within the observation stays there."""
+
+    state: str = ""
+    observation: str = ""
+    mask: str = ""
 
 
 class LogWriter:
@@ -36,7 +46,7 @@ class LogWriter:
         if path.suffix.lower() != ".csv":
             raise InputError(f"{path}: a log is recorded as .csv")
         self.path, self.episode = path.absolute(), 0
-        self.states: dict[Any, str] = {}
+        self.seen: dict[Any, Seen] = {}
         self.actions: dict[Any, str] = {}
         try:
             self._write(HEADER, "x")
@@ -46,16 +56,25 @@ class LogWriter:
             raise InputError(f"{path}: {error.strerror}") from None
 
     def begin(self) -> None:
-        self.episode, self.states, self.actions = self.episode + 1, {}, {}
+        self.episode, self.seen, self.actions = self.episode + 1, {}, {}
+
+    def see(self, agent: Any, observation: Any, info: Any) -> None:
+        try:
+            state = "" if observation is None else label_of(observation)
+        except InputError as error:
+            raise InputError(f"episode {self.episode}: what {agent!r} sees {error}") from None
+        mask = info.get(MASK) if isinstance(info, Mapping) else None
+        self.seen[agent] = Seen(state, cell_of(observation), cell_of(mask))
 
     def arrive(self, agent: Any, observation: Any, terminated: bool, info: Any) -> None:
-        state = "" if observation is None else label_of(observation)
+        before = self.seen.get(agent, Seen())
+        self.see(agent, observation, info)
         if agent in self.actions:
-            events = events_in(info)
-            labels = (str(agent), self.states[agent], self.actions.pop(agent), state)
+            after, events = self.seen[agent], events_in(info)
+            labels = (str(agent), before.state, self.actions.pop(agent), after.state)
             cell = json.dumps(events, ensure_ascii=False) if events else ""
-            self._write([self.episode, *map(_guarded, labels), int(terminated), cell], "a")
-        self.states[agent] = state
+            views = before.observation, after.observation, before.mask, after.mask
+            self._write([self.episode, *map(_guarded, labels), int(terminated), cell, *views], "a")
 
     def _write(self, row: Sequence[Any], mode: str) -> None:
         with self.path.open(mode, encoding="utf-8", newline="") as file:
@@ -75,16 +94,17 @@ class RecordedRounds(BaseParallelWrapper):
         observations, infos = self.env.reset(seed=seed, options=options)
         self._writer.begin()
         for agent in self.env.agents:
-            self._writer.arrive(agent, observations.get(agent), False, None)
+            self._writer.arrive(agent, observations.get(agent), False, infos.get(agent))
         return observations, infos
 
     def step(self, actions: dict) -> Any:
-        movers = [agent for agent in self.env.agents if self._writer.states.get(agent)]
+        movers = [agent for agent in self.env.agents if self._writer.seen.get(agent, Seen()).state]
         labels = {each: label_of(actions[each]) for each in movers if actions.get(each) is not None}
-        observations, _, terminations, _, infos = result = self.env.step(actions)
+        observations, _, terminations, truncations, infos = result = self.env.step(actions)
         self._writer.actions = labels
         for agent in dict.fromkeys([*labels, *self.env.agents]):
-            ended = terminations.get(agent, False)
+            has_left = agent not in self.env.agents and not truncations.get(agent)
+            ended = bool(terminations.get(agent)) or has_left
             self._writer.arrive(agent, observations.get(agent), ended, infos.get(agent))
         return result
 
@@ -100,6 +120,13 @@ class RecordedTurns(BaseWrapper):
         self.env.reset(seed=seed, options=options)
         self._writer.begin()
         self._look()
+
+    def observe(self, agent: Any) -> Any:
+        """A noisy observation differs at each call, and the agent acts on this one."""
+        observation = self.env.observe(agent)
+        if agent == self.env.agent_selection and agent not in self._writer.actions:
+            self._writer.see(agent, observation, self.env.infos.get(agent))
+        return observation
 
     def step(self, action: Any) -> None:
         mover = self.env.agent_selection

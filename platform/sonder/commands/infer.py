@@ -22,9 +22,11 @@ def infer(
     ] = None,
     trajectories: Annotated[
         str | None,
-        Option(metavar="FILE", help="Judge these moves: a recording of the game, or a log."),
+        Option(metavar="FILE", help="Judge these moves: a recording, or a log with no game."),
     ] = None,
-    decisions: Annotated[int, whole_option("How many of its choices to watch.")] = 1000,
+    decisions: Annotated[
+        int | None, whole_option("How many of its choices to judge: 1,000, or all of a file's.")
+    ] = None,
     stretches: Annotated[int, whole_option("Also judge this many parts of them apart.")] = 1,
     rounds: Annotated[int, whole_option("Rounds for which Sonder plays the seat.")] = 400_000,
     seed: Annotated[int, whole_option("Seeds the play and the model.")] = 0,

@@ -17,11 +17,13 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.logs import is_log
 from sonder_envs.opening import GameLike, name_of
-from sonder_policies.values.logs import judge_log
+from sonder_policies.values.logs import judge_stretches, moves_to_judge
+
+FRESH_DECISIONS = 1000
 
 
 class Counts(Settings):
-    decisions: int = Field(ge=20, le=10**6, strict=True)
+    decisions: int | None = Field(ge=20, le=10**6, strict=True)
     stretches: int = Field(ge=1, le=1000, strict=True)
     rounds: int = Field(ge=4096, le=10**9, strict=True)
     seed: int = Field(ge=0, lt=2**63, strict=True)
@@ -33,7 +35,7 @@ def infer(
     agent: str | None = None,
     others: Mapping[str, Any] | None = None,
     trajectories: PathLike | None = None,
-    decisions: int = 1000,
+    decisions: int | None = None,
     stretches: int = 1,
     rounds: int = 400_000,
     seed: int = 0,
@@ -46,8 +48,11 @@ def infer(
 
     `others` gives seats their policies, and a seat with none moves at random. Sonder plays each
     judged seat itself for `rounds` rounds. With `trajectories`, the moves come from a recording of
-    `game` or, with no game, from a log. Each of `stretches` parts of them is also judged apart.
+    `game` or, with no game, from a log. By default, 1,000 decisions of fresh play are judged, and
+    all of a file's. Each of `stretches` parts of them is also judged apart.
     """
+    if decisions is None and trajectories is None:
+        decisions = FRESH_DECISIONS
     given = {"decisions": decisions, "stretches": stretches, "rounds": rounds, "seed": seed}
     counts = validate(Counts, given, "")
     policies = {name: name_of(policy) for name, policy in (others or {}).items()}
@@ -55,11 +60,10 @@ def infer(
     options = {key: value for key, value in named.items() if value is not None}
     if game is None:
         result, watched = _from_log(trajectories, agent, counts, bool(policies or options)), {}
-    elif trajectories is not None and is_log(os.fspath(trajectories)):
-        raise InputError(f"{trajectories} is a log of states, and needs no game; leave that out")
     else:
-        arguments = agent, policies, options, counts.decisions, trajectories, counts.seed
-        result, watched = InferredValues({}), watch_agents(game, *arguments)
+        arguments = agent, policies, options, counts.decisions, trajectories
+        watched = watch_agents(game, *arguments, counts.stretches, counts.seed)
+        result = InferredValues({})
         if not watched:
             raise InputError("no agent has a policy; give one with --other NAME=POLICY")
     with ExitStack() as stack:
@@ -88,6 +92,12 @@ def _from_log(
         raise InputError("a log needs no policies or environment; they are for playing afresh")
     if not is_log(path := os.fspath(path)):
         raise InputError(f"{path} is a recording of a game; name that game too")
-    parts = judge_log(path, agent, counts.stretches, counts.seed) if counts.stretches > 1 else {}
-    whole = judge_log(path, agent, 1, counts.seed)
-    return InferredValues({name: values for name, (values,) in whole.items()}, parts)
+    log, result = (
+        moves_to_judge(path, agent, counts.stretches, counts.decisions),
+        InferredValues({}),
+    )
+    for name, moves in log.items():
+        (result.agents[name],) = judge_stretches(moves, 1, counts.seed)
+        if counts.stretches > 1:
+            result.stretches[name] = judge_stretches(moves, counts.stretches, counts.seed)
+    return result

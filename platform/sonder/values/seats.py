@@ -1,6 +1,7 @@
-"""Judging agents in an environment, from fresh play or from a recording of a game."""
+"""Judging agents in an environment, from fresh play or from a recording."""
 
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,14 +13,18 @@ from sonder.runs.folder import PathLike
 from sonder.training.resolver import load_networks, with_networks
 from sonder_envs.arrays import Rows
 from sonder_envs.errors import InputError, RunError, unknown
+from sonder_envs.games.game import Game
 from sonder_envs.games.recordings import read_in_pieces
-from sonder_envs.opening import GameLike, open_seat
+from sonder_envs.logs import is_log
+from sonder_envs.logs.rollouts import RecordedPlay
+from sonder_envs.opening import GameLike, is_code, name_of, open_seat
 from sonder_envs.rollout import Rollout
 from sonder_envs.vector_env import Actor
 from sonder_policies.actors.frozen import make_actor
 from sonder_policies.problem import FrozenNetwork, Problem
 from sonder_policies.values.decisions import Actors, choices_in, watch
 from sonder_policies.values.events import event_names
+from sonder_policies.values.logs import require_enough
 from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values, too_little
 
 
@@ -54,34 +59,52 @@ def watch_agents(
     agent: str | None,
     policies: Mapping[str, str],
     options: Mapping[str, Any],
-    decisions: int,
+    decisions: int | None,
     recording: PathLike | None,
+    stretches: int,
     seed: int,
 ) -> dict[str, Watched]:
-    """`agent`, or else each that has a policy. Every mistake shows here, before any training."""
-    first = agent or next(iter(policies), None)
+    """`agent`, or else each that a log names or that has a policy. Every mistake shows here,
+    before any training."""
+    path = None if recording is None else os.fspath(recording)
+    log = RecordedPlay(path) if path is not None and is_log(path) else None
+    asked = [agent] if agent else log.agents if log else []
+    if log and not asked:
+        raise InputError(f"{path} names no agent; say whose moves it holds, with --agent NAME")
+    if path is not None and not log and not isinstance(game, Game) and is_code(name_of(game)):
+        raise InputError(f"{path} is a recording of a game, and {name_of(game)} is not a game")
+    first = next(iter([*asked, *policies]), None)
     problems = {first: with_networks(*open_seat(game, first, options))}
     task, own = problems[first].task, problems[first].policies
-    for name in (agent, *policies):
-        if name is not None and name not in task.agents:
+    for name in (*asked, *policies):
+        if name not in task.agents:
             raise unknown("agent", name, task.agents)
     others = [task.agents[seat] for seat in task.others]
     playing = [*policies, *(name for name in others if own.get(name) != "random")]
     watched = {}
-    for name in [agent] if agent else dict.fromkeys(playing):
+    for name in asked or dict.fromkeys(playing):
         problem = problems.get(name) or with_networks(*open_seat(game, name, options))
         seat, networks = task.agents.index(name), load_networks(problem, policies, Path())
         event_names(problem.task)
         actors = partial(_actors, problem, policies, networks)
         try:
-            rollouts: Iterable[Rollout] = watch(problem, actors, seed)
-            if recording is not None:
-                rollouts = (piece.rollout for piece in read_in_pieces(recording, problem.game))
-            moves = choices_in(rollouts, seat, None if recording else decisions)
+            rollouts = watch(problem, actors, seed)
+            if path is not None:
+                # The policies keep Sonder company later, and must show their faults now.
+                next(rollouts)
+                rollouts = log.rollouts(problem, name) if log else _replayed(path, problem)
+            moves = choices_in(rollouts, seat, decisions)
         except RunError as error:
             raise InputError(str(error)) from error.__cause__
         watched[name] = Watched(problem, seat, actors, moves)
+    if path is not None and watched:
+        counts = {name: len(each.moves["action"]) for name, each in watched.items()}
+        require_enough(path, counts, stretches, "choices")
     return watched
+
+
+def _replayed(path: str, problem: Problem) -> Iterator[Rollout]:
+    return (piece.rollout for piece in read_in_pieces(path, problem.game))
 
 
 def _actors(

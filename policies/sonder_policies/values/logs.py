@@ -1,11 +1,12 @@
 """What the agents in a log value, with no environment."""
 
+from collections.abc import Mapping
 from itertools import pairwise
 from pathlib import Path
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.logs import read_log
+from sonder_envs.logs import Moves, read_log
 from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values
 
 
@@ -18,22 +19,39 @@ def judge_log(
         raise InputError(f"stretches must be at least 1, not {stretches}")
     if seed < 0:
         raise InputError(f"seed must be at least 0, not {seed}")
+    log = moves_to_judge(path, agent, stretches)
+    return {name: judge_stretches(moves, stretches, seed) for name, moves in log.items()}
+
+
+def moves_to_judge(
+    path: str | Path, agent: str | None, stretches: int, most: int | None = None
+) -> dict[str, Moves]:
+    """The first `most` moves of `agent`, or else of each agent."""
     log = read_log(path)
     if agent is not None:
         if agent not in log:
             raise InputError(f"{path}: {unknown('agent', agent, log)}")
         log = {agent: log[agent]}
-    # Beside an agent that can be judged, one with too few moves gets "cannot tell".
-    busiest = max(log, key=lambda name: len(log[name].action))
-    if (most := len(log[busiest].action)) < FEWEST_DECISIONS * stretches:
+    log = {name: moves.part(slice(most)) for name, moves in log.items()}
+    require_enough(path, {name: len(moves.action) for name, moves in log.items()}, stretches)
+    return log
+
+
+def require_enough(
+    path: str | Path, counts: Mapping[str, int], stretches: int, what: str = "moves"
+) -> None:
+    """Beside an agent that can be judged, one with too few moves gets "cannot tell"."""
+    busiest = max(counts, key=lambda name: counts[name])
+    if (most := counts[busiest]) < FEWEST_DECISIONS * stretches:
         each = f" for each of {stretches:,} stretches" if stretches > 1 else ""
         raise InputError(
-            f"{path}: too short: {busiest!r} has {most:,} moves, and needs {FEWEST_DECISIONS}{each}"
+            f"{path}: too short: {busiest!r} has {most:,} {what}, and needs "
+            f"{FEWEST_DECISIONS}{each}"
         )
+
+
+def judge_stretches(moves: Moves, stretches: int, seed: int) -> list[Values]:
     from sonder_policies.values.tabular import judge_moves
 
-    judged = {}
-    for name, moves in log.items():
-        cuts = pairwise(len(moves.action) * part // stretches for part in range(stretches + 1))
-        judged[name] = [judge_moves(moves.part(slice(*cut)), seed) for cut in cuts]
-    return judged
+    cuts = pairwise(len(moves.action) * part // stretches for part in range(stretches + 1))
+    return [judge_moves(moves.part(slice(*cut)), seed) for cut in cuts]
