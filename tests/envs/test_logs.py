@@ -10,7 +10,7 @@ from pettingzoo.utils import parallel_to_aec
 import sonder_envs
 from sonder_envs import InputError
 from sonder_envs.logs import is_log, read_log
-from sonder_envs.logs.columns import label_of
+from sonder_envs.logs.columns import amount_in, label_of
 
 CSV = "episode,state,action,coin\n1,0,left,0\n1,7,right,2.5\n1,0,right,0\n2,7,left,1\n2,7,left,0\n"
 MOVES = [("0", "7", 0), ("7", "0", 2.5), ("0", None, 0), ("7", "7", 1), ("7", None, 0)]
@@ -49,6 +49,7 @@ def told(moves):
         CSV.replace("state", '" State "').replace(",7,", ",7.00,", 1).replace(",0\n", ",\n"),
         ARRAYS
         | {"reward": [np.nan] * 5, "clock": [0, 1, 1, 2, 3], "note": ["hi"] * 5, "rat": [3] * 5},
+        CSV.replace("coin", "\x1b[31mcoin\x1b[0m").replace("right", "right\0", 1),
         ARRAYS | {"note": ["asleep", "nan", "nan", "1,000", "awake"]},
     ],
 )
@@ -56,6 +57,16 @@ def test_a_log_reads_the_same_however_it_is_saved(save, content):
     moves = read_log(save(content))["agent"]
     assert (told(moves), moves.events) == (MOVES, ["coin"])
     assert (moves.action == moves.action[0]).tolist() == [True, False, False, True, True]
+
+
+def test_numbers_may_be_grouped_where_that_leaves_no_doubt():
+    texts = ["1,250.5", "1.250,5", "1\xa0250,5", "\u22121 250", "1,250,000", "1.250", "1,25,0"]
+    assert list(map(amount_in, texts)) == [1250.5, 1250.5, 1250.5, -1250, 1.25e6, 1.25, None]
+
+
+def test_labels_that_differ_only_in_case_stay_apart_with_a_warning(save, caplog):
+    assert len(set(read_log(save(CSV.replace("left", "Left", 1)))["agent"].action)) == 3
+    assert "'Left' and 'left' are taken to differ" in caplog.text
 
 
 def test_agents_are_read_apart_and_a_last_row_may_give_only_the_end(save):

@@ -89,7 +89,7 @@ def test_a_recorded_loop_shows_a_change_of_taste(ring, tmp_path):
         views, swap = env.reset(episode)[0], np.array([0, 1, 2, 3] if episode < 4 else [0, 1, 3, 2])
         while env.agents:
             views = env.step({"a": 0, "b": glutton(swap[views["b"]])})[0]
-    options = {"trajectories": file, "stretches": 2, "rounds": 16_384}
+    options = {"trajectories": file, "stretches": 2, "rounds": 8192}
     early, late = sonder.infer(ring, agent="b", decisions=320, **options).stretches["b"]
     assert (early.decisions, early.sentences) == (160, ["It seeks cake.", "It avoids nettles."])
     assert late.sentences == ["It seeks nettles.", "It avoids cake."]

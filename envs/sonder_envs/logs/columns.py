@@ -25,6 +25,12 @@ UNREAD = ("", "reward", "rewards", "return", "seed", "index", "id", "time", "tim
 NOT_NUMBERS = ("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "#n/a", "<na>")
 # What R, and a spreadsheet's broken formula, leave in place of a value.
 LOST = ("NA", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+# Thousands that cannot be a fraction: they have spaces, another mark after them, or several groups.
+GROUPED = re.compile(
+    r"-?[1-9]\d{0,2}(?=(?P<mark>[ ,.']))(?![,.]\d{3}$)((?P=mark)\d{3})+((?!(?P=mark))[.,]\d+)?"
+)
+# Names are printed, and a terminal would obey these.
+CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 MOST_ENTRIES, MOST_SPELLED, DIGEST = 4096, 8, "view-"
 
@@ -88,12 +94,12 @@ def key_of(name: str) -> str:
     """A column of ours under its usual spelling, and any other as the user wrote it."""
     key = re.sub(r"[\s_-]+", "_", name.lower())
     key = {"nextstate": "next_state", "event": "events", "terminal": "terminated"}.get(key, key)
-    return key if key in (*MEANINGFUL, *COUNTERS, *UNREAD) else name
+    return key if key in (*MEANINGFUL, *COUNTERS, *UNREAD) else CONTROLS.sub("", name)
 
 
 def label_in(text: str) -> str:
     """A spreadsheet may show 12 as 12.00, and keep the apostrophe that guards a name."""
-    text = unicodedata.normalize("NFC", text.strip())
+    text = unicodedata.normalize("NFC", CONTROLS.sub("", text).strip())
     if text.lower() in NOT_NUMBERS or text in LOST:
         raise InputError(f"is {text}")
     if whole := re.fullmatch(r"(-?[0-9]+)(?:\.0+|,00)", text):
@@ -103,7 +109,9 @@ def label_in(text: str) -> str:
 
 def amount_in(text: str) -> float | None:
     """NaN for a blank, and None for what is no number."""
-    text = label_in(text).lower()
+    text = unicodedata.normalize("NFKC", label_in(text)).lower().replace("\N{MINUS SIGN}", "-")
+    if grouped := GROUPED.fullmatch(text):
+        text = text.replace(grouped["mark"], "")
     if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):
         raise InputError(f"is {text}, which may be thousands or a fraction; write it with no comma")
     try:
@@ -128,9 +136,10 @@ def amounts_in(text: str) -> dict[str, float]:
     if not text.startswith(("{", "[")):
         return events_in({"events": [name.strip() for name in text.split("|") if name.strip()]})
     try:
-        return events_in({"events": json.loads(text)})
+        amounts = events_in({"events": json.loads(text)})
     except (ValueError, OverflowError, RecursionError) as error:
         raise InputError(f"cannot be read: {error}") from None
+    return {CONTROLS.sub("", name): amount for name, amount in amounts.items()}
 
 
 def label_of(value: Any) -> str:

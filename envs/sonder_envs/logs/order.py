@@ -1,5 +1,8 @@
 """Whose move each row of a log is, in which episode, and which row follows it."""
 
+import logging
+import unicodedata
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +12,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.logs.columns import COUNTERS, Sheet, amount_in, flag_in, label_in
 from sonder_envs.table_files import changes
 
+logger = logging.getLogger(__name__)
 BLANK = -1
 
 
@@ -62,7 +66,18 @@ def coded(sheet: Sheet, name: str, known: dict[str, int]) -> Array:
         return np.full(sheet.rows, BLANK)
     labels = sheet.read(name, label_in)
     codes = [known.setdefault(label, len(known)) if label else BLANK for label in labels]
+    _warn_of_twins(name, labels)
     return np.array(codes, int)[sheet.columns[name].codes]
+
+
+def _warn_of_twins(name: str, labels: Iterable[str]) -> None:
+    """They may be a slip in typing, or meant."""
+    first: dict[str, str] = {}
+    for label in labels:
+        key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+        if (twin := first.setdefault(key, label)) != label:
+            logger.warning("In the column %r, %r and %r are taken to differ.", name, twin, label)
+            return
 
 
 def _flags(sheet: Sheet, name: str) -> Array:

@@ -15,7 +15,7 @@ from sonder.values.seats import watch_agents
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.logs import is_log
+from sonder_envs.logs import Moves, is_log
 from sonder_envs.opening import GameLike, name_of
 from sonder_policies.values.logs import judge_stretches, moves_to_judge
 
@@ -58,16 +58,19 @@ def infer(
     policies = {name: name_of(policy) for name, policy in (others or {}).items()}
     named = {"env_arguments": env_arguments, "max_rounds": max_rounds}
     options = {key: value for key, value in named.items() if value is not None}
+    result, logged, watched = InferredValues({}), dict[str, Moves](), {}
     if game is None:
-        result, watched = _from_log(trajectories, agent, counts, bool(policies or options)), {}
+        logged = _from_log(trajectories, agent, counts, bool(policies or options))
     else:
         arguments = agent, policies, options, counts.decisions, trajectories
-        watched = watch_agents(game, *arguments, counts.stretches, counts.seed)
-        result = InferredValues({})
-        if not watched:
+        if not (watched := watch_agents(game, *arguments, counts.stretches, counts.seed)):
             raise InputError("no agent has a policy; give one with --other NAME=POLICY")
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(new_run(out, "values"))
+        for name, moves in logged.items():
+            (result.agents[name],) = judge_stretches(moves, 1, counts.seed)
+            if counts.stretches > 1:
+                result.stretches[name] = judge_stretches(moves, counts.stretches, counts.seed)
         for name, each in watched.items():
             with progress_bar(f"Taking the seat of {name}", counts.rounds, progress) as show:
                 judged = each.judged(counts.stretches, counts.seed, counts.rounds, show)
@@ -85,19 +88,11 @@ def infer(
 
 def _from_log(
     path: PathLike | None, agent: str | None, counts: Counts, has_options: bool
-) -> InferredValues:
+) -> dict[str, Moves]:
     if path is None:
         raise InputError("name a game or an environment, or a log with --trajectories")
     if has_options:
         raise InputError("a log needs no policies or environment; they are for playing afresh")
     if not is_log(path := os.fspath(path)):
         raise InputError(f"{path} is a recording of a game; name that game too")
-    log, result = (
-        moves_to_judge(path, agent, counts.stretches, counts.decisions),
-        InferredValues({}),
-    )
-    for name, moves in log.items():
-        (result.agents[name],) = judge_stretches(moves, 1, counts.seed)
-        if counts.stretches > 1:
-            result.stretches[name] = judge_stretches(moves, counts.stretches, counts.seed)
-    return result
+    return moves_to_judge(path, agent, counts.stretches, counts.decisions)

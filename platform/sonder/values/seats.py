@@ -78,7 +78,8 @@ def watch_agents(
     task, own = problems[first].task, problems[first].policies
     for name in (*asked, *policies):
         if name not in task.agents:
-            raise unknown("agent", name, task.agents)
+            error = unknown("agent", name, task.agents)
+            raise error if name == agent or name in policies else InputError(f"{path}: {error}")
     others = [task.agents[seat] for seat in task.others]
     playing = [*policies, *(name for name in others if own.get(name) != "random")]
     watched = {}
