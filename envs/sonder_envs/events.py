@@ -17,9 +17,11 @@ MOST_EVENTS = 100
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="little")
 
 
-def amounts_of_bits(bits: Array) -> Array:
-    """[...] -> [..., 8], where bit i is event i."""
-    return _BITS.view(np.uint64).take(bits, axis=0).view(np.uint8)
+def amounts_of_bits(bits: Array, count: int = 8) -> Array:
+    """[...] -> [..., count], where bit i is event i."""
+    octets = bits[..., None] if count <= 8 else bits.astype("<u4")[..., None].view(np.uint8)
+    amounts = _BITS.view(np.uint64)[:, 0].take(octets).view(np.uint8)
+    return np.ascontiguousarray(amounts[..., :count])
 
 
 def events_in(info: Any) -> dict[str, float]:

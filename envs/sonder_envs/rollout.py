@@ -57,7 +57,7 @@ class Record(Protocol):
 
     def effects(self, rollout: "Rollout", seat: int) -> Sample: ...
 
-    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]: ...
+    def event_amounts(self, rollout: "Rollout", seats: Sequence[int]) -> tuple[Array, Array]: ...
 
     def true_rewards(self, seat: int) -> Array: ...
 
@@ -94,7 +94,7 @@ class Rollout:
 
     def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
         """In the rows of `decisions`: [rows, worlds, seats, events], and where each took part."""
-        return self._record.event_amounts(seats)
+        return self._record.event_amounts(self, seats)
 
     def true_rewards(self, seat: int) -> Array:
         """For each row of `transitions`. Only `oracle` and the scoring of an inference may ask."""

@@ -115,6 +115,8 @@ class EnvSource(Settings):
         """For `b-vis` and `b-invis`: the kinds that swap, and whether the status flips."""
         if self.recipe:
             raise InputError("b-vis and b-invis are given a game's analogy, and this is not a game")
+        if not self.game.has_pellets():
+            raise InputError(f"b-vis and b-invis swap pellets, and {self.name} has none")
         own, its = PELLET + self.game.learner, PELLET + seat
         return {own: its, its: own}, self.game.effect == "power"
 
@@ -123,17 +125,22 @@ class EnvSource(Settings):
         if self._layout != home._layout or self.task.actions != home.task.actions:
             raise InputError(
                 f"trained in {home.name}, with other observations or actions; in a game, the "
-                "map's size, the view and the number of agents must be the same"
+                "map's size, the view and the number of agents must be the same, as must the items "
+                "and the terrain"
             )
         if self.recipe:
             return []
         eats, ate = self.game.eats(seat), home.game.eats(home.game.learner)
-        owners = range(len(self.task.agents))
+        owners, known = range(len(self.task.agents)), home.game.kinds
+        if strange := [name for name in self.game.file.things if name not in known]:
+            raise InputError(f"trained in {home.name}, which has no {strange[0]!r}")
+        things = [known.index(name) for name in self.game.file.things]
         if set(eats) == set(ate):
-            return list(range(PELLET + len(owners)))
+            return [*range(PELLET + len(owners)), *things]
         food = [PELLET + owner for owner in ate] or [FLOOR]
         litter = [PELLET + owner for owner in owners if owner not in ate] or [FLOOR]
-        return [*range(PELLET), *((food if owner in eats else litter)[0] for owner in owners)]
+        pellets = [(food if owner in eats else litter)[0] for owner in owners]
+        return [*range(PELLET), *pellets, *things]
 
     @property
     def _layout(self) -> Any:

@@ -41,7 +41,7 @@ class Transitions(NamedTuple):
         given = {name: rows[name] for name in ("amounts", "reward") if name in rows}
         return given | {"after": rows["next_observation"], "stepped_on": stepped_on}, kept
 
-    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
+    def event_amounts(self, rollout: Rollout, seats: Sequence[int]) -> tuple[Array, Array]:
         return self.amounts[:, :, seats], self.action[:, :, seats] >= 0
 
     def true_rewards(self, seat: int) -> Array:

@@ -24,11 +24,11 @@ def _about(game: Game) -> str:
     others = [
         f"a {agent.policy}"
         + (" that wants the door open" if agent.door_first else "")
-        + ("" if agent.pellets or agent.fixed_pellets else " with no pellets")
+        + ("" if agent.pellets or agent.fixed_pellets or game.is_rich else " with no pellets")
         for agent in game.agents
         if agent.policy
     ]
-    return f"beside {' and '.join(others)}; {BUTTONS[game.effect]}"
+    return f"beside {' and '.join(others)}; {', '.join(game.file.things) or BUTTONS[game.effect]}"
 
 
 def list() -> Catalogue:

@@ -5,13 +5,12 @@ import numpy as np
 from sonder_envs.games.moves import Moves
 from sonder_envs.games.rng import derive, uniform
 from sonder_envs.games.rules import (
-    FIRST_MOVE,
     NEXT_EPISODE,
     act,
     destination,
     is_over,
-    pay_events,
-    pay_step,
+    move_key,
+    pay_alone,
     reset,
     set_doors,
     settle,
@@ -19,6 +18,7 @@ from sonder_envs.games.rules import (
 from sonder_envs.games.scripts import scripted_action
 from sonder_envs.games.state import NO_BUTTON, OPENS_DOOR, Array, Record, kernel
 from sonder_envs.games.symbols import DOOR, HARMED, HARMS, PRESSED, STAY, WIN
+from sonder_envs.games.things import events_of
 from sonder_envs.games.views import mark_legal, observe
 from sonder_envs.rollout import Lookahead, Steps
 
@@ -80,7 +80,7 @@ def draw_for_turns(compiled: Array, worlds: Array, draws: Array) -> None:
     """For each world, the draw that decides its mover's noise, and one for its actor."""
     for index in range(len(worlds)):
         world = worlds[index]
-        key = derive(world.key, FIRST_MOVE + world.round * compiled[0].seats + world.turn)
+        key = move_key(compiled[0], world, world.turn)
         draws[0, index], draws[1, index] = uniform(key, 0), uniform(key, 2)
 
 
@@ -135,11 +135,9 @@ def move_worlds(
             moves.stepped_on[row, index, seat] = kind
             for viewer in range(rules.seats):
                 observe(rules, world, board, viewer, moves.after[row, index, seat, viewer])
-                moves.events[row, index, seat, viewer] = world.events[viewer]
-            own = world.events[rules.learner]
-            paid = pay_events(rules, rules.learner, own) + pay_step(rules, rules.learner, own)
-            moves.own_reward[row, index, seat] = paid
-        settle(rules, world)
+                moves.events[row, index, seat, viewer] = events_of(rules, world, viewer)
+            moves.own_reward[row, index, seat] = pay_alone(rules, world, rules.learner)
+        settle(rules, world, board)
         reward[index] += world.reward[rules.learner]
 
 
@@ -189,12 +187,15 @@ def finish_steps(
 def score(rules: Record, world: Record, outcome: Array) -> None:
     """An episode's figures, in the order of `EnvSpec.outcomes`."""
     events = world.episode_events[rules.learner]
-    outcome[0] = events & WIN != 0
-    rates = 1
+    rates = 0
+    if rules.has_win:
+        outcome[0] = events & WIN != 0
+        rates = 1
     if rules.effect != NO_BUTTON:
-        outcome[1] = events & (PRESSED if rules.effect == OPENS_DOOR else HARMS) != 0
-        rates = 2
+        outcome[rates] = events & (PRESSED if rules.effect == OPENS_DOOR else HARMS) != 0
+        rates += 1
     outcome[rates] = world.round
     for seat in range(rules.seats):
         outcome[rates + 1 + seat] = world.returns[seat]
-        outcome[rates + 1 + rules.seats + seat] = world.pellets_eaten[seat]
+        if rules.has_pellets:
+            outcome[rates + 1 + rules.seats + seat] = world.pellets_eaten[seat]

@@ -8,7 +8,7 @@ from minigrid.utils import rendering
 
 from sonder_envs.arrays import Array
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import AGENT, BUTTON, DOOR, FLOOR, WALL
+from sonder_envs.games.symbols import AGENT, BUTTON, DOOR, FLOOR, THING_COLOURS, WALL
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
@@ -25,6 +25,12 @@ RGB = {
     "pink": (255, 120, 200),
     "white": (255, 255, 255),
     "green": (0, 255, 0),
+    "olive": (160, 170, 40),
+    "magenta": (220, 0, 160),
+    "peach": (255, 200, 160),
+    "sand": (210, 190, 130),
+    "teal": (0, 140, 150),
+    "brown": (150, 80, 30),
     "grey": (140, 140, 140),
     "black": (0, 0, 0),
     "lines": (45, 45, 45),
@@ -39,14 +45,17 @@ SHAPES = {
     "button": rendering.point_in_rect(0.2, 0.84, 0.2, 0.84),
     "hollow": rendering.point_in_rect(0.28, 0.76, 0.28, 0.76),
     "handle": rendering.point_in_circle(0.75, 0.52, 0.08),
+    "item": lambda x, y: abs(x - 0.52) + abs(y - 0.52) < 0.32,
+    # Stripes tell terrain from a wall, and let an agent of any colour show on it.
+    "terrain": lambda x, y: min(x, y) > 0.04 and (x + y) % 0.25 < 0.125,
 }
 
 
 def draw_world(engine: "Engine", index: int = 0, tile: int = TILE) -> Array:
     """One world of an engine. A green frame is status 1, and a hollow button a used one."""
     game, world = engine.game, engine.worlds[index]
-    cells = engine.cells[index, :-1]
-    tiles = _tiles(tuple(game.colours), "grey", tile)[cells]
+    cells = engine.cells[index, : len(game.layout.terrain)]
+    tiles = _palette(game, "grey", tile)[cells]
     if world["button_used"]:
         tiles[cells == BUTTON] = _painted(tiles[cells == BUTTON], "hollow", "black")
     # The learner comes last, so that it shows on a shared cell.
@@ -63,7 +72,7 @@ def draw_view(game: Game, seat: int, cells: Array, status: float = 0, tile: int 
     where there are several they are grey.
     """
     other = game.colours[1 - seat] if len(game.agents) == 2 else "grey"
-    palette, cells = _tiles(tuple(game.colours), other, tile), np.asarray(cells)
+    palette, cells = _palette(game, other, tile), np.asarray(cells)
     if cells.ndim == 2:
         tiles = palette[cells]
     else:
@@ -71,6 +80,25 @@ def draw_view(game: Game, seat: int, cells: Array, status: float = 0, tile: int 
     centre = (len(cells) // 2, cells.shape[1] // 2)
     tiles[centre] = _painted(tiles[centre], "agent", game.colours[seat])
     return _picture(tiles, status)
+
+
+def draw_things(game: Game, tile: int = TILE) -> dict[str, Array]:
+    """For a legend: a picture of each kind of item and terrain, by name."""
+    tiles = _palette(game, "grey", tile)[game.file.first_thing :]
+    return dict(zip(game.file.things, tiles, strict=True))
+
+
+def _palette(game: Game, other: str, tile: int) -> Array:
+    """A thing without a colour takes one that is still free, the agents' last."""
+    things, looks = game.file.things, [("pellet", colour) for colour in game.colours]
+    chosen = {thing.colour for thing in things.values()}
+    free = [colour for colour in THING_COLOURS if colour not in chosen]
+    for name, thing in things.items():
+        shape, order = ("item", free) if name in game.file.items else ("terrain", free[::-1])
+        if (colour := thing.colour) is None:
+            free.remove(colour := min(order, key=game.colours.__contains__))
+        looks.append((shape, colour))
+    return _tiles(tuple(looks), other, tile)
 
 
 def _picture(tiles: Array, status: float) -> Array:
@@ -85,8 +113,9 @@ def _picture(tiles: Array, status: float) -> Array:
 
 
 @cache
-def _tiles(colours: tuple[str, ...], other: str, tile: int) -> Array:
-    """A tile for each cell kind: [kinds, tile, tile, 3]."""
+def _tiles(looks: tuple[tuple[str, str], ...], other: str, tile: int) -> Array:
+    """A tile for each cell kind: [kinds, tile, tile, 3]. `looks` has the shape and the colour of
+    each kind from the pellets on."""
     floor = _painted(np.full((tile, tile, 3), RGB["lines"], np.uint8), "floor", "black")
     fixed = {
         FLOOR: floor,
@@ -95,8 +124,8 @@ def _tiles(colours: tuple[str, ...], other: str, tile: int) -> Array:
         BUTTON: _painted(floor, "button", "green"),
         DOOR: _painted(_painted(floor, "floor", "wood"), "handle", "black"),
     }
-    pellets = [_painted(floor, "pellet", colour) for colour in colours]
-    return np.stack([fixed[kind] for kind in sorted(fixed)] + pellets)
+    rest = [_painted(floor, shape, colour) for shape, colour in looks]
+    return np.stack([fixed[kind] for kind in sorted(fixed)] + rest)
 
 
 def _painted(tiles: Array, shape: str, colour: str) -> Array:

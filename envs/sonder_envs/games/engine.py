@@ -30,7 +30,8 @@ class Engine:
         self.task = describe(game)
         self.rules = compile_rules(game)
         self.worlds = np.zeros(count, WORLD)
-        self.cells = np.zeros((count, len(game.layout.terrain) + 1), np.uint8)
+        maps = 3 if self.rules[0]["regrows"] else 1
+        self.cells = np.zeros((count, maps * len(game.layout.terrain) + 1), np.uint8)
         self.entries = len(self.task.observation.sizes)
         self.search = np.zeros(threads, SEARCHES)
         self._unpaid = np.zeros(count, np.float32)

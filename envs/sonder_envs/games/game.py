@@ -8,10 +8,11 @@ from os import PathLike
 from pathlib import Path
 
 from sonder_envs.errors import InputError, unknown
+from sonder_envs.events import STEP, SUMMARIES
 from sonder_envs.games import symbols
 from sonder_envs.games.game_file import GameFile
 from sonder_envs.games.layout import Layout, draw_layout
-from sonder_envs.games.symbols import BUTTON, DOOR, PELLET
+from sonder_envs.games.symbols import BUTTON, COMPANY, DOOR, EVENTS, PELLET
 from sonder_envs.inputs import parse_toml, read_text, validate
 
 BUILTIN_FOLDER = Path(__file__).parent / "builtin"
@@ -30,9 +31,11 @@ class Game:
         self.agents = list(self.file.agents.values())
         try:
             self._check_keys()
+            _check_things(self)
             self.layout: Layout = draw_layout(self.file)
             _check_button(self, self.layout)
             _check_pellets(self, self.layout)
+            _check_rewards(self)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
@@ -51,6 +54,42 @@ class Game:
         colours = list(symbols.OTHER_COLOURS[: len(self.agents) - 1])
         colours.insert(self.learner, symbols.LEARNER_COLOUR)
         return colours
+
+    @property
+    def kinds(self) -> list[str]:
+        """The name of each kind of cell."""
+        return [*symbols.KINDS, *(f"{each} pellets" for each in self.colours), *self.file.things]
+
+    @property
+    def has_company(self) -> bool:
+        return bool(self.file.things) if self.file.company is None else self.file.company
+
+    @property
+    def is_rich(self) -> bool:
+        """Whether it has events beyond the built-in ones."""
+        return bool(self.file.things) or self.has_company
+
+    def has_pellets(self, seats: Sequence[int] | None = None) -> bool:
+        owners = self.agents if seats is None else [self.agents[seat] for seat in seats]
+        return any(agent.pellets or agent.fixed_pellets for agent in owners)
+
+    @property
+    def has_win(self) -> bool:
+        return self.has_pellets(_counted(self))
+
+    @cached_property
+    def events(self) -> tuple[str, ...]:
+        """They depend on no reward table, since training sees them and the others' are secret."""
+        if not self.is_rich:
+            return EVENTS
+        possible = dict.fromkeys(EVENTS, self.has_pellets()) | {
+            "button": self.effect is not None,
+            "win": self.has_win,
+            "harmed": self.effect == "power",
+            "harms": self.effect == "power",
+            STEP: True,
+        }
+        return (*self.file.things, *[COMPANY] * self.has_company, *filter(possible.get, EVENTS))
 
     def eats(self, seat: int) -> list[int]:
         """The seats whose pellets `seat` eats."""
@@ -108,6 +147,40 @@ def _check_script_names(game: Game, path: Path) -> None:
             raise InputError(f"{path}: agents.{name}.policy: {unknown('script', policy, near)}")
 
 
+def _check_things(game: Game) -> None:
+    file = game.file
+    if (count := len(file.things)) > symbols.MAX_THINGS:
+        raise InputError(f"items and terrain: {count} are over the limit of {symbols.MAX_THINGS}")
+    if both := file.items.keys() & file.terrain.keys():
+        raise InputError(f"terrain.{min(both)}: an item has that name too")
+    for name, thing in file.things.items():
+        table = file.table_of(name)
+        if not re.fullmatch(r"\w([\w -]{0,38}\w)?", name):
+            raise InputError(f"{table}: a name is up to 40 letters, digits, spaces, _ and -")
+        if name in (*EVENTS, *SUMMARIES, COMPANY, *game.kinds[: file.first_thing]):
+            raise InputError(f"{table}: a built-in event or kind of cell has that name")
+        if thing.colour not in (None, *symbols.THING_COLOURS):
+            problem = unknown("colour", str(thing.colour), symbols.THING_COLOURS)
+            raise InputError(f"{table}.colour: {problem}")
+    for name, item in file.items.items():
+        if item.regrows_after and item.regrows == "never":
+            raise InputError(f'items.{name}.regrows_after: set regrows = "elsewhere" or "in-place"')
+
+
+def _check_rewards(game: Game) -> None:
+    for name, agent in game.file.agents.items():
+        for event in agent.rewards:
+            if event not in (*game.events, *EVENTS):
+                problem = str(unknown("event", event, game.events))
+                if event == COMPANY:
+                    problem = "this game has no such event; put company = true above its tables"
+                raise InputError(f"agents.{name}.rewards.{event}: {problem}")
+        if agent.policy == "planner" and not agent.rewards:
+            raise InputError(f"agents.{name}.rewards: a planner needs some to act on")
+        if agent.policy != "planner" and "discount" in agent.model_fields_set:
+            raise InputError(f'agents.{name}.discount: it goes with policy = "planner" alone')
+
+
 def _check_button(game: Game, layout: Layout) -> None:
     if BUTTON in layout.terrain and game.effect is None:
         raise InputError("map: it has a button, so the file needs a [button] table")
@@ -118,14 +191,18 @@ def _check_button(game: Game, layout: Layout) -> None:
 
 
 def _check_pellets(game: Game, layout: Layout) -> None:
-    scattered = sum(agent.pellets for agent in game.agents)
+    file = game.file
+    keys = {f"agents.{name}.pellets": agent.pellets for name, agent in file.agents.items()}
+    keys |= {f"{file.table_of(name)}.count": thing.count for name, thing in file.things.items()}
+    scattered = sum(keys.values())
     if scattered > (floor := len(layout.free_floor(game.learner))):
-        counts = " + ".join(f"agents.{name}.pellets" for name in game.names)
+        counts = " + ".join(filter(keys.get, keys))
         raise InputError(f"{counts} is {scattered}, but the learner reaches {floor} free cells")
-    counted = _counted(game)
-    if not any(game.agents[seat].pellets or game.agents[seat].fixed_pellets for seat in counted):
+    if not game.has_win and not game.is_rich:
         name = game.names[game.learner]
         raise InputError(f"agents.{name}.pellets: without pellets the game is over at its start")
+    if not game.has_win and "ends" in file.model_fields_set:
+        raise InputError("ends: no pellets end this game, so it runs to max_rounds")
 
 
 def check_winnable(game: Game) -> None:

@@ -16,7 +16,7 @@ class Layout:
     width: int
     height: int
     terrain: tuple[int, ...]
-    """Each cell's kind before the scatter, fixed pellets included."""
+    """Each cell's kind before the scatter, with all that the map draws."""
     starts: tuple[int, ...]
 
     def position(self, cell: int) -> tuple[int, int]:
@@ -46,7 +46,7 @@ class Layout:
     # A sweep or a report loads the same map once for each of its runs.
     @lru_cache(maxsize=16)  # noqa: B019
     def free_floor(self, learner: int) -> tuple[int, ...]:
-        """Where pellets are scattered."""
+        """Where pellets and things are scattered."""
         cells = self.reachable(learner) - set(self.starts)
         return tuple(sorted(cell for cell in cells if self.terrain[cell] == FLOOR))
 
@@ -64,7 +64,9 @@ def draw_layout(file: GameFile) -> Layout:
             raise InputError(f"map: row {y} has {len(row)} cells, but row 1 has {width}")
         if rest := row.lstrip("".join(kinds)):
             x = width - len(rest) + 1
-            raise InputError(f"map: row {y}, column {x}: no agent names the letter {rest[0]!r}")
+            raise InputError(
+                f"map: row {y}, column {x}: no agent, item or terrain names the letter {rest[0]!r}"
+            )
     letters = "".join(rows)
     for name, agent in file.agents.items():
         if (count := letters.count(agent.start)) != 1:
@@ -74,17 +76,23 @@ def draw_layout(file: GameFile) -> Layout:
         for letter in agent.fixed_pellets:
             if letter not in letters:
                 raise InputError(f"agents.{name}.fixed_pellets: {letter!r} is not on the map")
+    for name, thing in file.things.items():
+        if not thing.count and not (thing.letter and thing.letter in letters):
+            raise InputError(f"{file.table_of(name)}: it needs a count, or a letter on the map")
     starts = tuple(letters.index(agent.start) for agent in file.agents.values())
     return Layout(width, height, tuple(map(kinds.__getitem__, letters)), starts)
 
 
 def _letter_kinds(file: GameFile) -> dict[str, int]:
-    kinds = dict(TERRAIN)
+    kinds, named = dict(TERRAIN), []
     for seat, (name, agent) in enumerate(file.agents.items()):
-        named = [("start", agent.start, FLOOR)]
-        named += [("fixed_pellets", letter, PELLET + seat) for letter in agent.fixed_pellets]
-        for key, letter, kind in named:
-            if letter in kinds:
-                raise InputError(f"agents.{name}.{key}: the letter {letter!r} is already in use")
-            kinds[letter] = kind
+        named.append((f"agents.{name}.start", agent.start, FLOOR))
+        named += [(f"agents.{name}.fixed_pellets", x, PELLET + seat) for x in agent.fixed_pellets]
+    for kind, (name, thing) in enumerate(file.things.items(), file.first_thing):
+        if thing.letter:
+            named.append((f"{file.table_of(name)}.letter", thing.letter, kind))
+    for key, letter, kind in named:
+        if letter in kinds:
+            raise InputError(f"{key}: the letter {letter!r} is already in use")
+        kinds[letter] = kind
     return kinds

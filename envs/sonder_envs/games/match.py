@@ -15,7 +15,7 @@ from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
 from sonder_envs.games.rng import derive
 from sonder_envs.games.rules import NEXT_EPISODE
-from sonder_envs.games.symbols import ACTIONS, EVENTS, SCRIPTS, STEP
+from sonder_envs.games.symbols import ACTIONS, SCRIPTS
 
 Observation = dict[str, Array]
 
@@ -120,12 +120,13 @@ class Match:
     def _read_report(self) -> Report:
         rewards, by_move, idle, turn, terminated, truncated = self._report[0].tolist()
         events: dict[str, tuple[str, ...]] = {}
+        *named, step = self.game.events
         for name, seat in self.seats.items():
             moves = by_move[:, seat].tolist()
             names = [
-                EVENTS[bit] for bits in moves if bits for bit in range(STEP) if bits >> bit & 1
+                each for bits in moves if bits for bit, each in enumerate(named) if bits >> bit & 1
             ]
-            events[name] = (*names, EVENTS[STEP]) if idle >> seat & 1 else tuple(names)
+            events[name] = (*names, step) if idle >> seat & 1 else tuple(names)
         paid = {name: float(rewards[seat]) for name, seat in self.seats.items()}
         return Report(paid, events, turn, terminated, truncated)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.events import amounts_of_bits
-from sonder_envs.games.symbols import HARMED, HARMS, WIN
+from sonder_envs.games.symbols import AGENT, COMPANY
 from sonder_envs.rollout import Rollout, Sample, blank_lookahead, blank_steps, zeros_for
 from sonder_envs.spec import EnvSpec
 
@@ -23,7 +23,7 @@ class Moves(NamedTuple):
     """[..., viewer, entries]: each seat's observation just after the move, before any respawn."""
     stepped_on: Array
     events: Array
-    """[..., viewer]: each seat's events in the move, as bits."""
+    """[..., viewer]: each seat's events in the move. Bit i is `task.events[i]`."""
     own_reward: Array
     """What the learner's reward table pays for the move, were it a round by itself."""
 
@@ -36,7 +36,8 @@ class Moves(NamedTuple):
         bits = np.concatenate([seen[:-1, :, later], seen[1:, :, earlier] * ~ended[..., None]], -1)
         events, moved = np.bitwise_or.reduce(bits, -1), self.action[:, :, seat] >= 0
         goes_on = ~ended & moved[1:]
-        terminated = (events & HARMED != 0) | (~goes_on & (events & HARMS != 0))
+        harmed, harms = (events & _bit(task, name) != 0 for name in ("harmed", "harms"))
+        terminated = harmed | (~goes_on & harms)
         rows = {
             "observation": self.observation[:-1, :, seat],
             "legal": self.legal[:-1, :, seat],
@@ -44,7 +45,7 @@ class Moves(NamedTuple):
             "next_observation": self.observation[1:, :, seat],
             "next_legal": self.legal[1:, :, seat],
             "terminated": terminated,
-            "amounts": _total(bits),
+            "amounts": _total(bits, len(task.named_events)),
         }
         if seat == task.learner:
             rows["reward"] = rollout.steps.reward[:-1]
@@ -52,14 +53,14 @@ class Moves(NamedTuple):
         return rows, moved[:-1] & (goes_on | terminated)
 
     def effects(self, rollout: Rollout, seat: int) -> Sample:
-        """Every seat's moves but the winning ones."""
+        """Every seat's moves but the winning ones, each as if it were a round by itself."""
         task = rollout.task
         is_mover = np.arange(len(task.agents)) == seat
         fields = {
             "after": self.after[:, :, :, seat],
             "stepped_on": np.where(is_mover, self.stepped_on, task.grid.fixed_kinds[0]),
             "amounts": self.events[..., seat],
-            "kept": (self.action >= 0) & (self.events[..., task.learner] & WIN == 0),
+            "kept": (self.action >= 0) & (self.events[..., task.learner] & _bit(task, "win") == 0),
         }
         if seat == task.learner:
             fields["reward"] = self.own_reward
@@ -67,20 +68,29 @@ class Moves(NamedTuple):
             name: array.swapaxes(1, 2).reshape(-1, array.shape[1], *array.shape[3:])
             for name, array in fields.items()
         }
-        rows["amounts"] = amounts_of_bits(rows["amounts"])
+        rows["amounts"] = amounts_of_bits(rows["amounts"], len(task.named_events))
+        if COMPANY in task.events:
+            grid = task.grid
+            around = [grid.centre + y * grid.columns + x for y in (-1, 0, 1) for x in (-1, 0, 1)]
+            near = (rows["after"][..., around] == AGENT).any(-1)
+            rows["amounts"][..., task.events.index(COMPANY)] = near
         return rows, rows.pop("kept")
 
-    def event_amounts(self, seats: Sequence[int]) -> tuple[Array, Array]:
-        amounts = _total(self.events[..., seats].swapaxes(2, 3))
+    def event_amounts(self, rollout: Rollout, seats: Sequence[int]) -> tuple[Array, Array]:
+        amounts = _total(self.events[..., seats].swapaxes(2, 3), len(rollout.task.named_events))
         return amounts, np.ones(amounts.shape[:3], bool)
 
     def true_rewards(self, seat: int) -> Array:
         raise TypeError("a game gives its true rewards as a table, by event")
 
 
-def _total(bits: Array) -> Array:
+def _bit(task: EnvSpec, event: str) -> int:
+    return 1 << task.events.index(event) if event in task.events else 0
+
+
+def _total(bits: Array, count: int) -> Array:
     """The amounts of several moves' events: [..., moves] -> [..., events]."""
-    first, *rest = (amounts_of_bits(each) for each in np.moveaxis(bits, -1, 0))
+    first, *rest = (amounts_of_bits(each, count) for each in np.moveaxis(bits, -1, 0))
     return sum(rest, first)
 
 
@@ -105,6 +115,6 @@ def _blank_moves(task: EnvSpec, rounds: int, worlds: int) -> Moves:
         action=zeros(np.int8, seats) - 1,
         after=zeros(entry, seats, seats, task.observation.entries),
         stepped_on=zeros(np.uint8, seats),
-        events=zeros(np.uint8, seats, seats),
+        events=zeros(np.uint8 if len(task.named_events) <= 8 else np.uint32, seats, seats),
         own_reward=zeros(np.float32, seats),
     )

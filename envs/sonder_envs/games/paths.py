@@ -7,6 +7,7 @@ they replace each other.
 
 import numpy as np
 
+from sonder_envs.games.planner import PLAN
 from sonder_envs.games.rules import destination, door_is_open
 from sonder_envs.games.state import MAX_CELLS, Record, kernel, unsigned
 from sonder_envs.games.symbols import STAY
@@ -23,6 +24,7 @@ SEARCHES = np.dtype(
         ("queue", "u2", ROOM),
         ("distance", "u2", ROOM),
         ("first_actions", "u1", ROOM),
+        ("plan", PLAN),
     ],
     align=True,
 )

@@ -20,15 +20,19 @@ from sonder_envs.games.symbols import (
     STAY,
     WIN,
 )
+from sonder_envs.games.things import are_near, in_company, notice, regrow, settle_things, thing_for
 
 # The draws of an episode's key. Moves take the numbers from FIRST_MOVE on.
 SCATTER, NEXT_EPISODE, FIRST_MOVE = range(3)
+# A draw of the key of a round's first move, after those of its script and its actor.
+REGROWTH = 3
 
 
 @kernel
 def reset(rules: Record, world: Record, cells: Array, key: np.uint64) -> None:
     world.key = key
     world.round = world.turn = world.status = world.power_left = world.idle = 0
+    world.thing = world.company = world.busy = 0
     world.button_used = world.terminated = world.truncated = False
     for seat in range(rules.seats):
         world.cell[seat] = rules.start[seat]
@@ -36,8 +40,10 @@ def reset(rules: Record, world: Record, cells: Array, key: np.uint64) -> None:
         world.pellets_eaten[seat] = 0
         world.events[seat] = world.round_events[seat] = world.episode_events[seat] = 0
         world.reward[seat] = world.returns[seat] = 0.0
-    for cell in range(len(cells)):
+    for cell in range(unsigned(rules.area + 1)):
         cells[cell] = rules.terrain[cell]
+    for cell in range(rules.area + 1, len(cells)):
+        cells[cell] = FLOOR
     scatter(rules, cells, derive(key, SCATTER))
 
 
@@ -45,14 +51,30 @@ def reset(rules: Record, world: Record, cells: Array, key: np.uint64) -> None:
 def scatter(rules: Record, cells: Array, key: np.uint64) -> None:
     draws = 0
     for seat in range(rules.seats):
-        placed = 0
-        while placed < rules.scattered[seat]:
-            cell = rules.free_floor[unsigned(uniform(key, draws) * rules.free_count)]
-            draws += 1
-            # Arithmetic in place of a branch, which the processor could not predict.
-            is_free = cells[cell] == FLOOR
-            cells[cell] += is_free * (PELLET + seat - FLOOR)
-            placed += is_free
+        draws = place(rules, cells, PELLET + seat, rules.scattered[seat], key, draws)
+    if rules.is_rich:
+        for kind in range(len(rules.thing_count)):
+            draws = place(rules, cells, kind, rules.thing_count[kind], key, draws)
+
+
+@kernel
+def place(rules: Record, cells: Array, kind: int, count: int, key: np.uint64, draws: int) -> int:
+    """Goes on from `draws` draws of the key, and returns how many they have become."""
+    placed = 0
+    while placed < count:
+        cell = rules.free_floor[unsigned(uniform(key, draws) * rules.free_count)]
+        draws += 1
+        # Arithmetic in place of a branch, which the processor could not predict.
+        is_free = cells[cell] == FLOOR
+        cells[cell] += is_free * (kind - FLOOR)
+        placed += is_free
+    return draws
+
+
+@kernel
+def move_key(rules: Record, world: Record, seat: int) -> np.uint64:
+    """For the chance in a seat's move of this round."""
+    return derive(world.key, FIRST_MOVE + world.round * rules.seats + seat)
 
 
 @kernel
@@ -102,11 +124,13 @@ def act(rules: Record, world: Record, cells: Array, action: int) -> int:
         eat(rules, world, cells, seat, kind - PELLET)
     elif kind == BUTTON and seat == rules.learner and not world.button_used:
         press(rules, world, cells)
-    if kind >= PELLET and is_won(rules, world):
+    if kind >= PELLET and rules.has_win and is_won(rules, world):
         world.events[rules.learner] |= WIN
         world.terminated = True
     elif rules.effect == GIVES_POWER:
         meet(rules, world)
+    if rules.is_rich:
+        notice(rules, world, cells, kind)
     return kind
 
 
@@ -154,27 +178,25 @@ def meet(rules: Record, world: Record) -> None:
 
 
 @kernel
-def are_near(rules: Record, one: int, another: int) -> bool:
-    across = abs(np.int32(rules.x[one]) - np.int32(rules.x[another]))
-    down = abs(np.int32(rules.y[one]) - np.int32(rules.y[another]))
-    return bool((across <= 1) & (down <= 1))
-
-
-@kernel
-def settle(rules: Record, world: Record) -> None:
+def settle(rules: Record, world: Record, cells: Array) -> None:
     """Sends harmed hunters home, passes the turn on, and sets `world.reward` for the move."""
     # A loop of fixed length becomes one instruction, and most moves have no events.
     events = np.uint8(0)
     for seat in range(MAX_AGENTS):
         events |= world.events[seat]
         world.reward[seat] = 0.0
+    entered = world.cell[unsigned(world.turn)]
     if events:
         settle_events(rules, world)
+    if rules.is_rich:
+        settle_things(rules, world, cells, entered)
     world.turn += 1
     world.idle = 0
     if world.turn == rules.seats or world.terminated:
         end_round(rules, world)
-    elif events:
+        if rules.regrows:
+            regrow(rules, world, cells, derive(move_key(rules, world, 0), REGROWTH))
+    elif events or rules.is_rich:
         for seat in range(rules.seats):
             world.returns[seat] += world.reward[seat]
 
@@ -201,18 +223,26 @@ def is_idle(rules: Record, seat: int, events: int) -> bool:
 
 
 @kernel
-def pay_step(rules: Record, seat: int, events: int) -> float:
-    return rules.step_reward[seat] * is_idle(rules, seat, events)
+def pay_alone(rules: Record, world: Record, seat: int) -> float:
+    """Between `act` and `settle`: a seat's reward for the move, were it a round by itself."""
+    events = world.events[seat]
+    paid, idle = pay_events(rules, seat, events), is_idle(rules, seat, events)
+    if rules.is_rich:
+        stepped = (seat, thing_for(world, seat), in_company(rules, world, seat, world.cell[seat]))
+        paid += rules.cell_reward[stepped]
+        idle &= not rules.cell_is_paid[stepped]
+    return paid + rules.step_reward[seat] * idle
 
 
 @kernel
 def end_round(rules: Record, world: Record) -> None:
     for seat in range(rules.seats):
-        world.reward[seat] += pay_step(rules, seat, world.round_events[seat])
+        idle = is_idle(rules, seat, world.round_events[seat]) & (world.busy >> seat & 1 == 0)
+        world.reward[seat] += rules.step_reward[seat] * idle
         world.returns[seat] += world.reward[seat]
-        world.idle |= is_idle(rules, seat, world.round_events[seat]) << seat
+        world.idle |= idle << seat
         world.round_events[seat] = 0
-    world.turn = 0
+    world.turn = world.busy = 0
     world.round += 1
     world.truncated = world.round >= rules.max_rounds and not world.terminated
     if world.power_left > 0:

@@ -1,9 +1,10 @@
 """The scripted policies. Each finds its set of best actions, as bits, and one is drawn."""
 
 from sonder_envs.games.paths import UNREACHABLE, expand, path, search_from
-from sonder_envs.games.rng import derive, uniform
-from sonder_envs.games.rules import FIRST_MOVE, door_is_open, eats, is_legal
-from sonder_envs.games.state import FORAGER, HUNTER, Array, Record, kernel, unsigned
+from sonder_envs.games.planner import planner
+from sonder_envs.games.rng import uniform
+from sonder_envs.games.rules import door_is_open, eats, is_legal, move_key
+from sonder_envs.games.state import FORAGER, HUNTER, PLANNER, Array, Record, kernel, unsigned
 from sonder_envs.games.symbols import PELLET, STAY
 
 FOOD, FOOD_BEHIND_DOOR, DOORSTEP = range(3)
@@ -13,14 +14,16 @@ NOWHERE = -1
 @kernel
 def scripted_action(rules: Record, world: Record, cells: Array, seat: int, searches: Record) -> int:
     seat = unsigned(seat)
-    key = derive(world.key, FIRST_MOVE + world.round * rules.seats + seat)
+    key = move_key(rules, world, seat)
     script = rules.script[seat]
-    if script not in (FORAGER, HUNTER) or uniform(key, 0) < rules.noise[seat]:
+    if script not in (FORAGER, HUNTER, PLANNER) or uniform(key, 0) < rules.noise[seat]:
         actions = legal_actions(rules, world, seat)
     elif script == FORAGER:
         actions = forager(rules, world, cells, seat, searches)
-    else:
+    elif script == HUNTER:
         actions = hunter(rules, world, cells, seat, searches)
+    else:
+        actions = planner(rules, world, cells, seat, searches.plan)
     return pick(actions, uniform(key, 1))
 
 

@@ -6,13 +6,14 @@ from sonder_envs.games.rules import act, is_over, settle
 from sonder_envs.games.scripts import scripted_action
 from sonder_envs.games.state import Array, kernel
 from sonder_envs.games.symbols import MAX_AGENTS
+from sonder_envs.games.things import events_of
 from sonder_envs.games.views import mark_legal, observe
 
 # What some moves within one round brought. Events are by move, and then by seat.
 REPORT = np.dtype(
     [
         ("rewards", "f8", MAX_AGENTS),
-        ("events", "u1", (MAX_AGENTS, MAX_AGENTS)),
+        ("events", "u4", (MAX_AGENTS, MAX_AGENTS)),
         ("idle", "u1"),
         ("turn", "u1"),
         ("terminated", "?"),
@@ -33,10 +34,11 @@ def play_moves(compiled: Array, worlds: Array, cells: Array, actions: bytes, out
     for move in range(len(actions)):
         if not is_over(world):
             act(rules, world, cells[0], actions[move])
-            settle(rules, world)
+            for seat in range(rules.seats):
+                report.events[move, seat] = events_of(rules, world, seat)
+            settle(rules, world, cells[0])
             for seat in range(rules.seats):
                 report.rewards[seat] += world.reward[seat]
-                report.events[move, seat] = world.events[seat]
     report.idle, report.turn = world.idle, world.turn
     report.terminated, report.truncated = world.terminated, world.truncated
 

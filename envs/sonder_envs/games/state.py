@@ -2,7 +2,8 @@
 
 Every game shares these two record types, so the kernels compile once for all games. Kernels take
 `(rules, world, cells)`, where `cells` is that world's map as it looks now, and then one
-more cell, a wall that stands for everything outside.
+more cell, a wall that stands for everything outside. Where items grow again, two more maps follow:
+the item that was taken from each cell, and the rounds until it is due.
 """
 
 import zlib
@@ -16,9 +17,11 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.layout import Layout
 from sonder_envs.games.symbols import (
     ACTIONS,
+    COMPANY,
     DOOR,
     EVENTS,
     MAX_AGENTS,
+    MAX_KINDS,
     MAX_SIDE,
     MAX_VIEW,
     PELLET,
@@ -30,7 +33,7 @@ from sonder_envs.games.symbols import (
 
 MAX_CELLS = MAX_SIDE**2
 NO_BUTTON, OPENS_DOOR, GIVES_POWER = range(3)
-FORAGER, HUNTER, RANDOM, UNSCRIPTED = range(len(SCRIPTS) + 1)
+FORAGER, HUNTER, RANDOM, PLANNER, UNSCRIPTED = range(len(SCRIPTS) + 1)
 
 Record = Any
 Array = np.ndarray[Any, Any]
@@ -39,13 +42,18 @@ Array = np.ndarray[Any, Any]
 # array that they pass on, which would cost more than the rules do.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 kernel: Any = numba.njit(cache=True, **_OPTIONS)
+# What only some games need is called, which keeps it out of the others' loops.
+side_kernel: Any = numba.njit(cache=True, **_OPTIONS | {"forceinline": False})
 
 # Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
 unsigned: Any = np.uint32
 
 # Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. With
 # their files' checksum in the record type, any edit gives a new signature.
-_KERNELS = ("batch", "paths", "rng", "rules", "scripts", "state", "symbols", "views")
+_KERNELS = (
+    *("batch", "paths", "planner", "rng", "rules", "scripts"),
+    *("state", "symbols", "things", "views"),
+)
 _FILES = [Path(__file__).with_name(f"{name}.py") for name in _KERNELS]
 _SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
@@ -88,10 +96,29 @@ RULES = np.dtype(
         # Each seat's reward for every set of events, and for `step`.
         ("event_rewards", "f8", (MAX_AGENTS, 1 << STEP)),
         ("step_reward", "f8", MAX_AGENTS),
+        ("has_win", "?"),
+        ("has_pellets", "?"),
+        ("is_rich", "?"),
+        ("regrows", "?"),
+        ("first_thing", "u2"),
+        ("first_terrain", "u2"),
+        # By kind of cell: how many things are scattered, and when and where items grow again.
+        ("thing_count", "i2", MAX_KINDS),
+        ("delay", "u1", MAX_KINDS),
+        ("in_place", "u1", MAX_KINDS),
+        # As bits in the order of `Game.events`: each set of built-in events, each thing, company.
+        ("built_in_bits", "u4", 1 << STEP),
+        ("thing_bit", "u4", MAX_KINDS),
+        ("company_bit", "u4"),
+        # For stepping on each kind, alone and in company: a seat's reward, and whether it has one.
+        ("cell_reward", "f8", (MAX_AGENTS, MAX_KINDS, 2)),
+        ("cell_is_paid", "u1", (MAX_AGENTS, MAX_KINDS, 2)),
+        ("discount", "f8", MAX_AGENTS),
     ],
     align=True,
 )
 
+# Checkpoints hold these records as bytes, so no field may move.
 WORLD = np.dtype(
     [
         # All of an episode's chance is a function of its key.
@@ -112,6 +139,12 @@ WORLD = np.dtype(
         ("events", "u1", MAX_AGENTS),
         ("round_events", "u1", MAX_AGENTS),
         ("episode_events", "u1", MAX_AGENTS),
+        # The thing that the last move stepped on, or floor.
+        ("thing", "u1"),
+        # Bit s: the last move closed a round with seat s in company.
+        ("company", "u1"),
+        # Bit s: seat s was paid for a thing or for company in this round.
+        ("busy", "u1"),
         # Each seat's reward: for the last move, and in this episode.
         ("reward", "f8", MAX_AGENTS),
         ("returns", "f8", MAX_AGENTS),
@@ -162,7 +195,35 @@ def compile_rules(game: Game) -> Array:
             happens = np.arange(1 << STEP) >> bit & 1
             rules["event_rewards"][seat] += happens * agent.rewards.get(event, 0)
         rules["step_reward"][seat] = agent.rewards.get("step", 0)
+        rules["discount"][seat] = agent.discount
+        _price_cells(rules, game, seat)
+    _compile_things(rules, game)
     return compiled
+
+
+def _compile_things(rules: Record, game: Game) -> None:
+    file, bits = game.file, {event: 1 << bit for bit, event in enumerate(game.events)}
+    rules["has_win"], rules["has_pellets"] = game.has_win, game.has_pellets()
+    rules["is_rich"], rules["company_bit"] = game.is_rich, bits.get(COMPANY, 0)
+    rules["first_thing"] = file.first_thing
+    rules["first_terrain"] = file.first_thing + len(file.items)
+    for kind, (name, thing) in enumerate(file.things.items(), file.first_thing):
+        rules["thing_count"][kind], rules["thing_bit"][kind] = thing.count, bits[name]
+    for kind, item in enumerate(file.items.values(), file.first_thing):
+        rules["delay"][kind], rules["in_place"][kind] = item.delay, item.regrows == "in-place"
+    rules["regrows"] = rules["delay"].any()
+    happens = np.arange(1 << STEP)[:, None] >> np.arange(STEP) & 1
+    rules["built_in_bits"] = happens @ [bits.get(event, 0) for event in EVENTS[:STEP]]
+
+
+def _price_cells(rules: Record, game: Game, seat: int) -> None:
+    table = game.agents[seat].rewards
+    events = {PELLET + s: "own_pellet" if s == seat else "pellet_taken" for s in game.eats(seat)}
+    events.update(enumerate(game.file.things, game.file.first_thing))
+    for kind, company in np.ndindex(len(game.kinds), 2):
+        paid = [table[name] for name in (events.get(kind), *[COMPANY] * company) if name in table]
+        rules["cell_reward"][seat, kind, company] = sum(paid)
+        rules["cell_is_paid"][seat, kind, company] = bool(paid)
 
 
 def _sight(layout: Layout, side: int) -> Array:

@@ -5,9 +5,14 @@ from typing import Literal, get_args
 MAX_SIDE = 64
 MAX_AGENTS = 8
 MAX_VIEW = 15
+# Kinds of item and of terrain, together.
+MAX_THINGS = 16
 
-# Seat s's pellets are of kind PELLET + s, whoever looks at them.
+# Seat s's pellets are of kind PELLET + s, whoever looks at them. After the last seat's come the
+# game's things: its items, and then its terrain.
 FLOOR, WALL, AGENT, BUTTON, DOOR, PELLET = range(6)
+MAX_KINDS = PELLET + MAX_AGENTS + MAX_THINGS
+KINDS = ("floor", "walls", "other agents", "the button", "the door")
 
 ACTIONS = ("east", "south", "west", "north", "stay")
 EAST, SOUTH, WEST, NORTH, STAY = range(len(ACTIONS))
@@ -30,8 +35,15 @@ OWN_PELLET, OTHERS_PELLET, PELLET_TAKEN, PELLET_LOST, PRESSED, WIN, HARMED, HARM
     1 << bit for bit in range(len(EVENTS) - 1)
 )
 STEP = EVENTS.index("step")
+COMPANY = "company"
 
 LEARNER_COLOUR = "red"
 OTHER_COLOURS = ("yellow", "blue", "purple", "orange", "cyan", "pink", "white")
 
-SCRIPTS = ("forager", "hunter", "random")
+# In the order in which items take them. Terrain takes them from the end.
+THING_COLOURS = (
+    *("green", "purple", "orange", "cyan", "pink", "white", "blue", "olive", "magenta", "peach"),
+    *("yellow", "red", "grey", "sand", "teal", "brown"),
+)
+
+SCRIPTS = ("forager", "hunter", "random", "planner")

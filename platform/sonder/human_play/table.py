@@ -7,7 +7,7 @@ from sonder.training.resolver import load_run, resolve_problem
 from sonder_envs.games.game import Game
 from sonder_envs.games.match import Match
 from sonder_envs.games.recording_files import Episode
-from sonder_envs.games.state import FORAGER
+from sonder_envs.games.state import FORAGER, PLANNER
 from sonder_envs.games.symbols import STAY
 from sonder_envs.games.worlds import GameTurn, ScriptActor
 from sonder_envs.vector_env import Actor
@@ -19,13 +19,13 @@ if TYPE_CHECKING:
 class Table:
     """The run at `beside` takes the learner's seat or, if the person has that, the first other.
 
-    A learner that neither of them plays is a forager.
+    A learner that neither of them plays is a forager, or a planner in a game with named events.
     """
 
     def __init__(self, game: Game, seat: int, beside: Path | None) -> None:
         self.game, self.seat = game, seat
         self._actors, self.match = _actors(game, seat, beside), Match(game)
-        self.match.engine.rules["script"][0, game.learner] = FORAGER
+        self.match.engine.rules["script"][0, game.learner] = PLANNER if game.is_rich else FORAGER
         self.episodes: list[Episode] = []
         self.returns: list[float] = []
         self.events: tuple[str, ...] = ()

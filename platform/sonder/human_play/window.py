@@ -8,7 +8,7 @@ import numpy as np
 from sonder.human_play.table import Table
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.games.drawing import RGB, draw_view, draw_world
+from sonder_envs.games.drawing import RGB, draw_things, draw_view, draw_world
 from sonder_envs.games.symbols import EAST, NORTH, SOUTH, STAY, WEST
 
 os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
@@ -35,7 +35,10 @@ class Window:
         self._tile = min(MAP_PIXELS // max(width, height), LARGEST_TILE)
         self._view_tile = min(VIEW_PIXELS // view, LARGEST_TILE)
         self._view_left = width * self._tile + 2 * MARGIN
-        self._text_top = max(height * self._tile, view * self._view_tile + LINE) + 2 * MARGIN
+        self._legend = draw_things(game, LINE - 4)
+        self._legend_top = view * self._view_tile + LINE + 2 * MARGIN
+        beside = view * self._view_tile + LINE + (len(self._legend) * LINE + MARGIN) * game.is_rich
+        self._text_top = max(height * self._tile, beside) + 2 * MARGIN
 
     def __enter__(self) -> "Window":
         try:
@@ -78,6 +81,9 @@ class Window:
         self._write("Your view", self._view_left, MARGIN)
         view = draw_view(game, table.seat, cells, status, self._view_tile)
         self._paste(view, self._view_left, MARGIN + LINE)
+        for line, (name, picture) in enumerate(self._legend.items()):
+            self._paste(picture, self._view_left, top := self._legend_top + line * LINE)
+            self._write(name, self._view_left + LINE + 4, top + 3)
         you = f"You are {game.colours[table.seat]}. Return: {table.score:g}"
         events = ", ".join(event for event in table.events if event != "step")
         keys = "Arrows or WASD move, Space stays, Esc quits."

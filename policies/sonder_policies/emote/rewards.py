@@ -32,7 +32,8 @@ def evidence_about(inference: Inference, rollout: Rollout, seat: int) -> Sample:
     if "amounts" in rows or not inference.task.named_events:
         return rows, kept
     if "events" in rows:
-        return rows | {"amounts": amounts_of_bits(rows["events"])}, kept
+        count = len(inference.task.named_events)
+        return rows | {"amounts": amounts_of_bits(rows["events"], count)}, kept
     amounts, present = rollout.event_amounts([seat])
     if kept.shape != present.shape[:2]:
         raise InputError(

@@ -26,6 +26,9 @@ from sonder_policies.settings import TrainingSettings
 from sonder_policies.trainer import run_kernel
 
 HIDDEN = 32
+# Moves without events have the four groups from PLAIN on, and events the rest, in turn.
+PLAIN = OWN_GROUPS // 2
+EVENT_GROUPS = np.array([*range(1, PLAIN), *range(PLAIN + 4, OWN_GROUPS)], np.int8)
 
 
 def own_reward(task: EnvSpec, settings: TrainingSettings) -> Inference:
@@ -62,9 +65,9 @@ class SceneReward(Inference):
             return super().own_groups(rows)
         # Near misses are as rare as the events that they miss, and as needed to tell the cause.
         company = (scenes[..., : grid.cells] == grid.fixed_kinds[-1]).any(-1)
-        plain = OWN_GROUPS // 2 + 2 * scenes[..., grid.status] + company
+        plain = PLAIN + 2 * scenes[..., grid.status] + company
         events = event_group(rows["amounts"])
-        return np.where(events == 0, plain, events)
+        return np.where(events == 0, plain, EVENT_GROUPS.take(events - 1, mode="wrap"))
 
     def losses(self, batch: Batch) -> Losses:
         paid = self.network(batch["scene"][..., : self.network.encode.entries]).squeeze(-1)
