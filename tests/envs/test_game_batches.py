@@ -88,7 +88,10 @@ def check_move(engine, seat, actions):
     assert (engine.observe(seat)[0] < engine.task.observation.sizes).all()
 
 
-@given(games() | st.sampled_from(builtin_games()).map(load_game), st.integers(0, 2**32))
+PELLET_GAMES = [game for game in map(load_game, builtin_games()) if not game.is_rich]
+
+
+@given(games() | st.sampled_from(PELLET_GAMES), st.integers(0, 2**32))
 def test_pellets_positions_and_events_stay_consistent_under_random_play(game, seed):
     random, engine = np.random.default_rng(seed), Engine(game, 32)
     engine.reset(random.integers(2**63, size=32))
@@ -197,5 +200,6 @@ def test_looking_ahead_foresees_the_move_that_is_then_taken(name, learner_second
     assert np.array_equal(moves.after, plain.after)
     assert np.array_equal(lookahead.observation[taken], moves.after[:, :, seat])
     events = moves.events[:, :, seat]
-    ended = events[..., [seat]] & (WIN | HARMED) != 0
-    assert np.array_equal(lookahead.over[taken], ended | (events & HARMED != 0))
+    win, harmed = (1 << game.events.index(e) if e in game.events else 0 for e in ("win", "harmed"))
+    ended = events[..., [seat]] & (win | harmed) != 0
+    assert np.array_equal(lookahead.over[taken], ended | (events & harmed != 0))

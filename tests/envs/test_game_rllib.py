@@ -15,7 +15,9 @@ from sonder_policies.rllib.scripted import scripted_specs
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("name", ["assistive-2", "adversarial-1", "three-agents", "learner second"])
+@pytest.mark.parametrize(
+    "name", ["assistive-2", "adversarial-1", "three-agents", "meadow", "learner second"]
+)
 def test_episodes_beside_the_frozen_modules_equal_those_of_a_batch(name, learner_second):
     game = learner_second if name == "learner second" else load_game(name)
     env, worlds = MultiAgentGame({"game": game}), GameWorlds(game, [5])

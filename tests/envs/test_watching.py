@@ -48,7 +48,7 @@ def assert_same(found, expected):
         np.testing.assert_equal(getattr(found, name), getattr(expected, name), name)
 
 
-@pytest.mark.parametrize("name", ["adversarial-1", "three-agents", "learner second"])
+@pytest.mark.parametrize("name", ["adversarial-1", "three-agents", "meadow", "learner second"])
 @pytest.mark.parametrize("turn_based", [False, True])
 def test_a_game_is_recorded_as_the_engine_records_it(name, turn_based, learner_second):
     game = learner_second if name == "learner second" else load_game(name)
