@@ -67,7 +67,7 @@ def best_return(layout, worth, start, rounds):
     return value(start, frozenset(), rounds)
 
 
-def test_it_earns_nearly_the_most_that_can_be_earned(planning):
+def test_it_earns_the_most_that_can_be_earned_from_four_prizes(planning):
     random, shares = np.random.default_rng(0), []
     for _ in range(12):
         letters = random.permutation(list("Oaabbmmmm##".ljust(25, "."))).reshape(5, 5)
@@ -76,9 +76,8 @@ def test_it_earns_nearly_the_most_that_can_be_earned(planning):
         worth = [{"a": 10, "b": 4, "m": -3}.get(letter, 0) for letter in rows.replace("/", "")]
         earned = sum(
             0.9**n * game.match.move(4, game.match.scripted_action("other")).rewards["other"]
-            for n in range(20)
+            for n in range(30)
         )
         layout = game.game.layout
-        shares.append(earned / best_return(layout, worth, layout.starts[1], 20))
-    assert np.mean(shares) > 0.97
-    assert 0.85 < min(shares) <= max(shares) < 1 + 1e-9
+        shares.append(earned / best_return(layout, worth, layout.starts[1], 30))
+    assert shares == pytest.approx([1] * 12, abs=0.002)

@@ -7,13 +7,31 @@ they replace each other.
 
 import numpy as np
 
-from sonder_envs.games.planner import PLAN
 from sonder_envs.games.rules import destination, door_is_open
 from sonder_envs.games.state import MAX_CELLS, Record, kernel, unsigned
 from sonder_envs.games.symbols import STAY
 
 UNREACHABLE = MAX_CELLS
 ROOM = 2**19
+PLANNED_PRIZES = 4
+PRIZE_SETS = 2**PLANNED_PRIZES
+# The planner's room to work in. It keeps nothing from one move to the next.
+PLAN = np.dtype(
+    [
+        # For entering each cell: what it pays every time, what it pays only once, and its value
+        # for each set of the planned prizes that may be left.
+        ("gain", "f8", MAX_CELLS),
+        ("prize", "f8", MAX_CELLS),
+        ("value", "f8", (MAX_CELLS, PRIZE_SETS)),
+        # Its prize discounted by the distance, and its bit in those sets.
+        ("appeal", "f8", MAX_CELLS),
+        ("bit", "u1", MAX_CELLS),
+        # A ring of the cells whose values are yet to be passed on.
+        ("queue", "u2", MAX_CELLS),
+        ("is_queued", "u1", MAX_CELLS),
+    ],
+    align=True,
+)
 SEARCHES = np.dtype(
     [
         # For each search: its start and door (0 if none yet), and its progress along its queue.

@@ -24,8 +24,8 @@ from sonder_envs.games.things import are_near, in_company, notice, regrow, settl
 
 # The draws of an episode's key. Moves take the numbers from FIRST_MOVE on.
 SCATTER, NEXT_EPISODE, FIRST_MOVE = range(3)
-# A draw of the key of a round's first move, after those of its script and its actor.
-REGROWTH = 3
+# Draws of a move's key, after those of its noise, its ties and its actor.
+REGROWTH, BLURRING = range(3, 5)
 
 
 @kernel

@@ -23,7 +23,7 @@ def scripted_action(rules: Record, world: Record, cells: Array, seat: int, searc
     elif script == HUNTER:
         actions = hunter(rules, world, cells, seat, searches)
     else:
-        actions = planner(rules, world, cells, seat, searches.plan)
+        actions = planner(rules, world, cells, seat, searches)
     return pick(actions, uniform(key, 1))
 
 
