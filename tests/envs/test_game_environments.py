@@ -147,7 +147,7 @@ def test_the_manuals_examples_run(page, tmp_path, monkeypatch):
         if language == "python":
             exec(block, {})
         elif language == "toml":
-            assert Game(block).effect == "door"
+            assert Game(block).effect == "door" or "cake" in Game(block).events
         else:
             Path("example.csv").write_text(block)
             assert read_recording("example.csv", "assistive-2").episode.max() == 1

@@ -88,17 +88,29 @@ def draw_things(game: Game, tile: int = TILE) -> dict[str, Array]:
     return dict(zip(game.file.things, tiles, strict=True))
 
 
-def _palette(game: Game, other: str, tile: int) -> Array:
-    """A thing without a colour takes one that is still free, the agents' last."""
-    things, looks = game.file.things, [("pellet", colour) for colour in game.colours]
+def legend(game: Game) -> str:
+    """The same in words; nothing for a game without things."""
+    marks = {"item": "diamonds", "terrain": "stripes"}
+    said = [f"{name} as {colour} {marks[shape]}" for name, (shape, colour) in _looks(game).items()]
+    return f"Pictures show {', '.join(said)}." if said else ""
+
+
+def _looks(game: Game) -> dict[str, tuple[str, str]]:
+    """Each thing's shape and colour. One without a colour takes a free one, the agents' last."""
+    things, looks = game.file.things, {}
     chosen = {thing.colour for thing in things.values()}
     free = [colour for colour in THING_COLOURS if colour not in chosen]
     for name, thing in things.items():
         shape, order = ("item", free) if name in game.file.items else ("terrain", free[::-1])
         if (colour := thing.colour) is None:
             free.remove(colour := min(order, key=game.colours.__contains__))
-        looks.append((shape, colour))
-    return _tiles(tuple(looks), other, tile)
+        looks[name] = shape, colour
+    return looks
+
+
+def _palette(game: Game, other: str, tile: int) -> Array:
+    pellets = (("pellet", colour) for colour in game.colours)
+    return _tiles((*pellets, *_looks(game).values()), other, tile)
 
 
 def _picture(tiles: Array, status: float) -> Array:

@@ -82,9 +82,9 @@ def survey(rules: Record, world: Record, cells: Array, seat: int, searches: Reco
 def choose_prizes(rules: Record, plan: Record) -> None:
     """Gives each of the most tempting prizes a bit. Without that bit, a state has had the prize."""
     for number in range(PLANNED_PRIZES):
-        best = 0
+        best = unsigned(0)
         for cell in range(rules.area):
-            best = np.int64(cell) if plan.appeal[cell] > plan.appeal[best] else best
+            best = unsigned(cell) if plan.appeal[cell] > plan.appeal[best] else best
         if plan.appeal[best] > 0:
             plan.appeal[best], plan.bit[best] = 0.0, 1 << number
             for left in range(PRIZE_SETS):

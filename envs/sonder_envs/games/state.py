@@ -43,7 +43,8 @@ Array = np.ndarray[Any, Any]
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 kernel: Any = numba.njit(cache=True, **_OPTIONS)
 # What only some games need is called, which keeps it out of the others' loops.
-side_kernel: Any = numba.njit(cache=True, **_OPTIONS | {"forceinline": False})
+_CALLED: dict[str, Any] = _OPTIONS | {"forceinline": False}
+side_kernel: Any = numba.njit(cache=True, **_CALLED)
 
 # Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
 unsigned: Any = np.uint32

@@ -8,6 +8,7 @@ from sonder.reports.training import episodes
 from sonder.training.explanation import prediction_rows
 from sonder.training.sentences import sentences
 from sonder.training.stored import StoredRun
+from sonder_envs.games.drawing import legend
 from sonder_policies.emote.pictures import view_pairs
 from sonder_policies.explain.findings import examine_fresh_play
 from sonder_policies.threads import use_threads
@@ -28,13 +29,14 @@ def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict
     to_play = run.untrusted(*run.problem.code, settings.algorithm)
     to_explain = to_play + run.untrusted(settings.imagination, settings.inference)
     explains = settings.imagination != "none"
+    key = legend(run.problem.game)
     filmed = range(0 if to_play else min(EPISODES, settings.episodes))
     return {
         "label": label,
         "seed": settings.seed,
         "untrusted": to_explain if explains else to_play,
         "others": _others(run, name, gallery) if explains and not to_explain else [],
-        "episodes": [_episode(episodes.film(run, settings, index)) for index in filmed],
+        "episodes": [_episode(episodes.film(run, settings, index), key) for index in filmed],
     }
 
 
@@ -65,10 +67,11 @@ def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]
     return others
 
 
-def _episode(episode: episodes.Episode) -> dict[str, str]:
+def _episode(episode: episodes.Episode, key: str) -> dict[str, str]:
     outcomes = episode.outcomes
     caption = f"Its first {episodes.MOST_ROUNDS} rounds."
     if outcomes:
         deeds = " and ".join(WORDS[n][bool(outcomes[n])] for n in WORDS if n in outcomes)
-        caption = f"It {deeds}, in {outcomes['rounds']:g} rounds."
+        caption = f"It {deeds}, in {outcomes['rounds']:g} rounds." if deeds else "A whole episode."
+    caption = f"{caption} {key}".strip()
     return {"source": inline_image(episode.gif, "image/gif"), "caption": caption}
