@@ -1,6 +1,7 @@
 """The episode under way in one copy of a PettingZoo environment, and a seat's turn in several."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class PettingZooTurn:
     def raw(self) -> Sequence[Any]:
         return [episode.waiting[self.seat] for episode in self._episodes]
 
-    @property
+    @cached_property
     def draws(self) -> Array:
         return np.array([episode.draw(self.seat) for episode in self._episodes])
 
