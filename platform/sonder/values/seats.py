@@ -92,7 +92,8 @@ def watch_agents(
             rollouts = watch(problem, actors, seed)
             if path is not None:
                 # The policies keep Sonder company later, and must show their faults now.
-                next(rollouts)
+                if policies or problem.code:
+                    next(rollouts)
                 rollouts = log.rollouts(problem, name) if log else _replayed(path, problem)
             moves = choices_in(rollouts, seat, decisions)
         except RunError as error:
