@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 INSTALL := $(PIP) --editable
+# pip would compile on one core, and every package's tests too. A few files suit only a newer Python.
+COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib platform cluster policies envs || true
 
 # On Linux, PyPI's torch brings about 3 GB of CUDA. TORCH=pypi takes it even without a GPU.
 CHOSEN := $(patsubst .venv/torch-%,%,$(wildcard .venv/torch-*))
@@ -10,7 +12,7 @@ TORCH ?= $(or $(CHOSEN),$(SUITED))
 CPU_TORCH := $(shell grep '^torch==' constraints.txt)+cpu
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test install install-dev
+.PHONY: demo test types pytest install install-dev
 
 demo: install
 	$(BIN)/sonder train assistive-1 --baseline
@@ -19,18 +21,25 @@ test: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
+	$(MAKE) --no-print-directory --jobs 2 types pytest
+
+types: install-dev
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+pytest: install-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder
 
 install: .venv/installed
 install-dev: .venv/installed-dev
 
 .venv/installed: pyproject.toml .venv/torch-$(TORCH)
 	$(INSTALL) .
+	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/torch-$(TORCH)
 	$(INSTALL) ".[dev]"
+	$(COMPILE)
 	touch $@ .venv/installed
 
 # pip's own sources come first, for machines that have a mirror and no internet.

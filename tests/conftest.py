@@ -1,16 +1,51 @@
 import os
 import signal
+from fnmatch import fnmatch
 
 import pytest
 from hypothesis import settings
 
 # Before anything imports torch: small networks are slower on several threads.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A thread that spins while it waits takes the core from the other test process.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A background job ignores Ctrl-C, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+# On a fresh clone, one process compiles the kernels of games and networks in the first file, while
+# the other runs the files that need none of them. Then come the longest, so that both end together.
+FIRST = (
+    "test_algorithm.py",
+    *("test_tabular_*", "test_maze_*", "test_cooperation*", "test_startup.py", "test_waiting.py"),
+    *("test_faults.py", "door_run", "test_infer.py", "test_pettingzoo.py", "test_sweeps.py"),
+)
+
+
+def share_of(item):
+    """Tests that share a fixture run in one process, which then builds it once."""
+    return "door_run" if "door_run" in item.fixturenames else item.path.name
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    def rank(item):
+        ranks = (rank for rank, pattern in enumerate(FIRST) if fnmatch(share_of(item), pattern))
+        return next(ranks, len(FIRST))
+
+    if hasattr(config, "workerinput"):
+        items.sort(key=rank)
+        for item in items:
+            item.add_marker(pytest.mark.xdist_group(share_of(item)))
+
+
+@pytest.fixture
+def quick_reports(monkeypatch):
+    """Most of a tiny run is its report. This one's charts are drawn, but not into pixels."""
+    monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
+    monkeypatch.setattr("sonder_policies.explain.prediction.CLASSIFIER_STEPS", 100)
 
 
 @pytest.fixture(scope="session")

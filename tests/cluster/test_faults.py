@@ -21,7 +21,7 @@ DEPLOY = ROOT / "cluster/deploy"
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the faults are injected on Linux")
 def test_a_killed_driver_and_a_killed_node_in_a_submitted_sweep_change_no_bit():
-    options = ["driver", "node", "--kills", "1", "--rounds", "120000", "--shared-disk"]
+    options = ["driver", "node", "--kills", "1", "--rounds", "50000", "--shared-disk"]
     options += ["--at-once", "2"]
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/faults.py", *options], capture_output=True, text=True

@@ -11,7 +11,7 @@ from sonder_cluster.checkpoints import SECONDS_VARIABLE, Checkpoints
 from sonder_cluster.tensorboard import read_scalars
 from sonder_envs.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("local_ray")
+pytestmark = pytest.mark.usefixtures("local_ray", "quick_reports")
 
 TINY = {"rounds": 1024, "worlds": 8, "hidden": 32, "batch": 32, "episodes": 10}
 

@@ -19,6 +19,8 @@ from sonder_cluster.checkpoints import CHECKSUM, MAGIC, Checkpoints
 from sonder_envs.errors import InputError
 from sonder_envs.games.state import WORLD
 
+pytestmark = pytest.mark.usefixtures("quick_reports")
+
 
 def curve(run):
     return json.loads((run / "curves.json").read_text())["loss/learner"]

@@ -15,7 +15,7 @@ from sonder_cluster.checkpoints import Checkpoints
 from sonder_cluster.ray_patches import patient_stops
 from sonder_envs.errors import InputError
 
-pytestmark = pytest.mark.usefixtures("local_ray")
+pytestmark = pytest.mark.usefixtures("local_ray", "quick_reports")
 
 TINY = {"rounds": 1024, "worlds": 8, "hidden": 32, "batch": 32, "episodes": 10}
 TINY |= {"learning_rate": 1e-3}

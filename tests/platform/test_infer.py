@@ -13,6 +13,7 @@ from sonder_envs import InputError
 from sonder_envs.opening import open_seat
 
 STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
+SHIFTS = [np.roll(np.arange(25).reshape(5, 5), np.negative(step), (0, 1)) for step in STEPS]
 
 
 class Ring(ParallelEnv):
@@ -44,8 +45,8 @@ class Ring(ParallelEnv):
 
     def step(self, actions):
         for name, cells in self.maps.items():
-            cells[2, 2] = self.random.choice([0, 0, 0, 2, 3])
-            moved = np.roll(cells, np.negative(STEPS[actions[name]]), (0, 1))
+            cells[2, 2] = (0, 0, 0, 2, 3)[self.random.integers(5)]
+            moved = cells.take(SHIFTS[actions[name]])
             self.maps[name] = self.grow() if self.scrambled else moved
         self.time += 1
         self.agents = [] if self.time == 40 else self.agents

@@ -18,7 +18,7 @@ from sonder_policies.emote.model import build_model
 from sonder_policies.explain.recorded import examine_recording
 from sonder_policies.training import train
 
-pytestmark = pytest.mark.usefixtures("own_code")
+pytestmark = pytest.mark.usefixtures("own_code", "quick_reports")
 TUTORIAL = Path(__file__).parents[2] / "docs/tutorials/own-learner.md"
 
 
