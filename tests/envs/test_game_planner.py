@@ -3,6 +3,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from driving import play
+from sonder_envs.games.symbols import STAY
+from sonder_envs.games.worlds import GameWorlds
+
 THINGS = {"a": "items.apple", "b": "items.berry", "m": "terrain.mud"}
 
 
@@ -81,3 +85,14 @@ def test_it_earns_the_most_that_can_be_earned_from_four_prizes(planning):
         layout = game.game.layout
         shares.append(earned / best_return(layout, worth, layout.starts[1], 30))
     assert shares == pytest.approx([1] * 12, abs=0.002)
+
+
+def test_it_is_never_held_between_two_choices_of_prizes(small_game):
+    rows = "/".join(["L" + "." * 11, *["." * 12] * 10, "." * 11 + "O"])
+    top = "items.apple.count = 15\nitems.berry.count = 7\nterrain.mud.count = 25"
+    table = 'policy = "planner"\ndiscount = 0.99\nrewards = { apple = 10, berry = 4, mud = -0.5 }'
+    game = small_game(rows, top, other=table)
+    # Without the blurring of distances, it is held in each of these episodes.
+    worlds = GameWorlds(game, [31, 38, 95, 96])
+    play(worlds, [STAY] * 150)
+    assert not np.isin(worlds.engine.cells, [*map(game.kinds.index, game.file.items)]).any()
