@@ -185,18 +185,17 @@ def settle(rules: Record, world: Record, cells: Array) -> None:
     for seat in range(MAX_AGENTS):
         events |= world.events[seat]
         world.reward[seat] = 0.0
-    entered = world.cell[unsigned(world.turn)]
+    if rules.is_rich:
+        settle_things(rules, world, cells)
     if events:
         settle_events(rules, world)
-    if rules.is_rich:
-        settle_things(rules, world, cells, entered)
     world.turn += 1
     world.idle = 0
     if world.turn == rules.seats or world.terminated:
         end_round(rules, world)
         if rules.regrows:
             regrow(rules, world, cells, derive(move_key(rules, world, 0), REGROWTH))
-    elif events or rules.is_rich:
+    elif events | rules.is_rich:
         for seat in range(rules.seats):
             world.returns[seat] += world.reward[seat]
 
@@ -209,7 +208,7 @@ def settle_events(rules: Record, world: Record) -> None:
             world.status = world.power_left = 0
         world.round_events[seat] |= world.events[seat]
         world.episode_events[seat] |= world.events[seat]
-        world.reward[seat] = pay_events(rules, seat, world.events[seat])
+        world.reward[seat] += pay_events(rules, seat, world.events[seat])
 
 
 @kernel
@@ -236,12 +235,14 @@ def pay_alone(rules: Record, world: Record, seat: int) -> float:
 
 @kernel
 def end_round(rules: Record, world: Record) -> None:
+    busy, idlers = world.busy, 0
     for seat in range(rules.seats):
-        idle = is_idle(rules, seat, world.round_events[seat]) & (world.busy >> seat & 1 == 0)
+        idle = is_idle(rules, seat, world.round_events[seat]) & (busy >> seat & 1 == 0)
         world.reward[seat] += rules.step_reward[seat] * idle
         world.returns[seat] += world.reward[seat]
-        world.idle |= idle << seat
+        idlers |= idle << seat
         world.round_events[seat] = 0
+    world.idle = idlers
     world.turn = world.busy = 0
     world.round += 1
     world.truncated = world.round >= rules.max_rounds and not world.terminated

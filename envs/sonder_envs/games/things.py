@@ -54,14 +54,14 @@ def events_of(rules: Record, world: Record, seat: int) -> int:
 
 
 @side_kernel
-def settle_things(rules: Record, world: Record, cells: Array, cell: int) -> None:
-    """Pays for things and company, and notes an item that is to grow again. The mover stepped on
-    `cell`."""
+def settle_things(rules: Record, world: Record, cells: Array) -> None:
+    """Pays for things and company, and notes an item that is to grow again."""
     for seat in range(rules.seats):
         place = (seat, thing_for(world, seat), world.company >> seat & 1)
         world.reward[seat] += rules.cell_reward[place]
         world.busy |= rules.cell_is_paid[place] << seat
     if rules.delay[world.thing]:
+        cell = world.cell[world.turn]
         cells[taken(rules, cell)] = world.thing
         cells[due(rules, cell)] = rules.delay[world.thing]
 
