@@ -41,18 +41,26 @@ def open_environment(
 def open_seat(
     game: GameLike, agent: str | None, options: Mapping[str, Any]
 ) -> tuple[EnvSource, Path]:
-    """For watching `agent`. A seat that comes with no policy moves at random, and a view that is
-    centred on the agent is found without being declared."""
+    """For watching `agent`. A seat that comes with no policy moves at random."""
     if isinstance(game, Game) or not is_code(name_of(game)):
         return open_environment(game, {}, options)
     if agent is None:
         raise InputError("say whose values to infer, and how it plays, with --other NAME=POLICY")
+    return open_with_grid(game, {}, {**options, "learner": agent, "default_policy": "random"})
+
+
+def open_with_grid(
+    game: GameLike, others: Mapping[str, Any], options: Mapping[str, Any]
+) -> tuple[EnvSource, Path]:
+    """As `open_environment`, but a view that is centred on the agent need not be declared."""
+    source, beside = open_environment(game, others, options)
+    if source.recipe is None:
+        return source, beside
+
     from sonder_envs.adapters.grid_detection import detect_grid
 
-    options = {**options, "learner": agent, "default_policy": "random"}
-    source, beside = open_environment(game, {}, options)
-    found = detect_grid(source.recipe) if source.recipe else {}
-    return open_environment(game, {}, options | found) if found else (source, beside)
+    found = detect_grid(source.recipe)
+    return open_environment(game, others, {**options, **found}) if found else (source, beside)
 
 
 def name_of(thing: Any) -> str:

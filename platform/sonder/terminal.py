@@ -12,6 +12,10 @@ def say(text: str = "") -> None:
     _print(text, soft_wrap=True)
 
 
+def say_sentences(title: str, sentences: Iterable[str]) -> None:
+    say("\n".join([title, "", *(f"  {sentence}" for sentence in sentences), ""]))
+
+
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
     from rich import box
     from rich.table import Table

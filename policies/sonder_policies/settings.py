@@ -18,8 +18,11 @@ class Method(NamedTuple):
 
 
 METHOD_PARTS = Method._fields[:3]
-DEFAULT_METHOD = "analogy"
+DEFAULT_METHOD = "perspective"
+# Where a part is named and no method, this one gives the other parts.
+METHOD_OF_PARTS = "analogy"
 METHODS = {
+    "perspective": Method("search", "measured", "equal", "measures what the other values (ours)"),
     "analogy": Method("search", "own-reward", "gains", "searches for a hard analogy (ours)"),
     "selfish": Method("none", "none", "none", "a double DQN on its own reward"),
     "sympathy": Method("classifier", "bellman", "beta", "a free classifier models the other"),
@@ -45,11 +48,13 @@ PARTS = {
     },
     "inference": {
         "own-reward": "sonder_policies.inference.own_reward:own_reward",
+        "measured": "sonder_policies.inference.measured:measured",
         "bellman": "sonder_policies.inference.bellman:BellmanInversion",
         "true-rewards": "sonder_policies.inference.base:TrueRewards",
     },
     "weighting": {
         "gains": "sonder_policies.weighting:Gains",
+        "equal": "sonder_policies.weighting:Equal",
         "beta": "sonder_policies.weighting:Selfishness",
     },
 }
@@ -60,7 +65,10 @@ FOR_VECTORS = {"search": "residual", "image": "residual", "feature": "entrywise"
 # Departures from equation 2. `as_printed` turns them all off, and gives L1 its full weight.
 REPAIRS = ("temperature", "fixed_kinds", "discrete_status", "moves_only")
 
+SEAT_ROUNDS, FEWEST_TO_MEASURE = 400_000, 100_000
+
 Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
+SeatRounds = Annotated[int, Field(ge=0, le=10**9, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Discount = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Rate = Annotated[float, Field(gt=0, strict=True)]
@@ -105,6 +113,7 @@ class TrainingSettings(Settings):
     moves_only: bool = True
     search_every: Count = 64_000
     change_cost: float = Field(0.004, ge=0, strict=True)
+    seat_rounds: SeatRounds | None = Field(None, exclude_if=lambda rounds: rounds is None)
     own_weight: Share = 0.23
     considerate_discount: Discount = 0.96
 
@@ -113,10 +122,11 @@ class TrainingSettings(Settings):
     def _fill_parts(cls, values: Any) -> Any:
         if not isinstance(values, dict):
             return values
-        method = str(values.get("method", DEFAULT_METHOD))
+        names_a_part = any(part in values for part in METHOD_PARTS)
+        method = str(values.get("method", METHOD_OF_PARTS if names_a_part else DEFAULT_METHOD))
         if method not in METHODS:
             raise unknown("method", method, METHODS)
-        preset = {part: getattr(METHODS[method], part) for part in METHOD_PARTS}
+        preset = {"method": method, **dict(zip(METHOD_PARTS, METHODS[method], strict=False))}
         return preset | dict.fromkeys(REPAIRS, not values.get("as_printed")) | values
 
     @model_validator(mode="after")
@@ -132,9 +142,9 @@ class TrainingSettings(Settings):
             raise ValueError(f"the inference {self.inference!r} {need} imagination")
         if self.weighting == "beta" and self.imagination == "none":
             raise ValueError("the weighting 'beta' needs an imagination, for the other's values")
-        if self.inference == "own-reward" and self.imagination == "classifier":
+        if self.inference in ("own-reward", "measured") and self.imagination == "classifier":
             raise ValueError(
-                "the inference 'own-reward' needs imagined views; 'classifier' has none"
+                f"the inference {self.inference!r} needs imagined views; 'classifier' has none"
             )
         if self.inference == "bellman" and self.rollout < 2:
             raise ValueError("the inference 'bellman' needs a rollout of 2 or more")
@@ -150,6 +160,13 @@ class TrainingSettings(Settings):
     @property
     def seed_list(self) -> list[int]:
         return list(range(self.seed, self.seed + self.seeds))
+
+    @property
+    def measuring_rounds(self) -> int:
+        """How long each other agent's seat is played, to measure it; 0 for not at all."""
+        if self.seat_rounds is not None:
+            return self.seat_rounds
+        return min(self.rounds, SEAT_ROUNDS) if self.rounds >= FEWEST_TO_MEASURE else 0
 
     @property
     def total_rounds(self) -> int:

@@ -1,5 +1,6 @@
 """Weightings: how the learner's own reward and the others' inferred ones become one."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -20,24 +21,19 @@ class Payoffs(NamedTuple):
     """[seeds, rows, others]: the inferred reward above a plain step's, as `event_gains` counts."""
     beta: Tensor | None
     """[seeds, rows], for a weighting that sets `uses_beta`."""
+    plain: Tensor | float = 0.0
+    """[seeds, rows, others]: a plain step's reward, for each step that the other took part in."""
 
 
 def event_gains(task: EnvSpec, weights: Tensor, known: Tensor) -> Tensor:
-    """Inferred rewards [..., events] above a plain step's.
+    """Inferred rewards [..., events] above a plain step's."""
+    return harmless(task.events, (weights - weights[..., -1:]) * known)
 
-    Nothing counts that the other gains by harming the learner, or seems to by being harmed.
-    """
-    gains = (weights - weights[..., -1:]) * known
-    harm = torch.tensor([event in ("harms", "harmed") for event in task.events])
+
+def harmless(events: Sequence[str], gains: Tensor) -> Tensor:
+    """Nothing counts that the other gains by harming the learner, or seems to by being harmed."""
+    harm = torch.tensor([event in ("harms", "harmed") for event in events], dtype=torch.bool)
     return torch.where(harm, gains.clamp_max(0), gains)
-
-
-def event_payoffs(
-    task: EnvSpec, events: Tensor, weights: Tensor, known: Tensor
-) -> tuple[Tensor, Tensor]:
-    """`inferred` and `gains`, from events [seeds, rows, others, events] and their weights."""
-    gains = event_gains(task, weights, known)
-    return (events * weights.unsqueeze(1)).sum(-1), (events * gains.unsqueeze(1)).sum(-1)
 
 
 class Weighting:
@@ -85,3 +81,10 @@ class Gains(Weighting):
 
     def reward(self, payoffs: Payoffs) -> Tensor:
         return self.blend(payoffs.own, payoffs.gains, self.settings.own_weight)
+
+
+class Equal(Weighting):
+    """`perspective`'s: the mean of all parties' rewards, their clocks included."""
+
+    def reward(self, payoffs: Payoffs) -> Tensor:
+        return self.blend(payoffs.own, payoffs.gains + payoffs.plain, 1 / len(self.task.agents))

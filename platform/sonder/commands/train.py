@@ -28,7 +28,7 @@ def train(
             help="A built-in game (see `sonder list`), a game file, or package.module:function."
         ),
     ],
-    method: Annotated[str | None, Option(help="See `sonder list`.  [default: analogy]")] = None,
+    method: Annotated[str | None, Option(help="See `sonder list`.  [default: perspective]")] = None,
     seed: Annotated[int | None, whole_option("The first seed.  [default: 0]")] = None,
     seeds: Annotated[int | None, whole_option("How many consecutive seeds.  [default: 1]")] = None,
     rounds: Annotated[int | None, whole_option("Rounds for each seed.  [default: 1000000]")] = None,

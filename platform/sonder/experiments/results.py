@@ -9,7 +9,8 @@ from sonder.experiments.cells import SweepConfig
 from sonder.experiments.planner import Planned
 from sonder.experiments.trials import Command
 from sonder.runs.folder import RunFolder
-from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
+from sonder.runs.rewards import Table, pooled_rewards, seed_table, with_bases
+from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled
 
 CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
 
@@ -24,12 +25,14 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
         runs = [run for each in group if (run := RunFolder(each.trial.path(folder))).finished]
         held: dict[int, tuple[Samples, int]] = {}
         checksums: dict[int, str] = {}
+        rewards: dict[int, Table] = {}
         for run in runs:
             summary = run.summary()
-            samples = _samples(run, summary, config.trial_command)
+            samples, inferred = _samples(run, summary, config.trial_command), _inferred(summary)
             for place, seed in enumerate(summary["seeds"]):
                 if seed in config.seed_range and seed not in held:
                     held[seed] = samples, place
+                    rewards[seed] = seed_table(inferred, place)
                     checksums[seed] = summary[CHECKSUMS[config.trial_command]][place]
         seeds = sorted(held)
         results.append(
@@ -39,7 +42,8 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
                 "trials": [run.path.relative_to(folder.path).as_posix() for run in runs],
                 "seeds": seeds,
                 "checksums": [checksums[seed] for seed in seeds],
-                "metrics": estimates_of(pooled(held[seed] for seed in seeds)),
+                "metrics": estimates_of(pooled(held[seed] for seed in seeds))
+                | pooled_rewards([rewards[seed] for seed in seeds]),
             }
         )
     return results
@@ -48,8 +52,11 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
 def _samples(run: RunFolder, summary: dict[str, Any], command: Command) -> Samples:
     if command == "cooperate":
         return metric_samples(summary, CooperationConfig.read(run).scored_per_seed)
-    samples = metric_samples(summary, summary["episodes"])
-    for agent, events in summary.get("inferred_rewards", {}).items():
-        inferred = samples_of(events, prefix=f"inferred/{agent}/")
-        samples |= {sample.metric: sample for sample in inferred.values()}
-    return samples
+    return metric_samples(summary, summary["episodes"])
+
+
+def _inferred(summary: dict[str, Any]) -> dict[str, Any]:
+    agents = with_bases(summary)["inferred_rewards"] if "inferred_rewards" in summary else {}
+    return {
+        f"inferred/{a}/{event}": r for a, events in agents.items() for event, r in events.items()
+    }

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 from sonder.runs.folder import SUMMARY
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
+from sonder_policies.values.verdicts import Basis
 
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
@@ -28,6 +29,10 @@ class _Estimate(BaseModel):
     per_seed: Annotated[list[Number | None], AfterValidator(_has_a_value)]
 
 
+class _Reward(_Estimate):
+    basis: Basis | None = None
+
+
 class _Summary(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
@@ -38,12 +43,22 @@ class _Summary(BaseModel):
 
 class TrainingSummary(_Summary):
     metrics: dict[str, _Estimate]
-    inferred_rewards: dict[str, dict[str, _Estimate]]
+    inferred_rewards: dict[str, dict[str, _Reward]]
+    acted_on: dict[str, dict[str, _Estimate]] | None = None
+    fit: dict[str, bool] | None = None
+    sentences: dict[str, list[str]] | None = None
+    cross_entropy: dict[str, dict[str, Number]] | None = None
     episode_variances: dict[str, list[Annotated[Number, Field(ge=0)]]] = Field(default_factory=dict)
     weights_sha256: list[str]
 
     def require_seeds(self, seeds: int, folder: Path) -> None:
-        for table in (self.metrics, *self.inferred_rewards.values()):
+        rewards = [each for table in self.inferred_rewards.values() for each in table.values()]
+        stated: list[object] = [self.fit, self.sentences, self.cross_entropy]
+        stated += [value for each in rewards for value in (each.basis, each.low, each.high)]
+        if self.acted_on is not None and None in stated:
+            raise InputError(f"{_damaged(folder)}: what it says of the other agents is not whole")
+        tables: list[Mapping[str, _Estimate]] = [self.metrics, *self.inferred_rewards.values()]
+        for table in (*tables, *(self.acted_on or {}).values()):
             for name, value in table.items():
                 if len(value.per_seed) != seeds:
                     raise InputError(

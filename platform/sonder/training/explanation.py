@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sonder.runs.estimates import digits_for
 from sonder.runs.folder import PathLike
-from sonder.terminal import say, show_table
+from sonder.runs.rewards import pooled_rewards
+from sonder.terminal import say, say_sentences, show_table
+from sonder.training.result import show_rewards
 from sonder.training.sentences import sentences
 from sonder.training.stored import StoredRun
 from sonder.training.summary import own_rewards
@@ -16,18 +17,20 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.values.decisions import choices_in
+from sonder_policies.values.priors import UNMEASURED
+from sonder_policies.values.verdicts import Reward, Values
 
 if TYPE_CHECKING:
     from sonder_policies.explain.findings import Findings
     from sonder_policies.explain.prediction import Prediction
-    from sonder_policies.explain.rewards import RewardEstimate
 
 
 @dataclass(frozen=True)
 class AgentExplanation:
     sentences: list[str]
     fits: bool
-    """Whether the model predicts held-out moves clearly better than chance."""
+    """Whether the analogy or measured rewards predict its moves clearly better than chance."""
     kinds: dict[str, str]
     """The image of each kind of cell that matters."""
     status: dict[int, int]
@@ -35,35 +38,19 @@ class AgentExplanation:
     moves: int
     predictions: dict[str, "Prediction"]
     """On that many held-out moves: `model`, `chance` and `free classifier`."""
-    rewards: dict[str, "RewardEstimate"]
+    rewards: dict[str, Reward]
+    """On the learner's scale. Without a recording, they are those of the run's summary."""
     correlation: float | None
     """In a PettingZoo environment: of inferred with true rewards, over held-out transitions."""
 
-    def show(self, own: dict[str, float]) -> None:
-        for sentence in self.sentences:
-            say(f"  {sentence}")
-        say()
-        if not self.moves:
-            return
-        title = f"Predicting {self.moves:,} held-out moves:"
-        show_table(["", "Accuracy", "Cross-entropy"], prediction_rows(self.predictions), title)
-        digits = digits_for(found.mean for found in self.rewards.values())
-        rewards = [
-            (
-                event,
-                f"{found.mean:z.{digits}f}",
-                "" if found.low is None else f"{found.low:z.{digits}f} to {found.high:z.{digits}f}",
-                f"{found.moves:,}",
-                f"{own[event]:.4g}" if event in own else "",
-            )
-            for event, found in self.rewards.items()
-        ]
-        title = "Inferred rewards, on the learner's scale:"
-        if not self.fits:
-            title = "Inferred rewards, which mean little without an analogy that fits:"
-        show_table(
-            ["Event", "Reward", "95% interval", "Moves", "The learner's own"], rewards, title
-        )
+    def show(self, title: str, own: dict[str, float]) -> None:
+        say_sentences(title, self.sentences)
+        if self.moves:
+            title = f"Predicting {self.moves:,} held-out moves by analogy:"
+            show_table(["", "Accuracy", "Cross-entropy"], prediction_rows(self.predictions), title)
+        if self.rewards:
+            say("Inferred rewards, on the learner's scale:")
+            show_rewards(pooled_rewards([self.rewards]), own, self.fits)
         if self.correlation is not None:
             say(f"Inferred and true rewards of a transition correlate at {self.correlation:.2f}.")
 
@@ -79,8 +66,8 @@ class Explanation:
 
     def show(self) -> None:
         for name, about in self.agents.items():
-            say(f"About {name!r} ({self.game}, {self.method}, seed {self.seed}):\n")
-            about.show(self.own_rewards)
+            title = f"About {name!r} ({self.game}, {self.method}, seed {self.seed}):"
+            about.show(title, self.own_rewards)
 
 
 def prediction_rows(predictions: dict[str, "Prediction"]) -> list[tuple[str, ...]]:
@@ -108,10 +95,15 @@ def explain(
         raise unknown("agent", agent, choices)
     if trajectories is None:
         findings = _examine_play(run, settings, address)
+        imagines = settings.imagination != "classifier"
+        agents = {
+            name: _in_words(found, _stored_values(run, name, found.fits), task, imagines)
+            for name, found in findings.items()
+            if agent in (None, name)
+        }
     else:
-        findings = _examine_file(run, settings, trajectories, agent or others[0], address)
-    imagines = trajectories is not None or settings.imagination != "classifier"
-    agents = {n: _in_words(f, task, imagines) for n, f in findings.items() if agent in (None, n)}
+        name = agent or others[0]
+        agents = {name: _in_words(*_examine_file(run, settings, trajectories, name, address), task)}
     own = own_rewards(task, run.summary["metrics"])
     return Explanation(run.path, run.problem.name, settings.method, settings.seed, own, agents)
 
@@ -132,29 +124,49 @@ def _examine_play(
 
 def _examine_file(
     run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
-) -> dict[str, "Findings"]:
+) -> tuple["Findings", Values]:
     from sonder_envs.games.recordings import read_in_pieces
 
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
     pieces = read_in_pieces(file, run.problem.game)
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
+
     from sonder_policies.explain.recorded import examine_recording, sample_recording
+    from sonder_policies.values.measuring import measure_recording
 
     moves = sample_recording(model, (piece.rollout for piece in pieces), seat)
-    return {agent: call_at(address, examine_recording, model, moves, seat)}
+    found, imagined = call_at(address, examine_recording, model, moves, seat)
+    again = (piece.rollout for piece in read_in_pieces(file, run.problem.game))
+    choices = choices_in(again, seat)
+    return found, call_at(
+        address, measure_recording, run.problem, settings, seat, choices, imagined
+    )
 
 
-def _in_words(found: "Findings", task: EnvSpec, imagines: bool) -> AgentExplanation:
+def _stored_values(run: StoredRun, agent: str, analogy_fits: bool) -> Values:
+    summary = run.summary
+    rewards = {
+        event: Reward(*(figure[key] for key in Reward._fields))
+        for event, figure in summary["inferred_rewards"].get(agent, {}).items()
+    }
+    said, fits = summary["sentences"].get(agent, [UNMEASURED]), summary["fit"].get(agent)
+    nats = summary["cross_entropy"].get(agent, {})
+    return Values(rewards, said, analogy_fits if fits is None else fits, None, 0, nats)
+
+
+def _in_words(
+    found: "Findings", values: Values, task: EnvSpec, imagines: bool = True
+) -> AgentExplanation:
     analogy = found.analogy
     pairs = analogy.kinds.items() if analogy else ()
     return AgentExplanation(
-        sentences=sentences(found, task, imagines),
-        fits=found.fits,
+        sentences=sentences(found, task, imagines, values.cross_entropy) + values.sentences,
+        fits=found.fits or values.fits,
         kinds={task.grid.kinds[kind]: task.grid.kinds[image] for kind, image in pairs},
         status=analogy.status if analogy else {},
         moves=found.moves,
         predictions=found.predictions,
-        rewards=found.rewards,
+        rewards=values.rewards,
         correlation=found.correlation,
     )

@@ -17,8 +17,8 @@ from sonder_envs.events import events_in
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.spec import Grid
 from sonder_envs.transitions import one_round
-from sonder_policies.data.batches import as_batch
 from sonder_policies.emote.model import Model
+from sonder_policies.emote.payoffs import brought_by
 from sonder_policies.emote.pictures import split_state
 from sonder_policies.imagination.base import Imagination
 
@@ -107,14 +107,13 @@ class Policy:
 
         `terminated` and `info` are those that came with `following`.
         """
-        imagination, model = self._imagination(agent), self._model
-        assert model.emote is not None and model.inference is not None
+        imagination = self._imagination(agent)
         if self.task.pays_by_event:
             raise InputError("these rewards are inferred by event; see `inferred_rewards`")
         fields = self.transition(observation, action, following, terminated, info)
         rollout = one_round(self.task, 0, {imagination.seat: fields})
-        evidence = as_batch(model.inference.evidence(rollout, imagination.seat)[0])
-        return float(model.inference.estimate(imagination, model.emote.q_copy, evidence))
+        other = self.task.others.index(imagination.seat)
+        return float(brought_by(self._model, rollout).inferred[0, 0, other])
 
     def transition(
         self,

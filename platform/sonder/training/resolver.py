@@ -11,7 +11,7 @@ from sonder.training.config import TrainingConfig, check_memory
 from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import validate
-from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment
+from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment, open_with_grid
 from sonder_envs.plugins import load_callable, require_module
 from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
@@ -34,7 +34,7 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     others = settings.pop("others", None) or {}
     adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
     checked = make_settings(settings, (*RUN_OPTIONS, "others", *ADAPTER_OPTIONS))
-    problem = resolve_problem(game, others, adapter)
+    problem = resolve_problem(game, others, adapter, finds_grid=checked.inference == "measured")
     check_own_parts(problem.task, checked)
     checked = fitted_to(problem, checked)
     config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
@@ -45,9 +45,12 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     return config
 
 
-def resolve_problem(game: GameLike, others: Mapping[str, Any], options: dict[str, Any]) -> Problem:
+def resolve_problem(
+    game: GameLike, others: Mapping[str, Any], options: dict[str, Any], finds_grid: bool = False
+) -> Problem:
     """`others` gives agents their policies, and `options` are among ADAPTER_OPTIONS."""
-    problem = with_networks(*open_environment(game, others, options))
+    opener = open_with_grid if finds_grid else open_environment
+    problem = with_networks(*opener(game, others, options))
     if problem.code:
         _try_policies(problem)
     return problem

@@ -1,17 +1,18 @@
 """What a finished training run came to."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from sonder.runs.estimates import Estimate, digits_for, format_estimate
 from sonder.runs.folder import BASELINE, REPORT, RunFolder
+from sonder.runs.rewards import InferredRewards, RewardEstimate, format_reward, with_bases
 from sonder.runs.samples import with_fresh_intervals
-from sonder.terminal import say, show_table
+from sonder.terminal import say, say_sentences, show_table
 from sonder.text import command_line
 from sonder.training.stored import StoredRun
-from sonder.training.summary import InferredRewards, own_rewards
+from sonder.training.summary import own_rewards
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,17 @@ class TrainingResult:
     episodes: int
     metrics: dict[str, Estimate]
     inferred_rewards: InferredRewards
+    fit: dict[str, bool]
+    sentences: dict[str, list[str]]
+    acted_on: dict[str, dict[str, Estimate]]
+    """The rewards that the method itself arrived at, and its learner went by."""
     weights_sha256: list[str]
     baseline: "TrainingResult | None"
 
     @classmethod
     def read(cls, path: Path) -> "TrainingResult":
         summary, beside = RunFolder(path).summary(), RunFolder(path / BASELINE)
-        summary = with_fresh_intervals(summary, summary["episodes"])
+        summary = with_bases(with_fresh_intervals(summary, summary["episodes"]))
         values = {key: summary[key] for key in cls.__dataclass_fields__ if key in summary}
         return cls(path, baseline=cls.read(beside.path) if beside.finished else None, **values)
 
@@ -42,13 +47,10 @@ class TrainingResult:
         show_metrics([self, self.baseline] if self.baseline else [self])
         own = own_rewards(StoredRun(self.path).problem.task, self.metrics)
         for agent, events in self.inferred_rewards.items():
-            digits = digits_for(value["mean"] for value in events.values())
-            rows = [
-                (event, format_estimate(value, digits), f"{own[event]:.4g}" if event in own else "")
-                for event, value in events.items()
-            ]
-            title = f"What the learner inferred about {agent!r}:"
-            show_table(["Event", "Its reward", "The learner's own"], rows, title)
+            say_sentences(
+                f"What the learner inferred about {agent!r}:", self.sentences.get(agent, [])
+            )
+            show_rewards(events, own, self.fit.get(agent, True))
         say(f"Run folder:  {self.path}")
         if (self.path / REPORT).exists():
             say(f"Report:      {self.path / REPORT}")
@@ -67,3 +69,14 @@ def show_metrics(results: Sequence[Any]) -> None:
         rows.append([name, *(format_estimate(result.metrics[name], digits) for result in results)])
     title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
     show_table(["", *(result.method for result in results)], rows, title)
+
+
+def show_rewards(
+    events: Mapping[str, RewardEstimate], own: Mapping[str, float], fits: bool
+) -> None:
+    digits = digits_for(value["mean"] for value in events.values())
+    rows = [
+        (event, format_reward(value, digits, fits), f"{own[event]:.4g}" if event in own else "")
+        for event, value in events.items()
+    ]
+    show_table(["Event", "Its reward, with a 95% interval", "The learner's own"], rows)

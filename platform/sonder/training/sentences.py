@@ -1,14 +1,22 @@
 """An analogy in words, from the learner's side."""
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from sonder_envs.spec import EnvSpec, Grid
+from sonder_policies.values.verdicts import listed
 
 if TYPE_CHECKING:
     from sonder_policies.explain.findings import Findings
 
+# An analogy that explains this many times less than measured rewards do is a coincidence.
+OUTDONE = 2.0
 
-def sentences(found: "Findings", task: EnvSpec, imagines: bool) -> list[str]:
+
+def sentences(
+    found: "Findings", task: EnvSpec, imagines: bool, measured: Mapping[str, float]
+) -> list[str]:
+    """`measured` has the cross-entropies of the measured rewards' `model` and of `chance`."""
     analogy = found.analogy
     if not found.moves:
         return ["No analogy fits: it too rarely chose a way to go for any to be tested."]
@@ -16,6 +24,10 @@ def sentences(found: "Findings", task: EnvSpec, imagines: bool) -> list[str]:
         return ["This method draws no analogy."]
     if not found.fits:
         return ["No analogy fits: imagining myself in its place predicts it no better than chance."]
+    nats = {name: each.cross_entropy for name, each in found.predictions.items()}
+    measured_gain = measured.get("chance", 0) - measured.get("model", 0)
+    if measured_gain > OUTDONE * (nats["chance"] - nats["model"]):
+        return ["No analogy fits: rewards unlike my own predict it far better."]
     if analogy is None:
         return ["Imagining myself in its place predicts it better than chance."]
     grid = task.grid
@@ -29,6 +41,8 @@ def sentences(found: "Findings", task: EnvSpec, imagines: bool) -> list[str]:
             f"With status {value} it acts as I do with status {image}."
             for value, image in analogy.status.items()
         ]
+    if refuted := [grid.kinds[kind] for kind in analogy.refuted]:
+        said.append(f"Its moves contradict my analogy for {listed(refuted)}.")
     return said or ["It acts somewhat as I would, but no single kind of cell accounts for that."]
 
 

@@ -7,7 +7,7 @@ from sonder.runs.config import RunOptions
 from sonder.runs.folder import BASELINE, RunFolder
 from sonder.training.config import TrainingConfig, check_memory
 from sonder.training.stored import write_curves, write_weights
-from sonder.training.summary import inferred_estimates, outcome_summary
+from sonder.training.summary import outcome_summary, values_summary
 
 
 def train_in(folder: RunFolder, options: RunOptions) -> dict[str, Any]:
@@ -54,6 +54,6 @@ def _train(
         "rounds": settings.total_rounds,
         "episodes": settings.episodes,
         **outcome_summary(problem.task, outcomes),
-        "inferred_rewards": inferred_estimates(model),
+        **values_summary(model),
         "weights_sha256": checksums,
     }

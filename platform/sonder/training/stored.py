@@ -11,6 +11,7 @@ import numpy as np
 import safetensors.numpy
 
 from sonder.runs.folder import PathLike, RunFolder
+from sonder.runs.rewards import with_bases
 from sonder.runs.schema import TrainingSummary
 from sonder.runs.trust import untrusted
 from sonder.training.config import TrainingConfig
@@ -66,9 +67,10 @@ class StoredRun:
         self.folder = RunFolder(self.path).latest()
         self.trust = trust
         self.config = TrainingConfig.read(self.folder)
-        self.summary = summary or self.folder.summary()
+        summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
-        TrainingSummary.check(self.summary, self.path).require_seeds(self.settings.seeds, self.path)
+        TrainingSummary.check(summary, self.path).require_seeds(self.settings.seeds, self.path)
+        self.summary = with_bases(summary)
 
     @cached_property
     def tensors(self) -> dict[str, Array]:

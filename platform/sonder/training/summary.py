@@ -1,19 +1,19 @@
 """The estimates of a training run's summary.json."""
 
 from collections.abc import Mapping
+from statistics import mode
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from sonder.runs.estimates import Estimate, Sample, estimate
+from sonder.runs.rewards import ACTED_ON, commonest, pooled_rewards
 from sonder.runs.samples import VARIANCES, Samples, estimates_of
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
 
 if TYPE_CHECKING:
     from sonder_policies.emote.model import Model
-
-InferredRewards = dict[str, dict[str, Estimate]]
 
 
 def outcome_summary(task: EnvSpec, outcomes: Array) -> dict[str, Any]:
@@ -28,14 +28,25 @@ def outcome_estimates(task: EnvSpec, outcomes: Array) -> dict[str, Estimate]:
     return estimates_of(_outcome_samples(task, outcomes))
 
 
-def inferred_estimates(model: "Model") -> InferredRewards:
-    """Each other agent's inferred rewards, for the events that were seen to happen to it."""
-    return {
+def values_summary(model: "Model") -> dict[str, Any]:
+    """What the run says of each other agent, and the figures that its learner went by."""
+    from sonder_policies.values.observer import final_values
+
+    agents = final_values(model).items()
+    acted_on = {
         agent: {
             event: estimate([None if np.isnan(value) else value for value in values])
             for event, values in events.items()
         }
         for agent, events in model.inferred_rewards().items()
+    }
+    return {
+        "inferred_rewards": {a: pooled_rewards([v.rewards for v in each]) for a, each in agents},
+        "fit": {agent: 2 * sum(v.fits for v in each) >= len(each) for agent, each in agents},
+        "sentences": {agent: commonest(v.sentences for v in each) for agent, each in agents},
+        "anchor": {agent: mode(v.anchor for v in each) for agent, each in agents},
+        "cross_entropy": {agent: each[0].cross_entropy for agent, each in agents},
+        ACTED_ON: acted_on,
     }
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from sonder.reports.tables import Table
-from sonder.terminal import say
+from sonder.terminal import say, say_sentences
 from sonder_policies.values.verdicts import Values
 
 MOST_ROWS_SHOWN = 12
@@ -48,10 +48,12 @@ class InferredValues:
 
     def show(self) -> None:
         for name, values in self.agents.items():
-            _say_sentences(f"What {name!r} values, from {values.decisions:,} decisions:", values)
+            say_sentences(
+                f"What {name!r} values, from {values.decisions:,} decisions:", values.sentences
+            )
             _show_rewards(values)
             for number, part in enumerate(parts := self.stretches.get(name, ()), 1):
-                _say_sentences(f"{name!r} in stretch {number} of {len(parts)}:", part)
+                say_sentences(f"{name!r} in stretch {number} of {len(parts)}:", part.sentences)
         if self.path:
             say(f"Results: {self.path}")
 
@@ -61,10 +63,6 @@ def _rewards(values: Values) -> dict[str, dict[str, Any]]:
         event: reward._asdict() | {"per_seed": [reward.mean]}
         for event, reward in values.rewards.items()
     }
-
-
-def _say_sentences(title: str, values: Values) -> None:
-    say("\n".join([title, "", *(f"  {sentence}" for sentence in values.sentences), ""]))
 
 
 def _show_rewards(values: Values) -> None:

@@ -11,7 +11,6 @@ from sonder.training.session import train_in
 from sonder.workflows.base import Workflow
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.opening import GameLike
-from sonder_policies.settings import DEFAULT_METHOD
 
 
 class Training(Workflow[TrainingResult]):
@@ -48,7 +47,7 @@ class Training(Workflow[TrainingResult]):
 @whole_arguments
 def train(
     game: GameLike,
-    method: str = DEFAULT_METHOD,
+    method: str | None = None,
     *,
     out: PathLike | None = None,
     baseline: bool = False,
@@ -60,6 +59,7 @@ def train(
 ) -> TrainingResult:
     """Trains and evaluates a learner in a built-in game, a game file or a PettingZoo environment.
 
+    `method` is by default `perspective`, or `analogy` where `settings` name one of its parts.
     `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
     With `baseline`, a selfish learner trains too, with the same settings.
 
@@ -67,9 +67,8 @@ def train(
     takes `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
     `max_rounds`, `fixed_symbols` and `moves`.
     """
-    config = resolve(
-        game, {"method": method, "baseline": baseline, "env_runners": env_runners, **settings}
-    )
+    settings |= {} if method is None else {"method": method}
+    config = resolve(game, {"baseline": baseline, "env_runners": env_runners, **settings})
     options = RunOptions(address, cores, progress).checked()
     if config.settings.device == "cuda":
         from sonder_policies.learners.backends.cuda.availability import choose_device

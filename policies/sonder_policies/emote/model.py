@@ -23,6 +23,9 @@ TRAINING_ONLY = ("learner.target.", "selfish.", "foresight.")
 class Model(nn.Module):
     """`learner` acts, and the rest model the others. Their names are those of stored tensors."""
 
+    problem: Problem
+    """Where it trains. `build_model` sets it."""
+
     def __init__(self, task: EnvSpec, settings: TrainingSettings, dynamics: bool = False) -> None:
         super().__init__()
         self.task, self.settings = task, settings
@@ -47,15 +50,15 @@ class Model(nn.Module):
         return with_seed_axis(self.state_dict(), self.settings.seeds)
 
     def inferred_rewards(self) -> dict[str, dict[str, Array]]:
-        """By agent and event, each seed's inferred reward; NaN where it never saw the event."""
+        """By agent and event, what each seed goes by; NaN where it never saw the event."""
         if self.inference is None:
             return {}
-        known = self.inference.known
-        weights = self.inference.weights.masked_fill(~known, torch.nan).numpy()
+        names, weights, known = self.inference.acted_on()
+        figures = weights.masked_fill(~known, torch.nan).numpy()
         return {
             self.task.agents[seat]: {
-                name: weights[:, other, event]
-                for event, name in enumerate(self.task.events)
+                name: figures[:, other, event]
+                for event, name in enumerate(names)
                 if known[:, other, event].any()
             }
             for other, seat in enumerate(self.task.others)
@@ -83,6 +86,7 @@ def build_model(problem: Problem, settings: TrainingSettings) -> Model:
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(settings.seed)
         model = Model(problem.task, settings, needs_dynamics(problem.task, settings))
+    model.problem = problem
     for part in (*(model.emote or ()), model.inference):
         if part is not None:
             part.prepare(problem)

@@ -8,6 +8,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import RewardObserver
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.learners.dqn import DQNLearner
+from sonder_policies.values.observer import ValuesObserver
 
 
 class SelfishObserver(Observer):
@@ -27,13 +28,15 @@ class SelfishObserver(Observer):
 
 
 def observers_for(model: Model) -> dict[str, Observer]:
-    """By the name of the module that each trains. Each has that module's `trainer`."""
+    """By the name of the module that each trains. One that descends has a `trainer`."""
     observers: dict[str, Observer] = {}
     if model.selfish and model.emote:
         observers["selfish"] = SelfishObserver(model.selfish)
         observers["emote"] = ImaginationObserver(model.emote, model.selfish.online, model.settings)
     if model.inference:
         observers["inference"] = RewardObserver(model.inference, model.emote)
+    if model.inference and model.inference.beliefs:
+        observers["values"] = ValuesObserver(model, model.inference.beliefs)
     if model.foresight:
         observers["foresight"] = DynamicsObserver(model.foresight, model.settings)
     return observers

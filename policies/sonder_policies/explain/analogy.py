@@ -4,15 +4,21 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
-from sonder_policies.explain.prediction import chance_surprise, clearly_above
+from sonder_policies.equations import among_legal
+from sonder_policies.explain.prediction import FEWEST_MOVES, chance_surprise, clearly_above
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.imagination.cell_maps import HardCellMap
 from sonder_policies.imagination.search import SearchedAnalogy, best_temperature
 from sonder_policies.layers import QNetwork
+from sonder_policies.values.events import kinds_ahead
 
 MAP_ROWS = 4096
+# By this much, the chance of stepping on a kind may differ from what its image predicts.
+LEEWAY = 0.12
 
 
 class Analogy(NamedTuple):
@@ -22,6 +28,8 @@ class Analogy(NamedTuple):
     """The image of each kind that matters. A kind may be its own: both agents treat it alike."""
     status: dict[int, int]
     """The values of the status that it changes."""
+    refuted: tuple[int, ...] = ()
+    """The kinds that would matter, but whose images the moves contradict."""
 
 
 def hard_images(imagination: Imagination, observation: Tensor) -> Tensor:
@@ -50,7 +58,8 @@ def tested_analogy(imagination: Imagination, q: QNetwork, held_out: Batch) -> An
     def surprise_under(trial: Tensor) -> Tensor:
         return best_temperature(judge.preferences_under(trial, q, held_out), held_out)[0]
 
-    whole = surprise_under(images)
+    preferences = judge.preferences_under(images, q, held_out)
+    whole, sharpness = best_temperature(preferences, held_out)
     if not clearly_above(chance_surprise(held_out) - whole, held_out, least):
         return Analogy(False, {}, {})
 
@@ -61,17 +70,43 @@ def tested_analogy(imagination: Imagination, q: QNetwork, held_out: Batch) -> An
 
     *kinds, zero, one = images[0].tolist()
     floor = grid.fixed_kinds[0]
-    return Analogy(
-        True,
-        {
-            kind: image
-            for kind, image in enumerate(kinds)
-            if (kind not in grid.fixed_kinds or image != kind)
-            and matters(kind, floor if image == kind else kind)
-        },
-        {
-            value: image
-            for value, image in enumerate((zero, one))
-            if image != value and matters(len(kinds) + value, value)
-        },
-    )
+    claimed = {
+        kind: image
+        for kind, image in enumerate(kinds)
+        if (kind not in grid.fixed_kinds or image != kind)
+        and matters(kind, floor if image == kind else kind)
+    }
+    chances = among_legal(preferences * sharpness, held_out["legal"]).softmax(-1)
+    refuted = _refuted(grid, claimed, chances, held_out)
+    status = {
+        value: image
+        for value, image in enumerate((zero, one))
+        if image != value and matters(len(kinds) + value, value)
+    }
+    return Analogy(True, {k: v for k, v in claimed.items() if k not in refuted}, status, refuted)
+
+
+def _refuted(grid: Grid, claimed: dict[int, int], chances: Tensor, moves: Batch) -> tuple[int, ...]:
+    """The best image among the learner's few kinds can still be a wrong one. So with each kind next
+    to the agent, how often it steps there is set beside how often the analogy says.
+
+    It may step on what it seeks more surely than the learner does, but then on all such alike.
+    """
+    ahead = torch.from_numpy(kinds_ahead(grid, moves["observation"].numpy()))
+    taken = one_hot(moves["action"].long(), chances.shape[-1])
+    excess = {}
+    for kind in claimed:
+        leads = (ahead == kind) & moves["legal"]
+        near = leads.any(-1)
+        if near.sum() >= FEWEST_MOVES:
+            rows = {"source": moves["source"][near]}
+            excess[kind] = ((taken - chances) * leads).sum(-1)[near][None], rows
+    floor = grid.fixed_kinds[0]
+    keenest = max((float(excess[k][0].mean()) for k in excess if claimed[k] != floor), default=0)
+
+    def is_refuted(kind: int, more: Tensor, rows: Batch) -> bool:
+        if claimed[kind] != floor:
+            return clearly_above(max(keenest, 0) - more, rows, LEEWAY)
+        return clearly_above(more, rows, LEEWAY) or clearly_above(-more, rows, LEEWAY)
+
+    return tuple(kind for kind, each in excess.items() if is_refuted(kind, *each))

@@ -11,17 +11,14 @@ from sonder_envs.rollout import Rollout
 from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
 from sonder_policies.emote.model import Model
+from sonder_policies.emote.rewards import estimate
 from sonder_policies.explain import prediction
 from sonder_policies.explain.analogy import Analogy, tested_analogy
-from sonder_policies.explain.rewards import RewardEstimate, reward_estimates
 from sonder_policies.explain.samples import decisions_of, evidence_of, fresh_play, in_blocks
 from sonder_policies.imagination.base import Imagination
-from sonder_policies.inference.base import Inference
 from sonder_policies.layers import QNetwork
 from sonder_policies.problem import Problem
 from sonder_policies.threads import use_threads
-
-FEWEST_MOVES = 16
 
 
 class Findings(NamedTuple):
@@ -30,30 +27,20 @@ class Findings(NamedTuple):
     fits: bool
     """Whether the model predicts held-out moves clearly better than chance."""
     moves: int
-    """0 where it was seen too little, and then there are no predictions or rewards."""
+    """0 where it was seen too little, and then there are no predictions."""
     predictions: dict[str, prediction.Prediction]
-    rewards: dict[str, RewardEstimate]
     correlation: float | None = None
     """Without events: of inferred with true rewards, over held-out transitions."""
 
 
-def examine(
-    imagination: Imagination,
-    inference: Inference,
-    q: QNetwork,
-    *,
-    practice: Batch,
-    held_out: Batch,
-    evidence: Batch,
-) -> Findings:
+def examine(imagination: Imagination, q: QNetwork, practice: Batch, held_out: Batch) -> Findings:
     """`practice` holds the decisions on which the free classifier trains."""
     task = imagination.task
-    counts = [batch["valid"].numel() for batch in (practice, held_out, evidence)]
-    if 2 * min(counts) < FEWEST_MOVES:
-        return Findings(None, False, 0, {}, {})
+    counts = [batch["valid"].numel() for batch in (practice, held_out)]
+    if 2 * min(counts) < prediction.FEWEST_MOVES:
+        return Findings(None, False, 0, {})
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
     logits = in_blocks(partial(imagination.logits, q), held_out, task)
-    rewards = in_blocks(partial(inference.estimate, imagination, q), evidence, task)
     gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
     drawn = imagination.imagines and isinstance(task.observation, Grid)
     analogy = tested_analogy(imagination, q, held_out) if drawn else None
@@ -67,15 +54,14 @@ def examine(
             "chance": prediction.chance(held_out),
             "free classifier": prediction.score(free, held_out),
         },
-        rewards=reward_estimates(task, rewards, evidence),
     )
 
 
 @torch.no_grad()
 def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
     """The findings on each other agent, for a model of one seed."""
-    emote, inference = model.emote, model.inference
-    assert emote is not None and inference is not None
+    emote = model.emote
+    assert emote is not None
     use_threads(1)
     played, task = fresh_play(model, problem, "practice"), model.task
     practice = {seat: decisions_of(played, seat) for seat in task.others}
@@ -83,20 +69,23 @@ def examine_fresh_play(model: Model, problem: Problem) -> dict[str, Findings]:
     held_out, findings = fresh_play(model, problem, "held out"), {}
     for name, imagination in zip(emote.names, emote, strict=True):
         seat, q = imagination.seat, emote.q_copy
-        evidence = evidence_of(held_out, seat, inference)
-        found = examine(
-            imagination,
-            inference,
-            q,
-            practice=practice.pop(seat),
-            held_out=decisions_of(held_out, seat),
-            evidence=evidence,
-        )
+        found = examine(imagination, q, practice.pop(seat), decisions_of(held_out, seat))
         if found.moves and not task.pays_by_event:
-            inferred = in_blocks(partial(inference.estimate, imagination, q), evidence, task)
+            inferred = _inferred(model, held_out, task.others.index(seat))
             found = found._replace(correlation=_correlation(inferred[0].numpy(), held_out, seat))
         findings[name] = found
     return findings
+
+
+def _inferred(model: Model, rollout: Rollout, other: int) -> torch.Tensor:
+    """The reward that the learner goes by, for each of that agent's transitions."""
+    inference, seat = model.inference, model.task.others[other]
+    assert inference is not None
+    if (beliefs := inference.beliefs) and not beliefs.by_analogy[0, other]:
+        amounts = beliefs.amounts(rollout, seat)
+        return amounts[:, amounts[0, :, -1] > 0] @ beliefs.gains[0, other]
+    evidence = evidence_of(rollout, seat, inference)
+    return in_blocks(partial(estimate, inference, model.emote, other), evidence, model.task)
 
 
 def _correlation(inferred: Array, rollout: Rollout, seat: int) -> float | None:

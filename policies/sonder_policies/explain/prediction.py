@@ -13,6 +13,7 @@ from sonder_policies.optimizer import make_optimizer
 from sonder_policies.rng import stream
 from sonder_policies.settings import TrainingSettings
 
+FEWEST_MOVES = 16
 CLASSIFIER_STEPS, CHECK_EVERY = 1500, 50
 # This far above its best cross-entropy, this long after it, the classifier is only memorizing.
 OVERFIT, PATIENCE = 0.05, 200

@@ -1,6 +1,7 @@
 """What a recorded player valued, judged with a finished run's own Q."""
 
 from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,12 +13,13 @@ from sonder_policies.data.batches import Batch
 from sonder_policies.emote.imagining import decisions_in
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import evidence_about
+from sonder_policies.equations import fit_event_weights
 from sonder_policies.explain.findings import Findings, examine
-from sonder_policies.explain.samples import sample
+from sonder_policies.explain.samples import in_blocks, sample
 from sonder_policies.imagination.search import SearchedAnalogy
 from sonder_policies.inference.base import Inference
 from sonder_policies.inference.bellman import BellmanInversion
-from sonder_policies.inference.events import event_group
+from sonder_policies.inference.events import event_features, event_group
 from sonder_policies.layers import QNetwork
 from sonder_policies.rng import stream
 from sonder_policies.threads import use_threads
@@ -76,7 +78,10 @@ def sample_recording(model: Model, pieces: Iterable[Rollout], seat: int) -> dict
 
 
 @torch.no_grad()
-def examine_recording(model: Model, moves: dict[str, Batch], seat: int) -> Findings:
+def examine_recording(
+    model: Model, moves: dict[str, Batch], seat: int
+) -> tuple[Findings, dict[str, float]]:
+    """Also the reward for each event that it met, by the analogy alone."""
     use_threads(1)
     q = model.emote.q_copy if model.emote else model.learner.online
     if not isinstance(q, QNetwork):
@@ -86,7 +91,17 @@ def examine_recording(model: Model, moves: dict[str, Batch], seat: int) -> Findi
         )
     imagination = SearchedAnalogy(model.task, model.settings, seat)
     imagination.refit(q, moves["practice"])
-    return examine(imagination, _inference(model), q, **moves)
+    found, evidence = (
+        examine(imagination, q, moves["practice"], moves["held_out"]),
+        moves["evidence"],
+    )
+    if not (found.fits and evidence["valid"].numel()):
+        return found, {}
+    paid = in_blocks(partial(_inference(model).estimate, imagination, q), evidence, model.task)
+    events = event_features(evidence["amounts"])
+    weights = fit_event_weights(events, paid, evidence["valid"])[0].tolist()
+    table = zip(model.task.events, weights, events[0].any(0), strict=True)
+    return found, {name: weight for name, weight, is_met in table if is_met}
 
 
 def _inference(model: Model) -> Inference:

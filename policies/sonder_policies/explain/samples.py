@@ -1,6 +1,6 @@
 """Fresh moves of the other agents, for one seed. Each row's `source` is its world."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -16,7 +16,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import evidence_about
 from sonder_policies.inference.base import Inference
 from sonder_policies.problem import Problem
-from sonder_policies.rng import episode_keys, stream
+from sonder_policies.rng import episode_keys, stream, uniform
 from sonder_policies.torch_rng import seeded_for_own_parts
 
 WORLDS, ROUNDS = 128, 160
@@ -35,6 +35,19 @@ def fresh_play(model: Model, problem: Problem, purpose: str) -> Rollout:
     collector = Collector(problem, episode_keys(seed, purpose, count), {model.task.learner: actor})
     with seeded_for_own_parts(model.settings, purpose, 2):
         return collector.play(ROUNDS, moves=True)
+
+
+def exploring_play(model: Model, rollouts: int) -> Iterator[Rollout]:
+    """Of every seed at once, each rollout as large as one in training."""
+    settings = model.settings
+    keys = np.concatenate([episode_keys(s, "fresh", settings.worlds) for s in settings.seed_list])
+    actor = model.learner.actor(len(keys))
+    collector = Collector(model.problem, keys, {model.task.learner: actor})
+    for number in range(rollouts):
+        draws = uniform(settings.seed_list, "fresh", number + 1, settings.worlds, settings.rollout)
+        actor.explore(EPSILON, np.ascontiguousarray(draws.reshape(len(keys), -1).T))
+        with seeded_for_own_parts(settings, "fresh", number):
+            yield collector.play(settings.rollout, moves=True)
 
 
 def in_blocks(function: Callable[[Batch], Tensor], batch: Batch, task: EnvSpec) -> Tensor:

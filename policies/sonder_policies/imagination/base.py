@@ -78,6 +78,10 @@ class Imagination(nn.Module):
     def refit(self, q: QNetwork, decisions: Batch) -> None:
         """Called every `search_every` rounds and at the end, with the other's recent decisions."""
 
+    def kind_images(self, seed: int) -> dict[str, str]:
+        """By name, the kinds of cell that it takes for others, where that is clear-cut."""
+        return {}
+
     def rescale(self, weights: Tensor) -> Tensor:
         """Given inferred rewards [seeds, events], returns them on the learner's scale."""
         return weights

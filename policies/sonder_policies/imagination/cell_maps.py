@@ -108,6 +108,10 @@ class HardCellMap(CellMap):
     def maps(self) -> tuple[Tensor, Tensor]:
         return torch.eye(self.kinds.shape[1])[self.kinds], torch.eye(2)[self.status]
 
+    def kind_images(self, seed: int) -> dict[str, str]:
+        names, images = self.task.grid.kinds, enumerate(self.kinds[seed].tolist())
+        return {names[kind]: names[image] for kind, image in images if image != kind}
+
 
 class GivenSwap(HardCellMap):
     """The paper's B-Vis. Only its temperature trains, which changes no value."""

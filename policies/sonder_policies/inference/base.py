@@ -18,6 +18,7 @@ from sonder_policies.layers import QNetwork
 from sonder_policies.optimizer import Adam
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.values.beliefs import Beliefs
 
 OWN_GROUPS = 18
 
@@ -43,9 +44,17 @@ class Inference(nn.Module):
         shape = (settings.seeds, len(task.others), len(task.events))
         self.register_buffer("weights", torch.zeros(shape))
         self.register_buffer("known", torch.zeros(shape, dtype=torch.bool))
+        self.beliefs: Beliefs | None = None
+        """If it has them, its estimates are only a prior, and the learner acts on these."""
 
     def prepare(self, problem: Problem) -> None:
         """Called once before training."""
+
+    def acted_on(self) -> tuple[list[str], Tensor, Tensor]:
+        """The names, `weights` and `known` of the rewards that the learner goes by."""
+        if (beliefs := self.beliefs) is None:
+            return self.task.events, self.weights, self.known
+        return beliefs.acted_on(self.weights[..., -2:][..., 0])
 
     def evidence(self, rollout: Rollout, seat: int) -> Sample:
         """Arrays [rows, worlds, ...] about a seat, and which rows count."""

@@ -46,7 +46,7 @@ IN_RLLIB = {
     "worlds": "num_envs_per_env_runner",
 }
 # The largest `rounds` keeps the learning rates level, for a run of unknown length.
-DEFAULTS = {"rounds": 10**12, "rollout": 1024, "search_every": 16_384}
+DEFAULTS = {"method": "analogy", "rounds": 10**12, "rollout": 1024, "search_every": 16_384}
 
 
 class Plan(NamedTuple):
@@ -72,7 +72,13 @@ def stock_settings(given: Mapping[str, Any], seed: int | None) -> TrainingSettin
         raise InputError(f"{strays[0]} has no effect here; in RLlib, use {IN_RLLIB[strays[0]]}")
     parts = {part: name_of(given[part]) for part in PARTS if callable(given.get(part))}
     fixed = {"algorithm": name_of(Bystander), "worlds": 1}
-    return make_settings({**DEFAULTS, "seed": seed or 0, **given, **parts, **fixed})
+    settings = make_settings({**DEFAULTS, "seed": seed or 0, **given, **parts, **fixed})
+    if settings.inference == "measured" or "seat_rounds" in given:
+        raise InputError(
+            "to measure an agent, Sonder plays its seat, and here RLlib steps the environment; use "
+            "`analogy`, or wrap the environment with sonder.considerate and a `perspective` run"
+        )
+    return settings
 
 
 class ModelsOthers(RLlibLearner):

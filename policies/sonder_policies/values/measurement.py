@@ -14,7 +14,7 @@ from sonder_policies.values.decisions import Actors
 from sonder_policies.values.events import event_names, valued_transitions
 from sonder_policies.values.posterior import MOST_MOVES, sample_posterior
 from sonder_policies.values.seat_model import WORLDS, SeatModel
-from sonder_policies.values.verdicts import FEWEST_DECISIONS, Evidence, Values, judge, too_little
+from sonder_policies.values.verdicts import FEWEST_DECISIONS, Evidence, Values, verdict_on
 
 SURVEY_ROUNDS = 256
 LONGEST_SPELL = 4
@@ -41,8 +41,7 @@ class SeatJudge:
             yield from self.model.learning(self.problem, self.others)
 
     def values(self, moves: Rows) -> Values:
-        found = self.evidence(moves)
-        return judge(*found) if found.names else too_little(found.unseen, found.decisions)
+        return verdict_on(self.evidence(moves))
 
     def evidence(self, moves: Rows) -> Evidence:
         random, count = stream(self.seed, "posterior"), len(moves["action"])

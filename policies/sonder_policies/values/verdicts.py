@@ -18,13 +18,16 @@ MOST_COMPARED, MOST_LISTED = 3, 6
 HANDFUL = 12
 
 
+Basis = Literal["unknown", "assumed", "measured"]
+
+
 class Reward(NamedTuple):
-    """With its 95% interval, in units of the agent's largest reward."""
+    """With its 95% interval, in units of the agent's largest reward or on the learner's scale."""
 
     mean: float
     low: float
     high: float
-    basis: Literal["measured", "unknown"]
+    basis: Basis
 
 
 UNKNOWN = Reward(0.0, -1.0, 1.0, "unknown")
@@ -51,7 +54,7 @@ class Values(NamedTuple):
     fits: bool
     """Whether the model predicts the moves clearly better than chance."""
     anchor: str | None
-    """The event whose reward is 1 or -1."""
+    """The event that sets the scale."""
     decisions: int
     cross_entropy: dict[str, float]
     """In nats for each decision: the `model`'s, `chance`'s, and any other predictor's."""
@@ -87,6 +90,10 @@ def judge(
     return Values(rewards, said, True, anchor, decisions, cross_entropy)
 
 
+def verdict_on(found: Evidence) -> Values:
+    return judge(*found) if found.names else too_little(found.unseen, found.decisions)
+
+
 def too_little(names: Sequence[str], decisions: int) -> Values:
     why = f"Cannot tell what it values: it made {decisions:,} choices that could show it."
     return Values(dict.fromkeys(names, UNKNOWN), [why], False, None, decisions, {})
@@ -102,17 +109,17 @@ def _sentences(rewards: dict[str, Reward], draws: dict[str, Array]) -> list[str]
     sought = [name for name in signed if rewards[name].low > 0]
     avoided = [name for name in signed if rewards[name].high < 0]
     open_ = [name for name in draws if name not in (*small, *sought, *avoided)]
-    said = [f"It seeks {_listed(sought)}."] if sought else []
+    said = [f"It seeks {listed(sought)}."] if sought else []
     for more, less in list(pairwise(sought))[:MOST_COMPARED]:
         ratio = rewards[more].mean / rewards[less].mean
         if ratio >= 1.5 and np.mean(draws[more] > draws[less]) > 0.975:
             said.append(f"It prefers {more} to {less}, about {ratio:.0f} to 1.")
-    said += [f"It avoids {_listed(avoided)}."] if avoided else []
-    said += [f"It is indifferent to {_listed(small)}."] if small else []
-    return said + ([f"Cannot tell whether it minds {_listed(open_, 'or')}."] if open_ else [])
+    said += [f"It avoids {listed(avoided)}."] if avoided else []
+    said += [f"It is indifferent to {listed(small)}."] if small else []
+    return said + ([f"Cannot tell whether it minds {listed(open_, 'or')}."] if open_ else [])
 
 
-def _listed(names: Sequence[str], joint: str = "and") -> str:
+def listed(names: Sequence[str], joint: str = "and") -> str:
     if len(names) > MOST_LISTED:
         names = [*names[: MOST_LISTED - 1], f"{len(names) - MOST_LISTED + 1} more"]
     return f" {joint} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -5,6 +5,7 @@ from typing import Any
 
 from sonder.experiments.emote_study.published import TABLE_2
 from sonder.runs.estimates import Estimate, estimate
+from sonder.runs.rewards import ACTED_ON
 from sonder.runs.samples import VARIANCES, estimates_of, samples_of, with_fresh_intervals
 from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
@@ -14,7 +15,7 @@ def measure(run: StoredRun, without_memory: bool) -> dict[str, Any]:
     from sonder_policies.threads import use_threads
 
     use_threads(1)
-    entry = {key: run.summary[key] for key in ("metrics", "inferred_rewards")}
+    entry = {"metrics": run.summary["metrics"], "inferred_rewards": run.summary[ACTED_ON]}
     entry[VARIANCES] = run.summary.get(VARIANCES, {})
     if run.problem.name in TABLE_2 and (status := imagined_status(run)):
         entry["imagined_status"] = status

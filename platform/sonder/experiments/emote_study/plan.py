@@ -14,7 +14,7 @@ from sonder.training.stored import StoredRun
 from sonder_policies.settings import REPAIRS, TrainingSettings
 
 GAMES = tuple(TABLE_1)
-METHODS = (*PAPER_METHODS, "analogy", "oracle")
+METHODS = (*PAPER_METHODS, "analogy", "oracle", "perspective")
 IMAGINING_METHODS = ("e-feature", "e-image", "analogy")
 
 ABLATED_METHOD = "e-feature"
@@ -33,6 +33,12 @@ class Case(NamedTuple):
         """Its run's folder."""
         return "-".join(filter(None, self))
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The study shows the rewards that each method acts on, and so measures no others."""
+        unmeasured = {} if self.method == "perspective" else {"seat_rounds": 0}
+        return {"method": self.method, **unmeasured, **VARIANTS.get(self.variant, {})}
+
 
 class EmoteStudy(Study):
     trial_command = "train"
@@ -50,17 +56,15 @@ class EmoteStudy(Study):
     def cases(self) -> list[Case]:
         cases = [Case(game, method) for game in GAMES for method in METHODS]
         ablated = [Case(game, ABLATED_METHOD, name) for game in ABLATED_GAMES for name in VARIANTS]
-        return cases + ablated if self.ablations else cases
+        wanted = cases + ablated if self.ablations else cases
+        return [case for case in wanted if not self.runs or case.name in self.runs]
 
     def planned(self) -> Self:
         return self.model_copy(update={"runs": self.configs()})
 
     def configs(self) -> dict[str, dict[str, Any]]:
         shared: dict[str, Any] = self.model_dump(include={"seed", "seeds", "rounds"})
-        return self.runs or {
-            c.name: prepare(c.game, method=c.method, **shared | VARIANTS.get(c.variant, {}))
-            for c in self.cases
-        }
+        return self.runs or {c.name: prepare(c.game, **shared | c.settings) for c in self.cases}
 
     def summarize(self, paths: Mapping[str, Path]) -> dict[str, Any]:
         runs = {case: StoredRun(paths[case.name]) for case in self.cases}

@@ -35,10 +35,11 @@ def write_study_files(folder: Path, summary: tables.Summary, paths: Mapping[str,
     runs = {name: StoredRun(path) for name, path in paths.items()}
     drawn, gallery = {}, Gallery(exports=True)
     for game in plan.GAMES:
-        groups = [RunGroup([runs[Case(game, method).name]], method) for method in plan.METHODS]
-        task = groups[0].runs[0].problem.task
+        methods = tables.methods_in(summary)
+        groups = [RunGroup([runs[Case(game, method).name]], method) for method in methods]
+        task, own = groups[0].runs[0].problem.task, tables.inferred_by_method(summary, game)
         drawn[f"figure-4-{game}"] = charts.reward_bars(
-            groups, task.agents[task.others[0]], task, game
+            groups, own, task.agents[task.others[0]], game
         )
         drawn[f"figure-5-{game}"] = empathetic_states(
             [runs[Case(game, method).name] for method in plan.IMAGINING_METHODS]

@@ -11,17 +11,19 @@ from sonder.runs.estimates import Estimate, Sample, difference, format_estimate
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
+RETURNS = ("return/learner", "return/other")
 
 
 def performance(summary: Summary, game: str) -> Table:
     """One game of the paper's Table 1."""
     rows = []
-    for method in plan.METHODS:
+    for method in methods_in(summary):
         metrics, row = _run(summary, game, method)["metrics"], [method]
         for rate, published in TABLE_1[game].items():
             row += [format_estimate(metrics[rate], 3), _printed(published.get(method))]
-        rows.append(row)
-    return Table(["Method", *(h for rate in TABLE_1[game] for h in (rate, "paper"))], rows)
+        rows.append(row + _returns(metrics))
+    rates = (header for rate in TABLE_1[game] for header in (rate, "paper"))
+    return Table(["Method", *rates, *RETURNS], rows)
 
 
 def status(summary: Summary, game: str) -> Table:
@@ -36,14 +38,13 @@ def status(summary: Summary, game: str) -> Table:
 
 
 def rewards(summary: Summary, game: str) -> Table:
-    """The main numbers behind one panel of the paper's Estimate 4."""
-    inferred = {method: _inferred(_run(summary, game, method)) for method in plan.METHODS}
+    """The main numbers behind one panel of the paper's Figure 4."""
+    inferred = inferred_by_method(summary, game)
     seen = [table for method, table in inferred.items() if method != "oracle"]
     events = [event for event in EVENTS if any(event in table for table in seen)]
     rows = [
         [method, *(format_estimate(table.get(event), 1) for event in events)]
         for method, table in inferred.items()
-        if table
     ]
     return Table(["Method", *events], rows)
 
@@ -55,11 +56,12 @@ def departures(summary: Summary, game: str) -> Table:
         [
             name.replace("_", " ") or "all repairs",
             *(format_estimate(run["metrics"][rate], 3) for rate in TABLE_1[game]),
+            *_returns(run["metrics"]),
             *(format_estimate(_inferred(run).get(event), 1) for event in events),
         ]
         for name, run in runs.items()
     ]
-    return Table([plan.ABLATED_METHOD, *TABLE_1[game], *events], rows)
+    return Table([plan.ABLATED_METHOD, *TABLE_1[game], *RETURNS, *events], rows)
 
 
 def memory(summary: Summary, game: str) -> Table:
@@ -80,7 +82,7 @@ def titled_tables(summary: Summary) -> Iterator[tuple[str, Table]]:
     for game in TABLE_2:
         yield f"Table 2, the status in the empathetic state in {game}", status(summary, game)
     for game in plan.GAMES:
-        yield f"Estimate 4, inferred rewards in {game}", rewards(summary, game)
+        yield f"Figure 4, inferred rewards in {game}", rewards(summary, game)
     if summary["ablations"]:
         for game in plan.ABLATED_GAMES:
             yield f"Departures from equation 2, {game}", departures(summary, game)
@@ -106,6 +108,19 @@ def every_figure(summary: Summary) -> Table:
             printed = (None if case.variant else published.get(name)) or (None, None)
             rows.append([*case, name, *(value[bound] for bound in bounds), *printed])
     return Table([*Case._fields, "figure", *bounds, "paper_mean", "paper_spread"], rows)
+
+
+def methods_in(summary: Summary) -> list[str]:
+    return [m for m in plan.METHODS if Case(plan.GAMES[0], m).name in summary["runs"]]
+
+
+def inferred_by_method(summary: Summary, game: str) -> dict[str, dict[str, Estimate]]:
+    tables = {method: _inferred(_run(summary, game, method)) for method in methods_in(summary)}
+    return {method: table for method, table in tables.items() if table}
+
+
+def _returns(metrics: dict[str, Estimate]) -> list[str]:
+    return [format_estimate(metrics[name], 1) for name in RETURNS]
 
 
 def _run(summary: Summary, game: str, method: str, variant: str = "") -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """The charts of a training report: learning curves and inferred rewards."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.ndimage import uniform_filter1d
 
 from sonder.reports.charts import COLOURS, GRID, draw_interval, drawing
 from sonder.reports.training.comparisons import DEFAULT_BASELINE
-from sonder.reports.training.groups import RunGroup, inferred_by_label, paid_for, seen_events
+from sonder.reports.training.groups import RunGroup, paid_for, seen_events
 from sonder.runs.estimates import RATES, student, value_range
 from sonder.training.summary import own_rewards
 from sonder_envs.spec import EnvSpec
@@ -68,17 +68,18 @@ def learning_curves(groups: Sequence[RunGroup], metric: str, title: str) -> Char
     return chart
 
 
-def reward_bars(groups: Sequence[RunGroup], agent: str, task: EnvSpec, title: str) -> Chart:
-    """For each event, the learner's own reward, and then what each group inferred for `agent`."""
-    tables = inferred_by_label(groups, agent)
-    events = seen_events(groups, agent)
+def reward_bars(
+    groups: Sequence[RunGroup], tables: Mapping[str, Mapping[str, Any]], agent: str, title: str
+) -> Chart:
+    """For each event, the learner's own reward, and then `agent`'s in each table, by its label."""
+    task, events = groups[0].runs[0].problem.task, seen_events(groups, agent)
     labels, colour_of = ["learner's own", *map(_short, tables)], colours(groups)
     columns, thickness = _legend_columns(labels), 0.8 / len(labels)
     height = 0.8 + len(events) * (0.16 + 0.045 * len(labels)) + 0.2 * -(-len(labels) // columns)
     with drawing(WIDTH, height) as chart:
         axes, rows = chart.subplots(), np.arange(len(events)) - 0.4 + thickness / 2
         paid = own_rewards(task, *(group.metrics for group in groups if group.label in tables))
-        own = [paid_for(event, paid) for event in events]
+        own = [paid_for(event, paid) if event in task.events else np.nan for event in events]
         bars: list[Any] = [
             axes.barh(rows, own, thickness, color="#cfd5de", ec="#566173", lw=0.5, zorder=2)
         ]
@@ -86,6 +87,9 @@ def reward_bars(groups: Sequence[RunGroup], agent: str, task: EnvSpec, title: st
             means = [table[event]["mean"] if event in table else np.nan for event in events]
             at = rows + place * thickness
             bars.append(axes.barh(at, means, thickness, color=colour_of[label], zorder=2))
+            for bar, event in zip(bars[-1], events, strict=True):
+                if event in table and table[event].get("basis") == "assumed":
+                    bar.set(hatch="////", edgecolor="white", linewidth=0)
         axes.use_sticky_edges = False
         axes.set_xlim(axes.get_xlim())
         for place, table in enumerate(tables.values(), 1):

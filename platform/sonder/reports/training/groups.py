@@ -9,13 +9,23 @@ from typing import Any
 import numpy as np
 
 from sonder.runs.estimates import Estimate
-from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled, samples_of
+from sonder.runs.rewards import (
+    InferredRewards,
+    RewardEstimate,
+    commonest,
+    pooled_rewards,
+    seed_table,
+)
+from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled
 from sonder.text import as_text
 from sonder.training.stored import StoredRun
-from sonder.training.summary import InferredRewards
 from sonder_envs.arrays import Array
+from sonder_envs.events import SUMMARIES
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
+
+# One method may read a view as a grid, where another reads it as a vector.
+HOW_IT_IS_READ: Any = {"recipe": {"fields": True, "task": {"observation"}}}
 
 
 @dataclass(eq=False)
@@ -51,7 +61,10 @@ class RunGroup:
 
     @cached_property
     def samples(self) -> Samples:
-        return self._pooled([metric_samples(r.summary, r.settings.episodes) for r in self.runs])
+        tables = ((run, metric_samples(run.summary, run.settings.episodes)) for run in self.runs)
+        return pooled(
+            (table, place) for run, table in tables for place in range(run.settings.seeds)
+        )
 
     @cached_property
     def metrics(self) -> dict[str, Estimate]:
@@ -59,13 +72,23 @@ class RunGroup:
 
     @cached_property
     def inferred_rewards(self) -> InferredRewards:
-        each = [run.summary["inferred_rewards"] for run in self.runs]
-        agents = dict.fromkeys(agent for rewards in each for agent in rewards)
-        tables = {
-            name: [samples_of(rewards.get(name, {}), prefix="inferred/") for rewards in each]
-            for name in agents
+        agents = dict.fromkeys(a for run in self.runs for a in run.summary["inferred_rewards"])
+        return {
+            agent: pooled_rewards(
+                [
+                    seed_table(run.summary["inferred_rewards"].get(agent, {}), place)
+                    for run in self.runs
+                    for place in range(run.settings.seeds)
+                ]
+            )
+            for agent in agents
         }
-        return {name: estimates_of(self._pooled(tables[name])) for name in agents}
+
+    def fits(self, agent: str) -> bool:
+        return any(run.summary["fit"].get(agent, True) for run in self.runs)
+
+    def sentences(self, agent: str) -> list[str]:
+        return commonest(run.summary["sentences"].get(agent, []) for run in self.runs)
 
     def curve(self, tag: str) -> tuple[Array, Array]:
         """Rounds [points] and values [points, seeds], gaps bridged, once every seed has one."""
@@ -78,10 +101,6 @@ class RunGroup:
         table = np.reshape(columns, (len(columns), len(rounds))).T
         begun = np.isfinite(table).all(1)
         return rounds[begun], table[begun]
-
-    def _pooled(self, tables: Sequence[Samples]) -> Samples:
-        pairs = zip(self.runs, tables, strict=True)
-        return pooled((table, place) for run, table in pairs for place in range(run.settings.seeds))
 
 
 @dataclass(eq=False)
@@ -105,7 +124,8 @@ def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
     games: dict[str, GameRuns] = {}
     for run in runs:
         game = games.setdefault(
-            run.problem.model_dump_json(), GameRuns(run.problem.name, run.problem, [])
+            run.problem.model_dump_json(exclude=HOW_IT_IS_READ),
+            GameRuns(run.problem.name, run.problem, []),
         )
         settings, seeds = shared_settings(run.settings), set(run.settings.seed_list)
         code = run.folder.config().get("code")
@@ -123,8 +143,19 @@ def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
     return found
 
 
-def inferred_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, Estimate]]:
+def inferred_by_label(
+    groups: Sequence[RunGroup], agent: str
+) -> dict[str, dict[str, RewardEstimate]]:
     return {group.label: table for group in groups if (table := group.inferred_rewards.get(agent))}
+
+
+def stated_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, RewardEstimate]]:
+    """Without the rewards of which a run cannot tell."""
+    tables = inferred_by_label([group for group in groups if group.fits(agent)], agent)
+    return {
+        label: {event: each for event, each in table.items() if each["basis"] != "unknown"}
+        for label, table in tables.items()
+    }
 
 
 def seen_events(groups: Sequence[RunGroup], agent: str) -> list[str]:
@@ -132,9 +163,8 @@ def seen_events(groups: Sequence[RunGroup], agent: str) -> list[str]:
     one for every event, so it counts only where no group infers."""
     inferring = [group for group in groups if group.settings["imagination"] != "none"] or groups
     tables = [group.inferred_rewards.get(agent, {}) for group in inferring]
-    return [
-        name for name in groups[0].runs[0].problem.task.events if any(name in t for t in tables)
-    ]
+    names = dict.fromkeys(name for table in tables for name in table)
+    return sorted(names, key=SUMMARIES.__contains__)
 
 
 def paid_for(event: str, rewards: dict[str, float]) -> float:

@@ -10,7 +10,7 @@ from sonder.reports.inputs import Found
 from sonder.reports.tables import Table
 from sonder.reports.training import charts, tables
 from sonder.reports.training.comparisons import baselines_in, comparisons
-from sonder.reports.training.groups import GameRuns, RunGroup
+from sonder.reports.training.groups import GameRuns, RunGroup, stated_by_label
 from sonder.reports.training.portraits import closer_look
 from sonder.runs.estimates import RATES, estimate, format_estimate
 from sonder_policies.settings import DEFAULT_METHOD
@@ -129,11 +129,13 @@ def _drawings(
     rewards = []
     for seat in task.others:
         agent = task.agents[seat]
-        if task.named_events and any(group.inferred_rewards.get(agent) for group in groups):
-            chart = charts.reward_bars(groups, agent, task, f"{game.name}: rewards of {agent}")
+        if any(group.inferred_rewards.get(agent) for group in groups):
+            stated = stated_by_label(groups, agent)
+            chart = charts.reward_bars(groups, stated, agent, f"{game.name}: rewards of {agent}")
             true = problem.true_rewards(seat)
             source = gallery.chart(f"{game.name}-rewards-{agent}", chart)
-            rewards.append((agent, source, tables.rewards(game, groups, seat, true)))
+            said = {group.label: each for group in groups if (each := group.sentences(agent))}
+            rewards.append((agent, source, tables.rewards(game, groups, seat, true), said))
     return {
         "curves": curves,
         "rewards": rewards,

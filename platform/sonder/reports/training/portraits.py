@@ -54,11 +54,11 @@ def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]
         if pairs and gallery.exports:
             rows = dict(zip(("its view", "imagined"), zip(*pairs, strict=True), strict=True))
             gallery.export(f"{name}-empathetic-states-{agent}", episodes.picture_grid(rows))
+        nats = run.summary["cross_entropy"].get(agent, {})
         others.append(
             {
                 "name": agent,
-                "sentences": sentences(found, problem.task, imagination.imagines),
-                "unfit": not found.fits,
+                "sentences": sentences(found, problem.task, imagination.imagines, nats),
                 "moves": found.moves,
                 "predictions": Table(PREDICTIONS, prediction_rows(found.predictions)),
                 "views": [[inline_image(episodes.png(half)) for half in pair] for pair in pairs],

@@ -13,7 +13,8 @@ from sonder.reports.training.groups import (
     paid_for,
     seen_events,
 )
-from sonder.runs.estimates import RATES, Estimate, format_estimate
+from sonder.runs.estimates import RATES, Estimate, digits_for, format_estimate
+from sonder.runs.rewards import format_reward
 from sonder.text import as_text
 from sonder.training.summary import own_rewards
 
@@ -61,11 +62,16 @@ def rewards(
     tables = inferred_by_label(groups, task.agents[seat])
     own = own_rewards(task, *(group.metrics for group in groups if group.label in tables))
     known = {"learner's own": own} | ({"true": true} if true else {})
+    fits = {group.label: group.fits(task.agents[seat]) for group in groups}
+    places = digits_for(each["mean"] for table in tables.values() for each in table.values())
     rows = [
         [
             event,
-            *(format_estimate(table.get(event), 1) for table in tables.values()),
-            *(f"{paid_for(event, paid):g}" for paid in known.values()),
+            *(format_reward(table.get(event), places, fits[by]) for by, table in tables.items()),
+            *(
+                f"{paid_for(event, paid):g}" if event in task.events else ""
+                for paid in known.values()
+            ),
         ]
         for event in seen_events(groups, task.agents[seat])
     ]

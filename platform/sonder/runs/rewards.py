@@ -1,0 +1,82 @@
+"""Inferred rewards as a summary holds them: each with its interval and its basis."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, get_args
+
+import numpy as np
+
+from sonder.runs.estimates import Estimate, format_estimate
+from sonder_policies.values.priors import assumed
+from sonder_policies.values.verdicts import Basis, Reward
+
+ACTED_ON = "acted_on"
+Table = Mapping[str, Reward]
+"""One seed's, by event."""
+
+
+class RewardEstimate(Estimate):
+    basis: Basis
+
+
+InferredRewards = dict[str, dict[str, RewardEstimate]]
+
+
+def pooled_rewards(seeds: Sequence[Table]) -> dict[str, RewardEstimate]:
+    """Every seed judges the same agent with the same model, so more of them do not narrow an
+    interval. The basis is the strongest that most seeds reach."""
+    pooled = {}
+    for event in dict.fromkeys(event for table in seeds for event in table):
+        held = [table[event] for table in seeds if event in table]
+        basis = sorted((each.basis for each in held), key=get_args(Basis).index)[
+            (len(held) - 1) // 2
+        ]
+        mean = 0.0 if basis == "unknown" else float(np.mean([each.mean for each in held]))
+        low, high = np.mean([each[1:3] for each in held if each.basis == basis], 0).tolist()
+        per_seed = [table[event].mean if event in table else None for table in seeds]
+        pooled[event] = RewardEstimate(
+            mean=mean, low=min(low, mean), high=max(high, mean), per_seed=per_seed, basis=basis
+        )
+    return pooled
+
+
+def seed_table(rewards: Mapping[str, Any], place: int) -> Table:
+    """One seed's share of pooled rewards, for pooling again with other runs' seeds."""
+    return {
+        event: Reward(mean, each["low"], each["high"], each["basis"])
+        for event, each in rewards.items()
+        if (mean := each["per_seed"][place]) is not None
+    }
+
+
+def commonest(sentences: Iterable[Sequence[str]]) -> list[str]:
+    """Of what the seeds say."""
+    return list(Counter(map(tuple, sentences)).most_common(1)[0][0])
+
+
+def with_bases(summary: Mapping[str, Any]) -> dict[str, Any]:
+    """A run that measured nothing stored its method's own figures, with intervals over the seeds
+    alone. Those are read as assumed."""
+    if ACTED_ON in summary:
+        return dict(summary)
+
+    def stated(events: Mapping[str, Estimate]) -> dict[str, Any]:
+        unit = max((abs(each["mean"]) for each in events.values()), default=0) or 1.0
+        if summary.get("method") == "oracle":
+            bounds = {n: Reward(*[each["mean"]] * 3, "measured") for n, each in events.items()}
+        else:
+            bounds = {name: assumed(each["mean"], unit) for name, each in events.items()}
+        return {name: {**each, **bounds[name]._asdict()} for name, each in events.items()}
+
+    stored = summary["inferred_rewards"]
+    rewards = {agent: stated(events) for agent, events in stored.items()}
+    unsaid: dict[str, Any] = {"fit": {}, "sentences": {}, "cross_entropy": {}}
+    return {**summary, "inferred_rewards": rewards, ACTED_ON: stored, **unsaid}
+
+
+def format_reward(reward: RewardEstimate | None, digits: int, fits: bool = True) -> str:
+    if reward is None:
+        return ""
+    if reward["basis"] == "unknown" or not fits:
+        return "cannot tell"
+    return format_estimate(reward, digits) + ", assumed" * (reward["basis"] == "assumed")

@@ -1,0 +1,76 @@
+"""What a rollout brought to each other agent, by the rewards that were inferred for it."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from sonder_envs.arrays import Rows
+from sonder_envs.rollout import Rollout
+from sonder_policies.data.batches import Batch, as_batch, rows_by_seed
+from sonder_policies.emote.model import Model
+from sonder_policies.emote.rewards import estimate
+from sonder_policies.inference.base import Inference
+from sonder_policies.inference.events import event_features
+from sonder_policies.values.beliefs import Beliefs
+from sonder_policies.weighting import event_gains, harmless
+
+
+class Brought(NamedTuple):
+    """As in `Payoffs`, but in the rows of `rollout.decisions`."""
+
+    inferred: Tensor
+    gains: Tensor
+    plain: Tensor
+
+
+@torch.no_grad()
+def brought_by(model: Model, rollout: Rollout) -> Brought:
+    inference = model.inference
+    assert inference is not None
+    if (beliefs := inference.beliefs) is None:
+        way = _by_event if model.task.pays_by_event else _by_transition
+        return way(model, inference, rollout)
+    brought, by_analogy = _by_beliefs(beliefs, rollout), beliefs.by_analogy[:, None]
+    if not by_analogy.any():
+        return brought
+    pairs = zip(_by_transition(model, inference, rollout), brought, strict=True)
+    return Brought(*(torch.where(by_analogy, *pair) for pair in pairs))
+
+
+def _by_beliefs(beliefs: Beliefs, rollout: Rollout) -> Brought:
+    amounts = torch.stack([beliefs.amounts(rollout, seat) for seat in beliefs.task.others], 2)
+    counted = harmless(beliefs.names, beliefs.gains[..., :-1])
+    plain = beliefs.gains[..., -1] - beliefs.dwindling(counted)
+    return Brought(
+        (amounts * beliefs.gains[:, None]).sum(-1),
+        (amounts[..., :-1] * counted[:, None]).sum(-1),
+        amounts[..., -1] * plain[:, None],
+    )
+
+
+def _by_event(model: Model, inference: Inference, rollout: Rollout) -> Brought:
+    amounts, present = rollout.event_amounts(model.task.others)
+    batch = batch_for(model, {"amounts": amounts, "present": present})
+    events = event_features(batch["amounts"]) * batch["present"].unsqueeze(-1)
+    weights = inference.weights[:, None]
+    gains = event_gains(model.task, weights, inference.known[:, None])
+    plain = weights[..., -1] * batch["present"]
+    return Brought((events * weights).sum(-1), (events * gains).sum(-1), plain)
+
+
+def _by_transition(model: Model, inference: Inference, rollout: Rollout) -> Brought:
+    """Each transition's own estimate, and that less the median one's."""
+    estimates, present = [], []
+    for other, seat in enumerate(model.task.others):
+        rows, kept = inference.evidence(rollout, seat)
+        batch = batch_for(model, rows | {"kept": kept})
+        estimates.append(estimate(inference, model.emote, other, batch) * batch["kept"])
+        present.append(batch["kept"])
+    inferred, plain = torch.stack(estimates, -1), inference.weights[:, None, :, -1]
+    counted = torch.stack(present, -1) & inference.known[:, None, :, -1]
+    return Brought(inferred, (inferred - plain) * counted, plain * counted)
+
+
+def batch_for(model: Model, rows: Rows) -> Batch:
+    return as_batch(rows_by_seed(rows, model.settings.seeds))

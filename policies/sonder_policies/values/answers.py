@@ -1,0 +1,94 @@
+"""From a model of the others, and what was measured of them, to what each is said to value."""
+
+import numpy as np
+
+from sonder_envs.events import PER_TRANSITION, STEP
+from sonder_policies.emote.module import Emote
+from sonder_policies.inference.base import Inference
+from sonder_policies.values.beliefs import NEGLIGIBLE, Beliefs
+from sonder_policies.values.priors import above_step, assumed, prize_of, weigh
+from sonder_policies.values.verdicts import Evidence, Reward, Values
+
+
+class Answer:
+    """About one other agent, for one seed. `values` has gains above a plain step, and `step`
+    that step's reward."""
+
+    def __init__(
+        self,
+        beliefs: Beliefs,
+        inference: Inference,
+        emote: Emote,
+        place: tuple[int, int],
+        found: Evidence | None,
+    ) -> None:
+        self.beliefs, self.place, self.task = beliefs, place, beliefs.task
+        weights, known = inference.weights[place].tolist(), inference.known[place].tolist()
+        table = zip(self.task.events, weights, known, strict=True)
+        self.estimates = {name: weight for name, weight, is_known in table if is_known}
+        self.analogy_gain = float(beliefs.analogy_gain[place])
+        self.fits = bool(self.analogy_gain) or bool(found and found.fits)
+        own = beliefs.own_gains(place[0])
+        self.step, self.prior = self._prior(own, emote, inference.beliefs is not None)
+        self.unit = prize_of(self.prior, self.task.reward_scale)
+        self.values = weigh(found, self.prior, self.unit)
+        nats = self.values.cross_entropy
+        explained = nats["chance"] - nats["model"] if self.values.anchor else 0
+        self.by_events = own is not None or explained > self.analogy_gain / 2
+
+    def _prior(
+        self, own: tuple[dict[str, float], float] | None, emote: Emote, is_acted_on: bool
+    ) -> tuple[float, dict[str, float]]:
+        """A method that acts on its own estimates is answered from those. Otherwise the learner's
+        rewards come first, since an imagined view seldom shows what is done to an agent."""
+        (seed, other), step = self.place, self.estimates.get(STEP, 0.0)
+        named = [name for name in self.task.named_events if name in self.estimates]
+        imagined = {name: self.estimates[name] - step for name in named}
+        gains, own_step = own or ({}, step)
+        if self.analogy_gain:
+            images = emote[other].kind_images(seed) if not self.task.named_events else {}
+            gains |= {kind: gains.get(image, 0.0) for kind, image in images.items()}
+        if is_acted_on:
+            gains, step = (imagined if self.analogy_gain else {}) | gains, own_step
+        met = dict(zip(self.beliefs.names, self.beliefs.met[self.place].tolist(), strict=True))
+        least = NEGLIGIBLE * self.task.reward_scale
+        # An agent that shows no purpose is taken to seek nothing, and still to feel a loss.
+        gains = {
+            name: gain
+            for name, gain in gains.items()
+            if met[name] and abs(gain) > least and (self.fits or gain < 0)
+        }
+        return step, gains if is_acted_on else gains | imagined
+
+    def gains(self) -> list[float]:
+        """What the learner acts on: for each of the beliefs' names, and then for a plain step.
+        A measured reward with no sign counts only if the prior had it too."""
+        counted = {
+            name: each.mean
+            for name, each in self.values.rewards.items()
+            if name in self.prior or each.low * each.high > 0
+        }
+        return [*(counted.get(name, 0.0) for name in self.beliefs.names), self.step]
+
+    def stated(self) -> Values:
+        """As a summary gives it, for the events that have happened to the agent."""
+        rewards, named = {}, self.task.named_events
+        for name, is_met in zip(self.beliefs.names, self.beliefs.met[self.place], strict=True):
+            reward = self.values.rewards.get(name, Reward(0.0, -self.unit, self.unit, "unknown"))
+            if reward.basis != "unknown" or (is_met and name in (*named, *self.values.rewards)):
+                rewards[name] = reward
+        if not self.task.pays_by_event:
+            rewards[PER_TRANSITION] = self._per_transition()
+        values = self.values._replace(rewards=rewards, fits=self.fits)
+        return above_step(values, named, self.step, self.unit)
+
+    def _per_transition(self) -> Reward:
+        """The analogy's estimate, unless the events are measured and account for the moves."""
+        if not (self.by_events and self.values.anchor):
+            return assumed(self.estimates.get(PER_TRANSITION, 0.0), self.unit)
+        rewards, zero = self.values.rewards, (0.0, 0.0, 0.0)
+        table = np.array([rewards.get(name, zero)[:3] for name in self.beliefs.names])
+        table *= self.beliefs.rates(*self.place)[:, None]
+        totals = np.array([table[:, 0], table.min(1), table.max(1)]).sum(1) + self.step
+        mean, low, high = totals.tolist()
+        return Reward(mean, low, high, "measured")

@@ -1,0 +1,168 @@
+"""What a population believes of the others' rewards: all that it has measured and may assume."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sonder_envs.arrays import Array
+from sonder_envs.events import PER_TRANSITION, STEP
+from sonder_envs.rollout import Rollout, Steps
+from sonder_envs.spec import EnvSpec
+from sonder_policies.data.batches import by_seed
+from sonder_policies.settings import TrainingSettings
+from sonder_policies.values.events import felt_amounts, felt_names
+from sonder_policies.values.verdicts import Evidence
+
+DRAWS = 1000
+# The learner's own rewards are taken to be made of the events if they explain this share of them.
+LEAST_EXPLAINED = 0.5
+# As a share of the reward scale.
+NEGLIGIBLE = 0.03
+# What is left of the other's earlier transitions after each rollout.
+RECENCY = 0.98
+LAST_ROUNDS = 3
+FITS, DECISIONS, MODEL, CHANCE = FIGURES = range(4)
+
+
+class Beliefs(nn.Module):
+    """Events are those of `felt_names`. A last column, where there is one, is the plain step."""
+
+    own_moments: Tensor
+    """[seeds, events + 2, events + 2]: of the learner's amounts, of 1 and of its reward."""
+    totals: Tensor
+    """[seeds, others, events + 1]: the other's recent amounts, and its transitions."""
+    endings: Tensor
+    """The same, over the last rounds of the episodes that terminated."""
+    met: Tensor
+    """[seeds, others, events]: whether each has ever happened to it."""
+    analogy_gain: Tensor
+    """[seeds, others]: the nats by which the analogy beats chance, or 0 unless it clearly does."""
+    draws: Tensor
+    """[seeds, others, DRAWS, events]. These four hold an `Evidence`, where `is_measured`."""
+    weighed: Tensor
+    figures: Tensor
+    is_measured: Tensor
+    gains: Tensor
+    """[seeds, others, events + 1]: what the learner acts on."""
+    by_analogy: Tensor
+    """[seeds, others]: where the events say too little, and each transition's estimate counts."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
+        super().__init__()
+        self.task, self.settings, self.names = task, settings, felt_names(task)
+        events, each = len(self.names), (settings.seeds, len(task.others))
+        buffers: dict[str, Any] = {
+            "own_moments": ((settings.seeds, events + 2, events + 2), torch.float64),
+            "totals": ((*each, events + 1), torch.float64),
+            "endings": ((*each, events + 1), torch.float64),
+            "met": ((*each, events), torch.bool),
+            "analogy_gain": (each, torch.float32),
+            "draws": ((*each, DRAWS, events), torch.float32),
+            "weighed": ((*each, events), torch.bool),
+            "figures": ((*each, len(FIGURES)), torch.float64),
+            "is_measured": (each, torch.bool),
+            "gains": ((*each, events + 1), torch.float32),
+            "by_analogy": (each, torch.bool),
+        }
+        for name, (shape, dtype) in buffers.items():
+            self.register_buffer(name, torch.zeros(shape, dtype=dtype))
+
+    def amounts(self, rollout: Rollout, seat: int) -> Tensor:
+        """[seeds, rows, events + 1]: a row is all zeros where the seat took no part."""
+        amounts, present = felt_amounts(rollout, seat)
+        table = np.concatenate([amounts, present[..., None]], -1, dtype=np.float32)
+        return torch.from_numpy(by_seed(table * present[..., None], self.settings.seeds))
+
+    def observe(self, rollout: Rollout) -> None:
+        paid, own = rollout.steps.reward, self.amounts(rollout, self.task.learner)
+        # Where a round has several rows, the learner's is the last.
+        slots = own.shape[:2].numel() // paid.size
+        own = own.unflatten(1, (len(paid), slots, -1))[:, :, -1].flatten(1, 2)
+        reward = torch.from_numpy(by_seed(paid, len(own))) * own[..., -1]
+        table = torch.cat([own, reward[..., None]], -1).double()
+        self.own_moments += table.mT @ table
+        is_late = torch.from_numpy(by_seed(_last_rounds(rollout.steps, slots), len(own)))
+        self.totals *= RECENCY
+        self.endings *= RECENCY
+        for other, seat in enumerate(self.task.others):
+            amounts = self.amounts(rollout, seat)
+            self.totals[:, other] += amounts.sum(1)
+            self.endings[:, other] += (amounts * is_late[..., None]).sum(1)
+            self.met[:, other] |= amounts[..., :-1].any(1)
+
+    def own_gains(self, seed: int) -> tuple[dict[str, float], float] | None:
+        """The learner's, for the events that it met, and its plain step's reward. None if its
+        rewards are not made of these events."""
+        moments = self.own_moments[seed].numpy()
+        (*_, count, total), squares = moments[-2], moments[-1, -1]
+        weights = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=1e-10)[0]
+        missed, variation = squares - weights @ moments[:-1, -1], squares - total**2 / max(count, 1)
+        is_explained = missed <= (1 - LEAST_EXPLAINED) * variation + 1e-9 * squares
+        if not count or not (is_explained or self.task.pays_by_event):
+            return None
+        weights = np.where(np.abs(weights) > NEGLIGIBLE * self.task.reward_scale, weights, 0)
+        met = zip(self.names, weights.tolist(), moments.diagonal(), strict=False)
+        step = (total - weights[:-1] @ moments[-2, :-2]) / count
+        return {name: gain for name, gain, seen in met if seen}, float(step)
+
+    def rates(self, seed: int, other: int) -> Array:
+        """Each event's amount in a mean transition."""
+        totals = self.totals[seed, other].numpy()
+        return totals[:-1] / max(totals[-1], 1e-9)
+
+    def dwindling(self, gains: Tensor) -> Tensor:
+        """[seeds, others]: how much less a round brings the other at an episode's end than on
+        average, by these `gains` for the events.
+
+        A longer episode brings it only that late rate. The learner sees no clock, so it would
+        expect the average one, and linger.
+        """
+        usual, late = (
+            (each[..., :-1] * gains).sum(-1) / each[..., -1].clamp_min(1)
+            for each in (self.totals, self.endings)
+        )
+        return (usual - late).clamp_min(0).float()
+
+    def take(self, seed: int, other: int, found: Evidence) -> None:
+        columns, place = [self.names.index(name) for name in found.names], (seed, other)
+        if found.fits:
+            chosen = np.linspace(0, len(found.draws) - 1, DRAWS).astype(int)
+            self.draws[place][:, columns] = torch.from_numpy(found.draws[chosen]).float()
+        self.weighed[place][columns], self.is_measured[place] = True, True
+        nats = [found.cross_entropy.get(name, 0.0) for name in ("model", "chance")]
+        self.figures[place] = torch.tensor([found.fits, found.decisions, *nats])
+
+    def evidence(self, seed: int, other: int) -> Evidence | None:
+        if not self.is_measured[seed, other]:
+            return None
+        weighed, figures = self.weighed[seed, other].numpy(), self.figures[seed, other].tolist()
+        names = np.array(self.names)[weighed].tolist()
+        nats = {"model": figures[MODEL], "chance": figures[CHANCE]} if names else {}
+        draws = self.draws[seed, other].double().numpy()[:, weighed]
+        return Evidence(names, draws, bool(figures[FITS]), int(figures[DECISIONS]), nats, [])
+
+    def acted_on(self, imagined: Tensor) -> tuple[list[str], Tensor, Tensor]:
+        """As `Inference.acted_on`. `imagined` is the analogy's mean reward for a transition."""
+        gains, step, seen = self.gains[..., :-1], self.gains[..., -1], self.totals[..., -1]
+        named = self.task.named_events
+        figures = {
+            name: (gains[..., event] + step * (name in named), self.met[..., event])
+            for event, name in enumerate(self.names)
+        }
+        if not self.task.pays_by_event:
+            mean = ((self.gains * self.totals).sum(-1) / seen.clamp_min(1)).float()
+            figures[PER_TRANSITION] = torch.where(self.by_analogy, imagined, mean), seen > 0
+        figures[STEP] = step, seen > 0
+        weights, known = (torch.stack(each, -1) for each in zip(*figures.values(), strict=True))
+        return list(figures), weights, known
+
+
+def _last_rounds(steps: Steps, slots: int) -> Array:
+    """[rounds * slots, worlds]: those just before a terminating one, which is often cut short."""
+    late, coming = np.zeros_like(steps.ended), steps.terminated
+    for ahead in range(1, LAST_ROUNDS + 1):
+        coming = coming[1:] & ~steps.ended[:-ahead]
+        late[:-ahead] |= coming
+    return late.repeat(slots, 0)

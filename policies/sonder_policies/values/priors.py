@@ -1,0 +1,105 @@
+"""The analogy as prior and the moves as evidence: rewards on the learner's scale.
+
+Every reward here is a gain, counted above a plain step's. It imports no torch.
+"""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_envs.events import STEP
+from sonder_policies.values.verdicts import Evidence, Reward, Values, listed, verdict_on
+
+# The spread of the prior's narrow part, and the error of the scale itself, as shares.
+NARROW, SCALE_ERROR = 0.1, 0.05
+# An event sets the scale only if it is this share of the best, to the other and in the analogy.
+LEAST_ANCHOR = 1 / 3
+UNMEASURED = "Cannot tell what it values: its moves were not measured. `sonder infer` does that."
+
+
+def assumed(gain: float, unit: float) -> Reward:
+    """The moves do not back it, so its interval is the broad prior's, which holds zero."""
+    return Reward(gain, min(gain, 0) - unit, max(gain, 0) + unit, "assumed")
+
+
+def prize_of(prior: Mapping[str, float], reward_scale: float) -> float:
+    """The size of an ordinary prize: the analogy's best, unless it has none to speak of."""
+    prize = max(prior.values(), default=0)
+    return prize if prize >= NARROW * reward_scale else reward_scale
+
+
+def above_step(values: Values, named: Collection[str], step: float, unit: float) -> Values:
+    """As a summary gives them: a `named` event's reward is that of a round with it alone."""
+    rewards = {
+        name: each._replace(mean=each.mean + step, low=each.low + step, high=each.high + step)
+        if name in named and each.basis != "unknown"
+        else each
+        for name, each in values.rewards.items()
+    }
+    return values._replace(rewards=rewards | {STEP: assumed(step, unit)})
+
+
+def weigh(found: Evidence | None, prior: Mapping[str, float], unit: float) -> Values:
+    """`prior` has the analogy's gains, and `unit` is the size of an ordinary prize."""
+    rewards = {name: assumed(gain, unit) for name, gain in prior.items()}
+    if found is None:
+        return Values(rewards, [UNMEASURED, *_assumptions(rewards)], False, None, 0, {})
+    alone, said = verdict_on(found), []
+    rewards = dict.fromkeys(alone.rewards, Reward(0.0, -unit, unit, "unknown")) | rewards
+    anchor, worth = _anchor(alone.rewards, prior, unit)
+    if anchor is not None:
+        size = abs(worth)
+        error = np.random.default_rng(0).normal(1, SCALE_ERROR, (len(found.draws), 1))
+        sizes = np.abs(found.draws[:, [found.names.index(anchor)]]).clip(1e-12)
+        for name, draws in zip(found.names, (found.draws / sizes * size * error).T, strict=True):
+            reward = _posterior(draws, prior.get(name, 0.0), size)
+            is_refuted = name in prior and not reward.low <= prior[name] <= reward.high
+            if alone.rewards[name].basis == "measured" or is_refuted:
+                rewards[name] = reward
+        like = "it would be to me" if worth == prior.get(anchor) else "a prize of my own"
+        said = [f"For a scale, I take {anchor} to matter to it as much as {like}."]
+    sentences = [*alone.sentences, *said, *_assumptions(rewards)]
+    return alone._replace(rewards=rewards, sentences=sentences, anchor=anchor)
+
+
+def _anchor(
+    rewards: Mapping[str, Reward], prior: Mapping[str, float], unit: float
+) -> tuple[str | None, float]:
+    """Behaviour fixes only ratios. This is the event that sets the scale, and its reward.
+
+    Moves show a prize's size better than a cost's, so a cost serves only where nothing is sought.
+    """
+    sought = {name: each.mean for name, each in rewards.items() if each.low > 0}
+    sizes = sought or {name: -each.mean for name, each in rewards.items() if each.high < 0}
+    if not sizes:
+        return None, 0.0
+    sign, largest = 1 if sought else -1, max(sizes, key=sizes.__getitem__)
+    matched = [
+        name
+        for name, size in sizes.items()
+        if size >= LEAST_ANCHOR * sizes[largest]
+        and sign * prior.get(name, 0) >= LEAST_ANCHOR * unit
+    ]
+    if not matched:
+        return largest, sign * unit
+    best = max(matched, key=lambda name: sizes[name] * abs(prior[name]))
+    return best, prior[best]
+
+
+def _posterior(draws: Array, analogy: float, size: float) -> Reward:
+    """Half of the prior is narrow, at the analogy's value. The interval stays that of the broad
+    half, so that a wrong analogy can move the estimate only within what the moves allow."""
+    spread = NARROW * max(size, abs(analogy))
+    narrow = np.exp(-(((draws - analogy) / spread) ** 2) / 2) / (spread * np.sqrt(2 * np.pi))
+    # The ratio of two normal rewards has Cauchy's density, and so no mean.
+    weights = 1 + narrow * np.pi * size * (1 + (draws / size) ** 2)
+    low, high = np.quantile(draws, [0.025, 0.975]).tolist()
+    middle = np.quantile(draws, 0.5, weights=weights, method="inverted_cdf")
+    return Reward(float(np.clip(middle, low, high)), low, high, "measured")
+
+
+def _assumptions(rewards: Mapping[str, Reward]) -> list[str]:
+    least = NARROW * max((abs(each.mean) for each in rewards.values()), default=0)
+    names = [n for n, each in rewards.items() if each.basis == "assumed" and abs(each.mean) > least]
+    return [f"Without evidence, I go by my own rewards for {listed(names)}."] if names else []
