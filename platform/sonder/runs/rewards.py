@@ -63,7 +63,8 @@ def with_bases(summary: Mapping[str, Any]) -> dict[str, Any]:
     def stated(events: Mapping[str, Estimate]) -> dict[str, Any]:
         unit = max((abs(each["mean"]) for each in events.values()), default=0) or 1.0
         if summary.get("method") == "oracle":
-            bounds = {n: Reward(*[each["mean"]] * 3, "measured") for n, each in events.items()}
+            means = {name: each["mean"] for name, each in events.items()}
+            bounds = {name: Reward(mean, mean, mean, "measured") for name, mean in means.items()}
         else:
             bounds = {name: assumed(each["mean"], unit) for name, each in events.items()}
         return {name: {**each, **bounds[name]._asdict()} for name, each in events.items()}

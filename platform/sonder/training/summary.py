@@ -30,7 +30,7 @@ def outcome_estimates(task: EnvSpec, outcomes: Array) -> dict[str, Estimate]:
 
 def values_summary(model: "Model") -> dict[str, Any]:
     """What the run says of each other agent, and the figures that its learner went by."""
-    from sonder_policies.values.observer import final_values
+    from sonder_policies.explain.values import final_values
 
     agents = final_values(model).items()
     acted_on = {

@@ -5,10 +5,10 @@ from sonder_policies.clock import Clock
 from sonder_policies.emote.dynamics import DynamicsObserver
 from sonder_policies.emote.imagining import ImaginationObserver
 from sonder_policies.emote.model import Model
+from sonder_policies.emote.perspective import ValuesObserver
 from sonder_policies.emote.rewards import RewardObserver
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.learners.dqn import DQNLearner
-from sonder_policies.values.observer import ValuesObserver
 
 
 class SelfishObserver(Observer):

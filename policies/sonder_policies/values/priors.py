@@ -52,9 +52,15 @@ def weigh(found: Evidence | None, prior: Mapping[str, float], unit: float) -> Va
         size = abs(worth)
         error = np.random.default_rng(0).normal(1, SCALE_ERROR, (len(found.draws), 1))
         sizes = np.abs(found.draws[:, [found.names.index(anchor)]]).clip(1e-12)
-        for name, draws in zip(found.names, (found.draws / sizes * size * error).T, strict=True):
-            reward = _posterior(draws, prior.get(name, 0.0), size)
-            is_refuted = name in prior and not reward.low <= prior[name] <= reward.high
+        ratios = found.draws / sizes
+        if worth > 0:
+            # An agent shuns a cost beyond its prizes whatever its size, so the moves set no limit.
+            ratios = np.where(ratios < -1, ratios**3, ratios)
+        for name, draws in zip(found.names, (ratios * size * error).T, strict=True):
+            analogy = prior.get(name, 0.0)
+            reward = _posterior(draws, analogy, size)
+            # Past the anchor's size, it may be only the broad prior that leaves the analogy out.
+            is_refuted = not reward.low <= np.clip(analogy, -size, size) <= reward.high
             if alone.rewards[name].basis == "measured" or is_refuted:
                 rewards[name] = reward
         like = "it would be to me" if worth == prior.get(anchor) else "a prize of my own"

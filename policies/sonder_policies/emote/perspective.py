@@ -1,30 +1,26 @@
-"""`perspective`'s part of the training loop, and every method's answers once it has trained."""
+"""`perspective`'s part of the training loop: measuring the others, and acting on that."""
 
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import as_batch, rows_by_seed
+from sonder_policies.emote.answers import Answer
 from sonder_policies.emote.imagining import decisions_in, refresh_is_due
 from sonder_policies.emote.model import Model
-from sonder_policies.emote.rewards import TRANSITIONS
-from sonder_policies.explain.prediction import SURE, chance_surprise, surprise
-from sonder_policies.explain.samples import exploring_play
+from sonder_policies.equations import cross_entropy
 from sonder_policies.interfaces import Metrics, Observer
-from sonder_policies.values.answers import Answer
 from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.values.measuring import measuring
-from sonder_policies.values.verdicts import Reward, Values
 
 # The share of the run over which the others are measured. The learner still explores by then.
 MEASURING = 0.15
 # In rounds. An answer costs milliseconds for each seed, and changes slowly.
 ANSWER_EVERY = 32_768
-FRESH_ROLLOUTS = 8
+STANDARD_ERRORS = 3
 
 
 class ValuesObserver(Observer):
@@ -51,7 +47,7 @@ class ValuesObserver(Observer):
             score_analogy(self.model, beliefs, [self._latest])
         if just_measured or clock.due(min(ANSWER_EVERY, max(1, settings.total_rounds // 16))):
             # Until all are done, how many are depends on the cores.
-            for answer in _answers(self.model, beliefs, settings.seeds if due >= 1 else 0):
+            for answer in answers_of(self.model, beliefs, settings.seeds if due >= 1 else 0):
                 by_analogy = bool(answer.analogy_gain) and not answer.by_events
                 beliefs.gains[answer.place] = torch.tensor(answer.gains())
                 beliefs.by_analogy[answer.place] = by_analogy
@@ -69,51 +65,17 @@ def score_analogy(model: Model, beliefs: Beliefs, rollouts: list[Rollout]) -> No
             rows |= {"action": rows["action"].clip(0), "kept": kept}
             moves = as_batch(rows_by_seed(rows, model.settings.seeds))
             logits = imagination.logits(model.emote.q_copy, moves)
-            gain = chance_surprise(moves) - surprise(logits, moves)
+            chance = moves["legal"].sum(-1).log()
+            gain = chance - cross_entropy(logits, moves["legal"], moves["action"])
             gains.append(torch.where(moves["kept"], gain, 0))
             counted.append(moves["kept"])
         gain, count = torch.cat(gains, 1), torch.cat(counted, 1).sum(1).clamp_min(1)
         mean, error = gain.sum(1) / count, gain.square().sum(1).sqrt() / count
-        is_clear = (mean > SURE * error) & (mean > model.settings.change_cost)
+        is_clear = (mean > STANDARD_ERRORS * error) & (mean > model.settings.change_cost)
         beliefs.analogy_gain[:, other] = torch.where(is_clear, mean, 0)
 
 
-def final_values(model: Model) -> dict[str, list[Values]]:
-    """By other agent, each seed's answer. A method that did not measure the others as it trained
-    has them measured now, and once for all its seeds, since that can change nothing learned."""
-    if model.inference is None:
-        return {}
-    if model.emote is None:
-        return {name: _as_told(model, table) for name, table in model.inferred_rewards().items()}
-    beliefs, measured = model.inference.beliefs, model.settings.seeds
-    if beliefs is None:
-        beliefs, measured = Beliefs(model.task, model.settings), 1
-        rollouts = list(exploring_play(model, FRESH_ROLLOUTS))
-        for rollout in rollouts:
-            beliefs.observe(rollout)
-        score_analogy(model, beliefs, rollouts)
-        list(measuring(beliefs, model.problem, measured))
-    answers = np.array(list(_answers(model, beliefs, measured))).reshape(model.settings.seeds, -1)
-    return {
-        model.task.agents[seat]: [answer.stated() for answer in answers[:, other]]
-        for other, seat in enumerate(model.task.others)
-    }
-
-
-def _as_told(model: Model, table: dict[str, Array]) -> list[Values]:
-    """`oracle` reads the true rewards, so its only error is that of a sample of them."""
-    assert model.inference is not None
-    is_exact = model.inference.is_given or model.task.pays_by_event
-    error = 0 if is_exact else 2 * model.task.reward_scale / np.sqrt(TRANSITIONS)
-    answers = []
-    for seed in range(model.settings.seeds):
-        told = {name: float(each[seed]) for name, each in table.items() if np.isfinite(each[seed])}
-        rewards = {name: Reward(r, r - error, r + error, "measured") for name, r in told.items()}
-        answers.append(Values(rewards, ["I was told its true rewards."], True, None, 0, {}))
-    return answers
-
-
-def _answers(model: Model, beliefs: Beliefs, measured: int) -> Iterator[Answer]:
+def answers_of(model: Model, beliefs: Beliefs, measured: int) -> Iterator[Answer]:
     """The first `measured` seeds have evidence of their own, and the rest take the last one's."""
     assert model.inference is not None and model.emote is not None
     for seed, other in np.ndindex(*beliefs.is_measured.shape):
