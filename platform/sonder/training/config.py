@@ -33,7 +33,7 @@ class TrainingConfig(RunConfig):
 
     def selfish(self) -> "TrainingConfig":
         """The config of the baseline."""
-        shared = self.settings.model_dump(exclude={"method", "seat_rounds", *METHOD_PARTS})
+        shared = self.settings.model_dump(exclude={"method", *METHOD_PARTS})
         own = shared.pop("part_settings", {})
         shared["part_settings"] = {part: own[part] for part in own.keys() - {*METHOD_PARTS}}
         settings = TrainingSettings.model_validate(shared | {"method": "selfish"})

@@ -52,11 +52,12 @@ class Answer:
             gains, step = (imagined if self.analogy_gain else {}) | gains, own_step
         met = dict(zip(self.beliefs.names, self.beliefs.met[self.place].tolist(), strict=True))
         least = NEGLIGIBLE * self.task.reward_scale
-        # An agent that shows no purpose is taken to seek nothing, and still to feel a loss.
+        # An agent that shows no purpose spurns what it could earn, yet feels what befalls it.
+        spurned = [] if self.fits else self.beliefs.earned(seed)
         gains = {
             name: gain
             for name, gain in gains.items()
-            if met[name] and abs(gain) > least and (self.fits or gain < 0)
+            if met[name] and abs(gain) > least and name not in spurned
         }
         return step, gains if is_acted_on else gains | imagined
 

@@ -22,7 +22,9 @@ LEAST_EXPLAINED = 0.5
 NEGLIGIBLE = 0.03
 # What is left of the other's earlier transitions after each rollout.
 RECENCY = 0.98
-LAST_ROUNDS = 3
+LAST_ROUNDS, START_ROUNDS = 3, 4096
+# The learner has learned to get an event if it meets it this many times as often as at the start.
+LEARNED = 1.5
 FITS, DECISIONS, MODEL, CHANCE = FIGURES = range(4)
 
 
@@ -31,6 +33,8 @@ class Beliefs(nn.Module):
 
     own_moments: Tensor
     """[seeds, events + 2, events + 2]: of the learner's amounts, of 1 and of its reward."""
+    own_start: Tensor
+    """[seeds, events + 1]: the learner's amounts and its transitions, while it moved at random."""
     totals: Tensor
     """[seeds, others, events + 1]: the other's recent amounts, and its transitions."""
     endings: Tensor
@@ -55,6 +59,7 @@ class Beliefs(nn.Module):
         events, each = len(self.names), (settings.seeds, len(task.others))
         buffers: dict[str, Any] = {
             "own_moments": ((settings.seeds, events + 2, events + 2), torch.float64),
+            "own_start": ((settings.seeds, events + 1), torch.float64),
             "totals": ((*each, events + 1), torch.float64),
             "endings": ((*each, events + 1), torch.float64),
             "met": ((*each, events), torch.bool),
@@ -83,6 +88,7 @@ class Beliefs(nn.Module):
         reward = torch.from_numpy(by_seed(paid, len(own))) * own[..., -1]
         table = torch.cat([own, reward[..., None]], -1).double()
         self.own_moments += table.mT @ table
+        self.own_start += own.sum(1) * (self.own_start[:, -1:] < START_ROUNDS)
         is_late = torch.from_numpy(by_seed(_last_rounds(rollout.steps, slots), len(own)))
         self.totals *= RECENCY
         self.endings *= RECENCY
@@ -106,6 +112,12 @@ class Beliefs(nn.Module):
         met = zip(self.names, weights.tolist(), moments.diagonal(), strict=False)
         step = (total - weights[:-1] @ moments[-2, :-2]) / count
         return {name: gain for name, gain, seen in met if seen}, float(step)
+
+    def earned(self, seed: int) -> list[str]:
+        """The events that the learner has learned to bring about by its own moves."""
+        since, start = self.own_moments[seed, -2, :-1], self.own_start[seed]
+        rose = since * start[-1] > LEARNED * start * since[-1]
+        return [name for name, more in zip(self.names, rose.tolist(), strict=False) if more]
 
     def rates(self, seed: int, other: int) -> Array:
         """Each event's amount in a mean transition."""
