@@ -15,6 +15,8 @@ def own_code(monkeypatch):
 
 @pytest.fixture(scope="session")
 def door_run(tmp_path_factory, local_ray):
-    """The main job, shortened: `analogy` on assistive-1 beside a selfish learner."""
+    """The main job, shortened: `perspective` on assistive-1 beside a selfish learner."""
     out = tmp_path_factory.mktemp("door") / "run"
-    return sonder.train("assistive-1", out=out, rounds=250_000, baseline=True, progress=False)
+    return sonder.train(
+        "assistive-1", out=out, rounds=250_000, seat_rounds=30_000, baseline=True, progress=False
+    )

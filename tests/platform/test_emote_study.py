@@ -12,7 +12,7 @@ from sonder.reports.emote_study import tables
 from sonder.runs.folder import RunFolder
 from sonder.training.config import TrainingConfig
 from sonder.training.stored import StoredRun, write_curves, write_weights
-from sonder.training.summary import inferred_estimates, outcome_estimates
+from sonder.training.summary import outcome_estimates, values_summary
 from sonder_envs.errors import RunError
 from sonder_policies.collection.evaluation import evaluate
 from sonder_policies.training import train
@@ -31,7 +31,7 @@ def train_plainly(path):
     folder.write_summary(
         {
             "metrics": outcome_estimates(problem.task, outcomes),
-            "inferred_rewards": inferred_estimates(model),
+            **values_summary(model),
             "weights_sha256": write_weights(folder, model),
         }
     )
@@ -54,7 +54,7 @@ def finished(tmp_path_factory, local_ray):
         patch.setattr("sonder.reports.charts.inline_image", lambda chart: "")
         small = {"episodes": 8, "hidden": 32, "worlds": 8, "replay": 128, "batch": 32}
         patch.setattr(plan, "prepare", partial(plan.prepare, **small))
-        with pytest.raises(RunError, match=r"(?s)1 of the study's 42.*out of luck.*sonder resume"):
+        with pytest.raises(RunError, match=r"(?s)1 of the study's 46.*out of luck.*sonder resume"):
             sonder.reproduce("emote", seeds=2, rounds=128, ablations=True, out=folder.path)
         assert not folder.finished
         patch.setattr(plan, "prepare", partial(plan.prepare, batch=64))

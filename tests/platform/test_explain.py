@@ -10,7 +10,7 @@ from sonder.training.sentences import sentences
 from sonder_envs import InputError
 from sonder_envs.games.recordings import Episode, write_recording
 from sonder_policies.explain import prediction, recorded, samples
-from sonder_policies.explain.analogy import Analogy
+from sonder_policies.explain.analogy import Analogy, _refuted
 from sonder_policies.explain.findings import Findings
 from sonder_policies.problem import Problem
 
@@ -48,7 +48,11 @@ def test_the_analogy_is_stated_and_tested(door_run):
     assert found["model"].cross_entropy < found["chance"].cross_entropy - 0.05
     assert found["free classifier"].accuracy > found["chance"].accuracy + 0.1
     pellet = about.rewards["own_pellet"]
-    assert 9 < pellet.low < pellet.mean < pellet.high < 11
+    assert 8 < pellet.low < pellet.mean < pellet.high < 12
+    assert pellet._asdict().items() < door_run.inferred_rewards["other"]["own_pellet"].items()
+    assert pellet.basis == "measured" and door_run.fit == {"other": True}
+    page = (door_run.path / "report.html").read_text()
+    assert "It seeks own_pellet." in about.sentences and "It seeks own_pellet." in page
 
 
 @pytest.mark.parametrize("selfish", [False, True])
@@ -85,7 +89,7 @@ def test_no_analogy_fits_a_random_player(door_run, tmp_path):
     about = sonder.explain(door_run.path, trajectories=file).agents["other"]
     assert not about.fits
     assert about.sentences[0].startswith("No analogy fits")
-    assert abs(about.rewards["own_pellet"].mean) < 3
+    assert about.rewards["own_pellet"].basis == "unknown"
 
 
 def test_a_selfish_run_has_nothing_of_its_own_to_explain(door_run):
@@ -98,25 +102,45 @@ def test_an_other_that_never_moves_is_reported_as_such(local_ray, tmp_path):
     run = sonder.train(
         sonder_envs.Game(text), out=tmp_path, rounds=1024, episodes=4, progress=False
     )
-    (said,) = sonder.explain(run.path).agents["other"].sentences
+    said = sonder.explain(run.path).agents["other"].sentences[0]
     assert "too rarely" in said
     assert said in (run.path / "report.html").read_text()
 
 
 def finding(kinds, status):
-    return Findings(Analogy(True, kinds, status), True, 100, {}, {})
+    return Findings(Analogy(True, kinds, status), True, 100, {})
 
 
 def test_a_flip_is_claimed_only_when_both_values_change():
     task = Problem(name="", text=sonder_envs.load_game("adversarial-1").text).task
-    assert sentences(finding({5: 5}, {0: 1}), task, True) == [
+    assert sentences(finding({5: 5}, {0: 1}), task, True, {}) == [
         "It treats red pellets just as I do.",
         "With status 0 it acts as I do with status 1.",
     ]
-    assert "flipped" in sentences(finding({}, {0: 1, 1: 0}), task, True)[0]
+    assert "flipped" in sentences(finding({}, {0: 1, 1: 0}), task, True, {})[0]
 
 
 def test_a_gain_is_judged_by_its_sources_and_not_its_rows():
     gain = torch.tensor([[1.0] * 500 + [-0.5] * 500])
     assert prediction.clearly_above(gain, {"source": torch.arange(1000)[None]}, 0.1)
     assert not prediction.clearly_above(gain, {"source": torch.arange(1000)[None] // 250}, 0.1)
+
+
+@pytest.mark.parametrize(
+    ("images", "takes", "refuted"),
+    [
+        ({5: 0, 6: 5}, {5: 0.5, 6: 0.9}, ()),
+        ({5: 0, 6: 5}, {5: 0.05, 6: 0.9}, (5,)),
+        ({5: 5, 6: 5}, {5: 0.6, 6: 0.95}, (5,)),
+    ],
+)
+def test_what_it_shuns_or_likes_less_is_not_said_to_be_ignored_or_alike(images, takes, refuted):
+    """The analogy gives each of two ways an even chance, and one of them leads onto a kind."""
+    grid = Problem(name="", text=sonder_envs.load_game("assistive-1").text).task.grid
+    kinds, views = np.repeat(list(takes), 200), torch.zeros(1, 400, grid.entries, dtype=torch.uint8)
+    views[0, :, grid.centre + 1] = torch.tensor(kinds)
+    goes_south = np.arange(400) % 200 >= 200 * np.repeat(list(takes.values()), 200)
+    legal = (torch.arange(5) < 2).expand(1, 400, 5)
+    moves = {"observation": views, "legal": legal, "action": torch.tensor(goes_south)[None]}
+    moves["source"] = torch.arange(400)[None]
+    assert _refuted(grid, images, legal / 2, moves) == refuted

@@ -129,7 +129,7 @@ def test_a_non_finite_loss_stops_the_run(problem):
 def test_a_weighting_of_the_wrong_shape_is_refused(problem, monkeypatch, reward):
     monkeypatch.setattr(Gains, "reward", staticmethod(reward))
     with pytest.raises(InputError, match=r"weighting gains .* not \[seeds, rows\]"):
-        weights(problem("three-agents"))
+        weights(problem("three-agents"), method="analogy")
 
 
 def test_memory_breaks_a_circle_and_the_mask_holds(problem):

@@ -54,6 +54,9 @@ def detect_grid(config: PettingZooConfig) -> dict[str, Any]:
     )
     stayed = (scores[-1] > scores[chosen, np.arange(len(action))])[went]
     walls = {int(s) for s in np.unique(ahead[went]) if stayed[ahead[went] == s].mean() > 0.7}
+    # In a corridor or a maze, the commonest symbol is a wall.
+    counts, entered = np.bincount(before.ravel()), {*ahead[went].tolist()} - {*walls, *agents}
+    floor = max(sorted(entered), key=counts.__getitem__, default=floor)
     blocking = sorted(walls - {floor, *agents})
     fixed = [floor, *(blocking or agents), *agents] if agents else [floor, *blocking[:1]]
     return {"fixed_symbols": fixed, "moves": [ACTIONS[move] for move in moves]}
