@@ -67,7 +67,7 @@ def stored(result, name):
 
 def test_going_on_skips_the_finished_runs_though_a_default_changed(finished):
     _, (first, second) = finished
-    assert len(first) == 42
+    assert len(first) == 46
     assert second == [name for name in first if name.startswith(FAILING)]
 
 

@@ -26,7 +26,7 @@ def sentences(
         return ["No analogy fits: imagining myself in its place predicts it no better than chance."]
     nats = {name: each.cross_entropy for name, each in found.predictions.items()}
     measured_gain = measured.get("chance", 0) - measured.get("model", 0)
-    if measured_gain > OUTDONE * (nats["chance"] - nats["model"]):
+    if measured and measured_gain > OUTDONE * (nats["chance"] - nats["model"]):
         return ["No analogy fits: rewards unlike my own predict it far better."]
     if analogy is None:
         return ["Imagining myself in its place predicts it better than chance."]

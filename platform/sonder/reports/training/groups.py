@@ -116,6 +116,8 @@ def shared_settings(settings: TrainingSettings) -> dict[str, Any]:
     """With those of a user's own parts, under the keys that the user gave."""
     own = {key: value for table in settings.part_settings.values() for key, value in table.items()}
     shared = settings.model_dump(exclude={"seed", "seeds", "part_settings"})
+    if settings.inference != "measured":  # Then measuring changes nothing that is learned.
+        shared.pop("seat_rounds", None)
     return shared | {"algorithm": settings.algorithm} | own
 
 
