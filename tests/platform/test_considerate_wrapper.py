@@ -29,7 +29,9 @@ def shaper_of(config):
 
 
 def test_an_event_that_happens_twice_in_a_round_is_paid_twice():
-    pay, model = shaper_of(resolve("three-agents", {"own_weight": 0.5, "hidden": 32}))
+    pay, model = shaper_of(
+        resolve("three-agents", {"method": "analogy", "own_weight": 0.5, "hidden": 32})
+    )
     model.inference.weights[0, 0, EVENTS.index("pellet_lost")] = -4
     paid = [
         pay.for_events(0.0, {"second": {"pellet_lost": count}, "third": {}}) for count in range(3)

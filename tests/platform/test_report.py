@@ -132,14 +132,14 @@ def test_differences_agree_with_scipy():
 def test_runs_that_differ_in_seeds_alone_are_one_row(run, tmp_path, tables_only):
     first, later = twin(run, tmp_path / "a", [0, 0.25]), twin(run, tmp_path / "b", [0.5, 1], seed=2)
     result = sonder.report(first, later, first, out=tmp_path / "page.html")
-    assert result.metrics["duel"]["analogy"]["win"]["per_seed"] == [0, 0.25, 0.5, 1]
+    assert result.metrics["duel"]["perspective"]["win"]["per_seed"] == [0, 0.25, 0.5, 1]
 
 
 def test_an_own_learner_and_its_settings_name_its_row(run, tmp_path, tables_only):
     own = {"algorithm": "mine:Soft", "part_settings": {"algorithm": {"softness": 0.5}}}
     folders = run / "baseline", twin(run, tmp_path / "own", [0.5, 0.5], **own)
     rows = sonder.report(*folders, out=tmp_path / "page.html").differences["duel"]
-    assert list(rows) == ["analogy, algorithm=mine:Soft, softness=0.5"]
+    assert list(rows) == ["perspective, algorithm=mine:Soft, softness=0.5"]
 
 
 def test_each_run_meets_the_baseline_most_like_it(run, tmp_path, tables_only):
@@ -154,9 +154,9 @@ def test_each_run_meets_the_baseline_most_like_it(run, tmp_path, tables_only):
         rows = sonder.report(*paths, out=tmp_path / "page.html", **options).differences["duel"]
         return {label: round(row["win"]["mean"], 6) for label, row in rows.items()}
 
-    assert gains(*folders) == {"analogy, batch=8": 0.5, "analogy, batch=16": 0.1}
-    assert gains(*folders, baseline="analogy")["selfish, batch=16"] == -0.1
-    assert gains(folders[3], baseline=folders[0]) == {"analogy, batch=16": 0.4}
+    assert gains(*folders) == {"perspective, batch=8": 0.5, "perspective, batch=16": 0.1}
+    assert gains(*folders, baseline="perspective")["selfish, batch=16"] == -0.1
+    assert gains(folders[3], baseline=folders[0]) == {"perspective, batch=16": 0.4}
     with pytest.raises(sonder.InputError, match=r"selfsh.*selfish"):
         gains(*folders, baseline="selfsh")
 
@@ -269,4 +269,4 @@ def test_a_cooperative_run_gets_its_own_page_or_a_row(run, tmp_path, tables_only
     assert sonder.report(shared, out=tmp_path / "alone.html").path.read_text() == original
     both = sonder.report(shared, run, out=tmp_path / "both.html").path.read_text()
     assert "<td>shared</td>" in both
-    assert "<td>analogy</td>" in both
+    assert "<td>perspective</td>" in both
