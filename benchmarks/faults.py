@@ -78,6 +78,7 @@ class Faults:
     def __init__(self, folder: Path, rounds: int, kills: int, shared_disk: bool) -> None:
         self.folder, self.rounds, self.kills, self.shared_disk = folder, rounds, kills, shared_disk
         options = ("--rounds", rounds, "--seeds", 2, "--set", "episodes=50", "--cores", 1)
+        options += ("--set", f"seat_rounds={rounds // 10}")
         self.train = ("sonder", "train", "adversarial-1", *options)
         self.cooperate = ("sonder", "cooperate", "unequal", "--seeds", 1500)
         self.unbroken, self._one_reference = cache(self._run_unbroken), threading.Lock()

@@ -41,7 +41,7 @@ LAYOUTS = ("courtyard", "pillars")
 def trained(folder, name, game, **options):
     if (folder / name / "summary.json").exists():
         return TrainingResult.read(folder / name)
-    options = {"seed": SEED, "seeds": SEEDS, "progress": False} | options
+    options = {"method": "analogy", "seed": SEED, "seeds": SEEDS, "progress": False} | options
     return sonder.train(game, out=folder / name, **options)
 
 
@@ -50,7 +50,7 @@ def show(result, trust=()):
         print(
             f"  {run.method}:", *(f"{k} {format_estimate(v, 3)};" for k, v in run.metrics.items())
         )
-    for agent, events in result.inferred_rewards.items():
+    for agent, events in result.acted_on.items():
         print(f"  {agent}:", *(f"{event} {format_estimate(v)};" for event, v in events.items()))
     for seed in result.seeds:
         for agent, about in sonder.explain(result.path, seed=seed, trust=trust).agents.items():

@@ -34,7 +34,7 @@ ITERATION_SECONDS = 1.0
 # it first makes its worlds would do so again, and gets none.
 SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
-FORMAT = 2
+FORMAT = 3
 
 Report = tuple[int, dict[str, Array]]
 """The rounds done, and each seed's figures since the report before."""
@@ -98,7 +98,10 @@ class EmoteConfig(AlgorithmConfig):
 
     @classmethod
     def _migrated(cls, state: dict[str, Any]) -> dict[str, Any]:
-        """Format 1 ignored most of RLlib's settings, so a run of its goes on without them."""
+        """Format 1 ignored most of RLlib's settings, so a run of its goes on without them.
+        Up to format 2, a config that named no method meant `analogy`."""
+        if state.get("format", 1) < FORMAT:
+            state = state | {"settings": {"method": "analogy"} | state["settings"]}
         if "format" in state:
             return state
         defaults = vars(cls())

@@ -75,7 +75,8 @@ def _metrics(cells: Sequence[CellResult]) -> list[str]:
 
 def _headlines(cells: Sequence[CellResult]) -> list[str]:
     names = _metrics(cells)
-    return [name for name in HEADLINES if name in names] or names[:3]
+    returns = [name for name in names if name.startswith("return/")]
+    return [name for name in HEADLINES if name in names] + returns or names[:3]
 
 
 def _results(cells: Sequence[CellResult], names: Sequence[str]) -> Table:
