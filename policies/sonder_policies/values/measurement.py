@@ -12,12 +12,18 @@ from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
 from sonder_policies.values.decisions import Actors
 from sonder_policies.values.events import event_names, valued_transitions
-from sonder_policies.values.posterior import MOST_MOVES, sample_posterior
-from sonder_policies.values.seat_model import WORLDS, SeatModel
+from sonder_policies.values.likelihood import Likelihood
+from sonder_policies.values.posterior import sample_posterior
+from sonder_policies.values.seat_model import WORLDS, Events, SeatModel
 from sonder_policies.values.verdicts import FEWEST_DECISIONS, Evidence, Values, verdict_on
 
 SURVEY_ROUNDS = 256
 LONGEST_SPELL = 4
+# What happens in more of the rounds than this is a level, and no prize.
+MOST_OFTEN = 0.8
+MOST_MOVES, KEPT_DRAWS = 5000, 2000
+# The moves fit if they are this many times likelier from some taste than by chance.
+LEAST_ODDS = 20
 
 
 class SeatJudge:
@@ -32,8 +38,8 @@ class SeatJudge:
         # What never happens, or always does, gives the agent nothing to choose.
         varies = (amounts != amounts[:1]).any(0)
         self.names, self.unseen = names[varies].tolist(), names[~varies].tolist()
-        units = _units(amounts[:, varies], *plays[1], varies)
-        self.model = SeatModel(problem.task, seat, np.flatnonzero(varies), units, rounds, seed)
+        events = _events(np.flatnonzero(varies), amounts, *plays[1])
+        self.model = SeatModel(problem.task, seat, events, rounds, seed)
 
     def learning(self) -> Iterator[int]:
         """Learns the seat, and yields the rounds played so far. It must be run to its end."""
@@ -49,22 +55,15 @@ class SeatJudge:
             return Evidence([], np.empty((0, 0)), False, count, {}, [*self.names, *self.unseen])
         chosen = np.sort(random.permutation(count)[:MOST_MOVES])
         moves = {name: array[chosen] for name, array in moves.items()}
-        posterior, chance = (
-            sample_posterior(self.model, moves, random),
-            np.log(moves["legal"].sum(-1)),
-        )
-        gain = chance - posterior.surprise
-        # Each fitted figure buys about a nat by luck alone.
-        luck = len(self.names) + 3 + 3 * gain.std() * np.sqrt(len(gain))
-        entropies = {"model": float(posterior.surprise.mean()), "chance": float(chance.mean())}
-        return Evidence(
-            self.names,
-            posterior.rewards,
-            bool(gain.sum() > luck),
-            count,
-            entropies,
-            self.unseen,
-        )
+        likelihood = Likelihood(self.model, moves)
+        posterior = sample_posterior(likelihood, likelihood.size, random)
+        draws = likelihood.rewards(random.choice(posterior.draws, KEPT_DRAWS), random)
+        entropies = {
+            "model": likelihood.cross_entropy(posterior.likeliest),
+            "chance": float(np.log(moves["legal"].sum(-1)).mean()),
+        }
+        fits = bool(posterior.log_evidence > np.log(LEAST_ODDS))
+        return Evidence(self.names, draws, fits, count, entropies, self.unseen)
 
 
 def _survey(
@@ -75,12 +74,13 @@ def _survey(
     return rows["amounts"], kept
 
 
-def _units(amounts: Array, in_order: Array, kept: Array, columns: Array) -> Array:
-    """Each event's usual amount, times how many rounds in a row it tends to last in random play.
-
-    A state that can be kept up pays again and again, so a smaller reward for it matters as much.
-    """
-    usual = np.sqrt((amounts**2).sum(0) / np.count_nonzero(amounts, axis=0))
+def _events(columns: Array, amounts: Array, in_order: Array, kept: Array) -> Events:
+    """`amounts` is of any play, and `in_order` [rounds, worlds, events] of random play."""
+    amounts = amounts[:, columns]
+    times = np.count_nonzero(amounts, axis=0)
+    usual = np.sqrt((amounts**2).sum(0) / times) * np.where((amounts > 0).any(0), 1, -1)
+    is_prize = (amounts * usual >= 0).all(0) & (times < MOST_OFTEN * len(amounts))
     happens = in_order.swapaxes(0, 1)[kept.T][:, columns] != 0
     stops = (happens[:-1] & ~happens[1:]).sum(0)
-    return usual * ((happens.sum(0) + 1) / (stops + 1)).clip(1, LONGEST_SPELL)
+    spells = ((happens.sum(0) + 1) / (stops + 1)).clip(1, LONGEST_SPELL)
+    return Events(columns, usual, is_prize, spells)

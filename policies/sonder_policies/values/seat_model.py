@@ -1,129 +1,148 @@
-"""What would I do in its seat, if I valued this? One DQN answers for every taste.
+"""What would each move bring, if I sat there? One network answers for every event.
 
-A taste is a reward for each event, in `LEVELS` steps from -1 to 1, and one of `DISCOUNTS`. It is a
-part of the network's input. Rewards follow from the events, so one transition teaches any taste.
+It has three heads for each action and event. NOW is the amount that the move itself brings. MOST
+and LEAST are the discounted amounts that follow it, for an agent that then seeks or shuns that
+event alone. A taste only weighs these, so the network need not learn anything of tastes.
 """
 
+import math
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from sonder_envs.arrays import Array, Rows
-from sonder_envs.spec import Codes, EnvSpec, Grid, Vector
+from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.epsilon_greedy import choose
-from sonder_policies.clock import Clock
 from sonder_policies.collection.collector import Collector
-from sonder_policies.layers import on_arrays
-from sonder_policies.learners.dqn import DQNLearner
+from sonder_policies.data.batches import Batch
+from sonder_policies.data.replay import Replay
+from sonder_policies.layers import Numbers, OneHot, Perceptron
+from sonder_policies.optimizer import make_optimizer
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
-from sonder_policies.settings import TrainingSettings
 from sonder_policies.values.events import valued_transitions
+from sonder_policies.values.symmetries import symmetries_of
 
-LEVELS = 17
-DISCOUNTS = np.array([0.6, 0.75, 0.85, 0.93], np.float32)
-# How many tastes each transition is stored with, and how often each of those is replayed.
-RELABELS, REPLAYS = 12, 2
-WORLDS, ROLLOUT, EPSILON = 64, 32, 0.3
-Q_SCALE = 2.0
-# As a share of the largest cost.
-LEAST_PRIZE = 0.25
-
-
-def tastes_of(latent: Array) -> Array:
-    """From rewards on any scale and a normal draw for the discount, [..., events + 1], to levels.
-
-    The best prize sets the scale. An agent shuns a cost above that whatever its size, and on the
-    cost's scale the prizes would be lost in the network's noise.
-    """
-    rewards = latent[..., :-1]
-    scale = np.maximum(rewards.max(-1), LEAST_PRIZE * np.abs(rewards).max(-1))
-    rewards = (rewards / scale[..., None]).clip(-1, 1)
-    discount = np.searchsorted([-0.674, 0, 0.674], latent[..., -1:])
-    return np.concatenate([np.rint((rewards + 1) * (LEVELS // 2)), discount], -1).astype(np.uint8)
+NOW, MOST, LEAST = HEADS = range(3)
+DISCOUNT = 0.75
+WORLDS, ROLLOUT, EPSILON = 64, 32, 0.4
+HIDDEN, BATCH, RATE, CAPACITY = 128, 256, 1.5e-3, 2**19
+# A short run needs more updates for each round than a long one: this many for the rounds' root.
+UPDATES, UPDATES_AT_ONCE = 9, 100
+# An event's errors count for more the rarer it is, down to this share of the moves.
+RAREST = 0.01
 
 
-def rewards_of(tastes: Array) -> Array:
-    return tastes[..., :-1] / np.float32(LEVELS // 2) - np.float32(1)
+class Events(NamedTuple):
+    """The events that a taste rewards."""
+
+    columns: Array
+    units: Array
+    """Each one's usual amount."""
+    is_prize: Array
+    """Whether it happens now and then, like a pellet. If not it is a level, like a speed."""
+    spells: Array
+    """For how many rounds in a row each tends to last."""
 
 
 class SeatModel:
-    """`columns` picks the events that a taste rewards, and `units` is each one's usual amount."""
+    def __init__(self, task: EnvSpec, seat: int, events: Events, rounds: int, seed: int) -> None:
+        self.seat, self.events, self.rounds, self.seed = seat, events, rounds, seed
+        self.symmetries = symmetries_of(task)
+        self.view = view = task.observation
+        # It is told how a view was turned, so it can learn a world that is not symmetric.
+        turns = len(self.symmetries.entries)
+        encode = OneHot([*view.sizes, turns]) if isinstance(view, Grid) else Numbers(view.size + 1)
+        self._shape = task.actions, len(HEADS), len(events.columns)
+        self.network = Perceptron(encode, HIDDEN, max(1, math.prod(self._shape)), [seed], "seat")
+        self.network.last.data *= 0.1
 
-    def __init__(
-        self, task: EnvSpec, seat: int, columns: Array, units: Array, rounds: int, seed: int
-    ) -> None:
-        self.seat, self.columns, self.units = seat, columns, units
-        view, count = task.observation, len(columns)
-        self._in_codes = isinstance(view, Grid)
-        wider: Codes | Vector = Vector(size=view.entries + count + 1)
-        if self._in_codes:
-            wider = Codes(sizes=[*view.sizes, *[LEVELS] * count, len(DISCOUNTS)])
-        self.settings = TrainingSettings.model_validate(
-            {"method": "selfish", "seed": seed, "rounds": rounds, "device": "cpu"}
-            | {"worlds": WORLDS, "rollout": ROLLOUT, "replay": 2**19}
-            | {"replays": float(RELABELS * REPLAYS), "target_every": 2048}
-        )
-        task = task.model_copy(update={"observation": wider, "reward_scale": Q_SCALE})
-        self.dqn = DQNLearner(task, self.settings, "seat")
-        self._q_values = on_arrays(self.dqn.online)
+    def outlook(self, observation: Array) -> Array:
+        """[rows, entries] -> [rows, actions, HEADS, events], in the events' units."""
+        turns = enumerate(self.symmetries.actions)
+        return np.mean([self.glance(observation, turn)[:, to] for turn, to in turns], axis=0)
 
-    def q_values(self, observation: Array, tastes: Array) -> Array:
-        """Row by row: [rows, entries] and [rows, events + 1] -> [rows, actions]."""
-        return self._q_values(self._inputs(observation, tastes)[None])[0]
+    @torch.no_grad()
+    def glance(self, observation: Array, turn: int = 0) -> Array:
+        """The same from one of the symmetries, for the turned actions."""
+        return self._heads(observation, np.full(len(observation), turn)).numpy()
 
     def learning(self, problem: Problem, others: Mapping[int, Actor]) -> Iterator[int]:
         """Plays the seat beside `others`, which are actors for WORLDS worlds."""
-        settings, dqn = self.settings, self.dqn
-        random, clock = stream(settings.seed, "tastes"), Clock(settings)
-        actors = {**others, self.seat: TasteActor(self, random, WORLDS, EPSILON)}
-        collector = Collector(problem, episode_keys(settings.seed, "seat", WORLDS), actors)
-        dqn.start()
-        while not clock.finished:
+        random, replay = stream(self.seed, "seat"), Replay(1, CAPACITY)
+        actors = {**others, self.seat: SeekingActor(self, random)}
+        collector = Collector(problem, episode_keys(self.seed, "seat", WORLDS), actors)
+        optimizer, squares = make_optimizer(self.network, RATE), np.zeros(len(self.events.units))
+        rollouts, updates = math.ceil(self.rounds / ROLLOUT / WORLDS), UPDATES * self.rounds**0.5
+        for done in range(rollouts):
             rows, kept = valued_transitions(collector.play(ROLLOUT, moves=True), self.seat)
-            clock.advance(ROLLOUT * WORLDS)
+            amounts = rows["amounts"][..., self.events.columns] / self.events.units
+            rows["amounts"] = amounts.astype(np.float32)
+            squares += (rows["amounts"][kept] ** 2).sum(0)
             if kept.any():
-                chosen = {name: array[kept] for name, array in rows.items()}
-                dqn.trainer.replay.add(self._relabelled(chosen, random))
-            if dqn.trainer.replay.added.any():
-                dqn.update(clock)
-            yield clock.rounds
+                replay.add({name: array[kept][None] for name, array in rows.items()})
+            if count := replay.added.sum():
+                weights = torch.from_numpy(1 / (squares / count + RAREST)).float()
+                optimizer.slow_to(min(1, 2 * (1 - done / rollouts)))
+                for step in range(math.ceil(updates / rollouts)):
+                    batch = replay.sample(random.random((1, BATCH)))
+                    optimizer.minimize((self._errors(batch, random) ** 2 * weights).mean())
+                    if (step + 1) % UPDATES_AT_ONCE == 0:
+                        yield done * ROLLOUT * WORLDS
+            yield (done + 1) * ROLLOUT * WORLDS
 
-    def draw_tastes(self, random: np.random.Generator, count: int) -> Array:
-        return tastes_of(random.standard_normal((count, len(self.columns) + 1), np.float32))
+    def _errors(self, batch: Batch, random: np.random.Generator) -> Tensor:
+        """[BATCH, HEADS, events]"""
+        rows: Rows = {name: tensor[0].numpy() for name, tensor in batch.items()}
+        turns, each = random.integers(len(self.symmetries.actions), size=BATCH), np.arange(BATCH)
+        actions = self.symmetries.actions[turns]
+        with torch.no_grad():
+            after = self._heads(rows["next_observation"], turns).numpy()[each[:, None], actions]
+        wanted = targets(rows, after, self.events.is_prize)
+        heads = self._heads(rows["observation"], turns)
+        return heads[each, actions[each, rows["action"]]] - torch.from_numpy(wanted)
 
-    def _relabelled(self, rows: Rows, random: np.random.Generator) -> Rows:
-        rows = {name: array.repeat(RELABELS, 0) for name, array in rows.items()}
-        tastes = self.draw_tastes(random, len(rows["action"]))
-        paid = (rows["amounts"][:, self.columns] / self.units * rewards_of(tastes)).sum(1)
-        table = {
-            "observation": self._inputs(rows["observation"], tastes),
-            "action": rows["action"],
-            "reward": paid.astype(np.float32),
-            "discount": DISCOUNTS[tastes[:, -1]] * ~rows["terminated"],
-            "next_observation": self._inputs(rows["next_observation"], tastes),
-            "next_legal": rows["next_legal"],
-        }
-        return {name: array[None] for name, array in table.items()}
-
-    def _inputs(self, observation: Array, tastes: Array) -> Array:
-        if self._in_codes:
-            return np.hstack([observation, tastes])
-        return np.hstack([observation, rewards_of(tastes), tastes[:, -1:] - np.float32(1.5)])
+    def _heads(self, observation: Array, turns: Array) -> Tensor:
+        if len(self.symmetries.entries) > 1:
+            observation = np.take_along_axis(observation, self.symmetries.entries[turns], 1)
+        inputs = np.hstack([observation, turns[:, None].astype(observation.dtype)])
+        return self.network(torch.from_numpy(inputs)[None]).view(len(inputs), *self._shape)
 
 
-class TasteActor:
-    """Each episode has a taste of its own, on which it acts."""
+def targets(rows: Rows, after: Array, is_prize: Array) -> Array:
+    """From the next observation's outlook, what each head should have said: [rows, HEADS, events].
 
-    def __init__(
-        self, model: SeatModel, random: np.random.Generator, worlds: int, epsilon: float
-    ) -> None:
-        self.model, self.random, self.epsilon = model, random, epsilon
-        self.memory = model.draw_tastes(random, worlds)
+    The search for a prize ends when it is had, so its MOST tells how near the nearest one is.
+    """
+    amounts, legal = rows["amounts"], rows["next_legal"]
+    goes_on = (~rows["terminated"] & legal.any(-1))[:, None]
+    # An illegal action stands in as a copy of a legal one, which changes no extreme.
+    actions = np.where(legal, np.arange(legal.shape[1]), legal.argmax(-1)[:, None])
+    after = after[np.arange(len(after)), actions.T]
+    most = (after[:, :, NOW] + DISCOUNT * after[:, :, MOST]).max(0)
+    least = (after[:, :, NOW] + DISCOUNT * after[:, :, LEAST]).min(0)
+    most *= ~(is_prize & (amounts > 0))
+    return np.stack([amounts, most * goes_on, least * goes_on], 1)
+
+
+class SeekingActor:
+    """In each episode it seeks one event, so that it meets the rare ones too, or shuns a level."""
+
+    def __init__(self, model: SeatModel, random: np.random.Generator) -> None:
+        self.model, self.random, is_prize = model, random, model.events.is_prize
+        shunned = [(event, -1) for event in np.flatnonzero(~is_prize)]
+        self.aims = np.array([(event, 1) for event in range(len(is_prize))] + shunned)
+        self.memory = random.choice(self.aims, WORLDS)
 
     def act(self, turn: Turn) -> Array:
         if len(fresh := turn.worlds[turn.first]):
-            self.memory[fresh] = self.model.draw_tastes(self.random, len(fresh))
-        q = self.model.q_values(turn.observation, self.memory[turn.worlds])
-        return choose(q, turn.legal, self.random.random(len(q)), self.epsilon)
+            self.memory[fresh] = self.random.choice(self.aims, len(fresh))
+        event, sign = self.memory[turn.worlds].T
+        heads = self.model.glance(turn.observation)[np.arange(len(event)), :, :, event]
+        later = np.where(sign[:, None] > 0, heads[..., MOST], heads[..., LEAST])
+        q = sign[:, None] * (heads[..., NOW] + DISCOUNT * later)
+        return choose(q, turn.legal, self.random.random(len(q)), EPSILON)

@@ -11,8 +11,8 @@ from sonder_envs.arrays import Array
 FEWEST_DECISIONS = 20
 # As shares of the largest reward.
 NEGLIGIBLE = 0.2
-# An interval that holds zero and is wider than this says no more than the prior did.
-UNINFORMED = 1.0
+# An interval wider than this says no more than the prior did, unless one sign is this likely.
+UNINFORMED, LEANING = 1.0, 0.8
 MOST_COMPARED, MOST_LISTED = 3, 6
 # Among more rewards than this, luck alone would give some a sign, so sentences ask for more.
 HANDFUL = 12
@@ -80,8 +80,9 @@ def judge(
     # A lone reward's draws are all 1 or -1, and a few of the other sign pull the mean outside.
     means = scaled.mean(0)
     lows, highs = np.minimum(lows, means), np.maximum(highs, means)
-    for name, mean, low, high in zip(names, means, lows, highs, strict=True):
-        if low > 0 or high < 0 or high - low < UNINFORMED:
+    leans = np.maximum((scaled > 0).mean(0), (scaled < 0).mean(0)) >= LEANING
+    for name, mean, low, high, has_side in zip(names, means, lows, highs, leans, strict=True):
+        if has_side or high - low < UNINFORMED:
             rewards[name] = Reward(float(mean), float(low), float(high), "measured")
         else:
             rewards[name] = Reward(0.0, min(-1.0, float(low)), max(1.0, float(high)), "unknown")
