@@ -9,10 +9,14 @@ from sonder.commands import options
 
 
 def reproduce(
-    study: Annotated[str, Argument(metavar="STUDY", help="Which study: emote or cooperation.")],
+    study: Annotated[
+        str, Argument(metavar="STUDY", help="Which study: emote, cooperation or inference.")
+    ],
     seed: Annotated[
         int | None,
-        options.whole_option("The first seed.  [default: 1000 for emote, 0 for cooperation]"),
+        options.whole_option(
+            "The first seed.  [default: 1000 for emote, 0 for cooperation, 2 for inference]"
+        ),
     ] = None,
     seeds: Annotated[
         int | None,
@@ -20,11 +24,17 @@ def reproduce(
     ] = None,
     rounds: Annotated[
         int | None,
-        options.whole_option("For emote: rounds for each seed; by default, as in `train`."),
+        options.whole_option(
+            "For emote, rounds for each seed, as in `train`; for inference, as in `infer`."
+        ),
     ] = None,
     ablations: Annotated[
         bool, Option("--ablations", help="For emote: also measure each departure from the paper.")
     ] = False,
+    agents: Annotated[
+        int | None,
+        options.whole_option("For inference: agents of each make in each world.  [default: 24]"),
+    ] = None,
     out: options.Out = None,
     address: options.Address = None,
     cores: options.Cores = None,
@@ -36,6 +46,7 @@ def reproduce(
         seeds=seeds,
         rounds=rounds,
         ablations=ablations,
+        agents=agents,
         out=out,
         address=address,
         cores=cores,

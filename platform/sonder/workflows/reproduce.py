@@ -22,6 +22,8 @@ class Parts(NamedTuple):
     study: str
     pages: str
     """The module that has its `write_study_files` and `show_study`."""
+    options: tuple[str, ...] = ()
+    """Those that it takes besides the seeds."""
 
 
 STUDIES = {
@@ -30,7 +32,14 @@ STUDIES = {
         "sonder.reports.cooperation.study",
     ),
     "emote": Parts(
-        "sonder.experiments.emote_study.plan:EmoteStudy", "sonder.reports.emote_study.page"
+        "sonder.experiments.emote_study.plan:EmoteStudy",
+        "sonder.reports.emote_study.page",
+        ("rounds", "ablations"),
+    ),
+    "inference": Parts(
+        "sonder.experiments.inference_study.plan:InferenceStudy",
+        "sonder.reports.inference_study",
+        ("rounds", "agents"),
     ),
 }
 
@@ -69,6 +78,7 @@ def reproduce(
     seeds: int | None = None,
     rounds: int | None = None,
     ablations: bool = False,
+    agents: int | None = None,
     out: PathLike | None = None,
     address: str | None = None,
     cores: int | None = None,
@@ -76,13 +86,20 @@ def reproduce(
 ) -> StudyResult:
     """Runs a study, by default on its own seeds, and sets the results beside its source's.
 
-    `rounds` and `ablations` are for `emote`.
+    `rounds` is for `emote` and `inference`, `ablations` for `emote`, and `agents` for `inference`.
     """
     if study not in STUDIES:
         raise unknown("study", study, STUDIES)
-    if study != "emote" and (rounds is not None or ablations):
-        raise InputError(f"rounds and ablations are for the study 'emote', not {study!r}")
-    named = {"seed": seed, "seeds": seeds, "rounds": rounds, "ablations": ablations or None}
+    named = {
+        "seed": seed,
+        "seeds": seeds,
+        "rounds": rounds,
+        "ablations": ablations or None,
+        "agents": agents,
+    }
     given = {key: value for key, value in named.items() if value is not None}
+    for option in sorted(given.keys() - {"seed", "seeds", *STUDIES[study].options}):
+        takers = " or ".join(repr(name) for name, each in STUDIES.items() if option in each.options)
+        raise InputError(f"{option} is for the study {takers}, not {study!r}")
     config = validate(load_object(STUDIES[study].study), {"study": study, **given}, "").planned()
     return Reproduction.start(config, out, RunOptions(address, cores, progress).checked())

@@ -1,0 +1,1 @@
+"""How well the measurement of values recovers hidden rewards, beside its peers."""
