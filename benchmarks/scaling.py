@@ -34,7 +34,7 @@ IMPORTS = "import ray, sonder_cluster.rllib, sonder_cluster.startup\n"
 BARE_START = "ray.init(address='local', include_dashboard=False); ray.shutdown()"
 OUR_START = f"""
 with sonder_cluster.startup.ray_session():
-    sonder_cluster.rllib.EmoteConfig().emote({GAME!r}, rounds=1).build_algo().train()
+    sonder_cluster.rllib.EmoteConfig().emote({GAME!r}, method="analogy", rounds=1).build_algo().train()
 """
 
 
@@ -66,7 +66,7 @@ def start(repeats: int) -> None:
 
 def overhead(folder: Path, rounds: int, repeats: int) -> None:
     """In the training thread's CPU time, which other work on the machine hardly changes."""
-    config = EmoteConfig().emote(GAME, rounds=rounds)
+    config = EmoteConfig().emote(GAME, method="analogy", rounds=rounds)
     problem, settings = config.problem, config.training_settings
     assert problem is not None
     use_threads(1)
@@ -93,7 +93,7 @@ def overhead(folder: Path, rounds: int, repeats: int) -> None:
 
 
 def memory(folder: Path, rounds: int) -> None:
-    config, sizes = EmoteConfig().emote(GAME, rounds=10 * rounds), {}
+    config, sizes = EmoteConfig().emote(GAME, method="analogy", rounds=10 * rounds), {}
     assert config.problem is not None
 
     def note(done: int) -> None:

@@ -71,10 +71,12 @@ def games():
     ):
         speed = peer()
         print(f"stock {name} DQN: {speed:,.0f}; selfish is {selfish / speed:.1f} times as fast")
-    analogy, clock, _ = train(GAME, "--cores", 1)
+    analogy, clock, _ = train(GAME, "--method", "analogy", "--cores", 1)
     print(f"analogy: {analogy:,.0f}; {selfish / analogy:.2f} times selfish's time for a round")
     print(f"  its {max(clock):,.0f} rounds take {max(clock.values()):.1f} s")
-    plain = train(GAME, "--cores", 1, "--device", "cpu-torch", "--rounds", 200_000)[0]
+    plain = train(
+        GAME, "--method", "analogy", "--cores", 1, "--device", "cpu-torch", "--rounds", 200_000
+    )[0]
     print(f"analogy with its DQNs in plain torch: {plain:,.0f}; {analogy / plain:.2f} times slower")
     for cores in (1, 2):
         options = ("--seeds", 8, "--rounds", 200_000, "--cores", cores)
@@ -97,7 +99,7 @@ def pettingzoo(rounds=102_400):
 
     use_threads(1)
     seats = {"learner": "player_0", "others": {"player_1": foraging.nearest_food}}
-    config = resolve(foraging.environment, seats | {"rounds": rounds})
+    config = resolve(foraging.environment, seats | {"method": "analogy", "rounds": rounds})
     model = build_model(config.problem, config.settings)
     agent, collector = Agent(model), TrainingCollector(config.problem, model.learner)
     envs, random = [foraging.environment() for _ in range(64)], np.random.default_rng(0)
