@@ -61,7 +61,9 @@ def weigh(found: Evidence | None, prior: Mapping[str, float], unit: float) -> Va
             reward = _posterior(draws, analogy, size)
             # Past the anchor's size, it may be only the broad prior that leaves the analogy out.
             is_refuted = not reward.low <= np.clip(analogy, -size, size) <= reward.high
-            if alone.rewards[name].basis == "measured" or is_refuted:
+            is_vague = reward.low < 0 < reward.high and reward.high - reward.low > size
+            is_shown = alone.rewards[name].basis == "measured" and not (is_vague and name in prior)
+            if is_shown or is_refuted:
                 rewards[name] = reward
         like = "it would be to me" if worth == prior.get(anchor) else "a prize of my own"
         said = [f"For a scale, I take {anchor} to matter to it as much as {like}."]
