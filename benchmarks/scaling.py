@@ -34,7 +34,8 @@ IMPORTS = "import ray, sonder_cluster.rllib, sonder_cluster.startup\n"
 BARE_START = "ray.init(address='local', include_dashboard=False); ray.shutdown()"
 OUR_START = f"""
 with sonder_cluster.startup.ray_session():
-    sonder_cluster.rllib.EmoteConfig().emote({GAME!r}, method="analogy", rounds=1).build_algo().train()
+    config = sonder_cluster.rllib.EmoteConfig().emote({GAME!r}, method="analogy", rounds=1)
+    config.build_algo().train()
 """
 
 

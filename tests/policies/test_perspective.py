@@ -41,10 +41,11 @@ def test_the_moves_overrule_the_analogy():
 
 
 def test_the_analogy_settles_what_the_moves_leave_open():
-    found = evidence(cake=(1, 0.05), loss=(0, 1), mud=(-1.3, 0.4), bell=(0, 1))
-    rewards = weigh(found, {"cake": 10, "loss": -50, "mud": -40}, 10).rewards
+    found = evidence(cake=(1, 0.05), loss=(0, 1), mud=(-2, 0.9), bell=(0, 1), tea=(-0.5, 0.4))
+    rewards = weigh(found, {"cake": 10, "loss": -50, "mud": -30, "tea": 10}, 10).rewards
     assert rewards["loss"][::3] == (-50, "assumed") and rewards["loss"].high > 0
-    assert rewards["mud"].mean == pytest.approx(-40, abs=6)
+    assert rewards["mud"].mean == pytest.approx(-30, abs=4)
+    assert rewards["tea"][::3] == (0, "unknown")
     assert rewards["bell"] == (0, -10, 10, "unknown")
 
 
@@ -52,6 +53,11 @@ def test_a_prize_that_the_learner_hardly_knows_is_not_scaled_down_to_that():
     values = weigh(evidence(berry=(1, 0.05), apple=(0.2, 0.05)), {"apple": 5, "berry": 1}, 5)
     assert values.rewards["berry"].mean == pytest.approx(5, abs=0.5)
     assert values.rewards["apple"].mean == pytest.approx(1, abs=0.3)
+
+
+def test_what_comes_in_every_round_is_not_taken_for_a_prize_each_time():
+    values = weigh(evidence(company=(1, 0.05)), {}, 12, {"company": 1.0})
+    assert values.rewards["company"].mean == pytest.approx(4, abs=0.2) and not values.is_matched
 
 
 def test_nothing_is_measured_where_the_model_does_not_beat_chance():
@@ -127,6 +133,8 @@ def test_a_longer_episode_is_worth_only_what_the_other_gains_at_its_end(problem)
     beliefs.observe(rollout)
     gains = 12.0 * torch.tensor([name == "own_pellet" for name in beliefs.names])
     assert beliefs.dwindling(gains).item() == pytest.approx(12 * (6 / 12 - 1 / 3))
+    beliefs.is_guessed[:] = True
+    assert beliefs.dwindling(gains).item() == pytest.approx(6)
 
 
 def test_a_measurement_depends_on_neither_a_resume_nor_the_threads_nor_true_rewards(problem):

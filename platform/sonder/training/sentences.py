@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from sonder_policies.explain.findings import Findings
 
 # An analogy that explains this many times less than measured rewards do is a coincidence.
-OUTDONE = 2.0
+OUTDONE = 4.0
 
 
 def sentences(

@@ -31,7 +31,8 @@ class Answer:
         own = beliefs.own_gains(place[0])
         self.step, self.prior = self._prior(own, emote, inference.beliefs is not None)
         self.unit = prize_of(self.prior, self.task.reward_scale)
-        self.values = weigh(found, self.prior, self.unit)
+        rates = dict(zip(beliefs.names, beliefs.rates(*place).tolist(), strict=True))
+        self.values = weigh(found, self.prior, self.unit, rates)
         nats = self.values.cross_entropy
         explained = nats["chance"] - nats["model"] if self.values.anchor else 0
         self.by_events = own is not None or explained > self.analogy_gain / 2

@@ -51,6 +51,8 @@ class ValuesObserver(Observer):
                 by_analogy = bool(answer.analogy_gain) and not answer.by_events
                 beliefs.gains[answer.place] = torch.tensor(answer.gains())
                 beliefs.by_analogy[answer.place] = by_analogy
+                values = answer.values
+                beliefs.is_guessed[answer.place] = bool(values.anchor) and not values.is_matched
         return {}
 
 

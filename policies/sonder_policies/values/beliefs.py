@@ -50,6 +50,8 @@ class Beliefs(nn.Module):
     is_measured: Tensor
     gains: Tensor
     """[seeds, others, events + 1]: what the learner acts on."""
+    is_guessed: Tensor
+    """[seeds, others]: where the learner shares no prize with the other, to set the scale by."""
     by_analogy: Tensor
     """[seeds, others]: where the events say too little, and each transition's estimate counts."""
 
@@ -69,6 +71,7 @@ class Beliefs(nn.Module):
             "figures": ((*each, len(FIGURES)), torch.float64),
             "is_measured": (each, torch.bool),
             "gains": ((*each, events + 1), torch.float32),
+            "is_guessed": (each, torch.bool),
             "by_analogy": (each, torch.bool),
         }
         for name, (shape, dtype) in buffers.items():
@@ -129,13 +132,13 @@ class Beliefs(nn.Module):
         average, by these `gains` for the events.
 
         A longer episode brings it only that late rate. The learner sees no clock, so it would
-        expect the average one, and linger.
+        expect the average one, and linger. It never lingers on a scale that it guessed.
         """
         usual, late = (
             (each[..., :-1] * gains).sum(-1) / each[..., -1].clamp_min(1)
             for each in (self.totals, self.endings)
         )
-        return (usual - late).clamp_min(0).float()
+        return (usual - late * ~self.is_guessed).clamp_min(0).float()
 
     def take(self, seed: int, other: int, found: Evidence) -> None:
         columns, place = [self.names.index(name) for name in found.names], (seed, other)

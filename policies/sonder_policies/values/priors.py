@@ -15,6 +15,9 @@ from sonder_policies.values.verdicts import Evidence, Reward, Values, listed, ve
 NARROW, SCALE_ERROR = 0.1, 0.05
 # An event sets the scale only if it is this share of the best, to the other and in the analogy.
 LEAST_ANCHOR = 1 / 3
+# In a round. What comes more often, such as company, is worth that much less each time.
+MOST_PRIZES = 1 / 3
+LARGE_COST = 3
 UNMEASURED = "Cannot tell what it values: its moves were not measured. `sonder infer` does that."
 
 
@@ -40,48 +43,56 @@ def above_step(values: Values, named: Collection[str], step: float, unit: float)
     return values._replace(rewards=rewards | {STEP: assumed(step, unit)})
 
 
-def weigh(found: Evidence | None, prior: Mapping[str, float], unit: float) -> Values:
-    """`prior` has the analogy's gains, and `unit` is the size of an ordinary prize."""
+def weigh(
+    found: Evidence | None,
+    prior: Mapping[str, float],
+    unit: float,
+    rates: Mapping[str, float] | None = None,
+) -> Values:
+    """`prior` has the analogy's gains, `unit` is the size of an ordinary prize, and `rates` has
+    each event's amount in a mean round."""
     rewards = {name: assumed(gain, unit) for name, gain in prior.items()}
     if found is None:
         return Values(rewards, [UNMEASURED, *_assumptions(rewards)], False, None, 0, {})
     alone, said = verdict_on(found), []
     rewards = dict.fromkeys(alone.rewards, Reward(0.0, -unit, unit, "unknown")) | rewards
-    anchor, worth = _anchor(alone.rewards, prior, unit)
+    anchor, worth, matched = _anchor(alone.rewards, prior, unit)
     if anchor is not None:
+        like = "it would to me"
+        if not matched:
+            like = "my best prize does to me"
+            worth /= max(1, abs((rates or {}).get(anchor, 0)) / MOST_PRIZES)
         size = abs(worth)
         error = np.random.default_rng(0).normal(1, SCALE_ERROR, (len(found.draws), 1))
         sizes = np.abs(found.draws[:, [found.names.index(anchor)]]).clip(1e-12)
-        ratios = found.draws / sizes
-        if worth > 0:
-            # An agent shuns a cost beyond its prizes whatever its size, so the moves set no limit.
-            ratios = np.where(ratios < -1, ratios**3, ratios)
-        for name, draws in zip(found.names, (ratios * size * error).T, strict=True):
+        for name, draws in zip(found.names, (found.draws / sizes * size * error).T, strict=True):
             analogy = prior.get(name, 0.0)
             reward = _posterior(draws, analogy, size)
-            # Past the anchor's size, it may be only the broad prior that leaves the analogy out.
-            is_refuted = not reward.low <= np.clip(analogy, -size, size) <= reward.high
             is_vague = reward.low < 0 < reward.high and reward.high - reward.low > size
-            is_shown = alone.rewards[name].basis == "measured" and not (is_vague and name in prior)
-            if is_shown or is_refuted:
+            if alone.rewards[name].basis == "measured" and not (is_vague and name in prior):
                 rewards[name] = reward
-        like = "it would be to me" if worth == prior.get(anchor) else "a prize of my own"
+            # Past the anchor's size, it may be only the broad prior that leaves the analogy out.
+            elif not reward.low <= np.clip(analogy, -size, size) <= reward.high:
+                rewards[name] = Reward(
+                    0.0, min(reward.low, -unit), max(reward.high, unit), "unknown"
+                )
         said = [f"For a scale, I take {anchor} to matter to it as much as {like}."]
     sentences = [*alone.sentences, *said, *_assumptions(rewards)]
-    return alone._replace(rewards=rewards, sentences=sentences, anchor=anchor)
+    return alone._replace(rewards=rewards, sentences=sentences, anchor=anchor, is_matched=matched)
 
 
 def _anchor(
     rewards: Mapping[str, Reward], prior: Mapping[str, float], unit: float
-) -> tuple[str | None, float]:
-    """Behaviour fixes only ratios. This is the event that sets the scale, and its reward.
+) -> tuple[str | None, float, bool]:
+    """Behaviour fixes only ratios. This is the event that sets the scale, its reward, and whether
+    the analogy gave that.
 
     Moves show a prize's size better than a cost's, so a cost serves only where nothing is sought.
     """
     sought = {name: each.mean for name, each in rewards.items() if each.low > 0}
     sizes = sought or {name: -each.mean for name, each in rewards.items() if each.high < 0}
     if not sizes:
-        return None, 0.0
+        return None, 0.0, False
     sign, largest = 1 if sought else -1, max(sizes, key=sizes.__getitem__)
     matched = [
         name
@@ -90,9 +101,9 @@ def _anchor(
         and sign * prior.get(name, 0) >= LEAST_ANCHOR * unit
     ]
     if not matched:
-        return largest, sign * unit
+        return largest, sign * unit, False
     best = max(matched, key=lambda name: sizes[name] * abs(prior[name]))
-    return best, prior[best]
+    return best, prior[best], True
 
 
 def _posterior(draws: Array, analogy: float, size: float) -> Reward:
@@ -104,7 +115,9 @@ def _posterior(draws: Array, analogy: float, size: float) -> Reward:
     weights = 1 + narrow * np.pi * size * (1 + (draws / size) ** 2)
     low, high = np.quantile(draws, [0.025, 0.975]).tolist()
     middle = np.quantile(draws, 0.5, weights=weights, method="inverted_cdf")
-    return Reward(float(np.clip(middle, low, high)), low, high, "measured")
+    # An agent shuns a cost beyond its prizes whatever its size, so the moves set it no limit.
+    least = low * (LARGE_COST if low < -size else 1)
+    return Reward(float(np.clip(middle, low, high)), least, high, "measured")
 
 
 def _assumptions(rewards: Mapping[str, Reward]) -> list[str]:

@@ -58,6 +58,8 @@ class Values(NamedTuple):
     decisions: int
     cross_entropy: dict[str, float]
     """In nats for each decision: the `model`'s, `chance`'s, and any other predictor's."""
+    is_matched: bool = False
+    """Whether the anchor is worth what an analogy with the learner says, and not a guess."""
 
 
 def judge(
