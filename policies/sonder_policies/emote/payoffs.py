@@ -15,6 +15,10 @@ from sonder_policies.inference.events import event_features
 from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.weighting import event_gains, harmless
 
+# Harm is rare, so the learner is slow to see it coming. Counted once, it happens half as often
+# again, and the pair earns no more.
+HARM_COUNTS = 2
+
 
 class Brought(NamedTuple):
     """As in `Payoffs`, but in the rows of `rollout.decisions`."""
@@ -40,7 +44,8 @@ def brought_by(model: Model, rollout: Rollout) -> Brought:
 
 def _by_beliefs(beliefs: Beliefs, rollout: Rollout) -> Brought:
     amounts = torch.stack([beliefs.amounts(rollout, seat) for seat in beliefs.task.others], 2)
-    counted = harmless(beliefs.names, beliefs.gains[..., :-1])
+    stress = torch.tensor([HARM_COUNTS if name == "harmed" else 1 for name in beliefs.names])
+    counted = harmless(beliefs.names, beliefs.gains[..., :-1]) * stress
     plain = beliefs.gains[..., -1] - beliefs.dwindling(counted)
     return Brought(
         (amounts * beliefs.gains[:, None]).sum(-1),
