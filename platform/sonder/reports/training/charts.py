@@ -91,7 +91,9 @@ def reward_bars(
                 if event in table and table[event].get("basis") == "assumed":
                     bar.set(hatch="////", edgecolor="white", linewidth=0)
         axes.use_sticky_edges = False
-        axes.set_xlim(axes.get_xlim())
+        # Intervals over a few seeds can dwarf the bars. Those with a basis are the answer itself.
+        if not all("basis" in each for table in tables.values() for each in table.values()):
+            axes.set_xlim(axes.get_xlim())
         for place, table in enumerate(tables.values(), 1):
             for event, row in zip(events, rows + place * thickness, strict=True):
                 if event in table:
