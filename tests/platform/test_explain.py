@@ -48,7 +48,7 @@ def test_the_analogy_is_stated_and_tested(door_run):
     assert found["model"].cross_entropy < found["chance"].cross_entropy - 0.05
     assert found["free classifier"].accuracy > found["chance"].accuracy + 0.1
     pellet = about.rewards["own_pellet"]
-    assert 8 < pellet.low < pellet.mean < pellet.high < 12
+    assert 8 < pellet.low < pellet.mean < pellet.high < 13
     assert pellet._asdict().items() < door_run.inferred_rewards["other"]["own_pellet"].items()
     assert pellet.basis == "measured" and door_run.fit == {"other": True}
     page = (door_run.path / "report.html").read_text()

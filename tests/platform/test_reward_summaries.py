@@ -1,7 +1,7 @@
 """Inferred rewards keep the model's own error when seeds are pooled, or an old run is read."""
 
-from sonder.runs.rewards import format_reward, pooled_rewards, with_bases
-from sonder_policies.values.verdicts import Reward
+from sonder.runs.rewards import format_reward, pooled_rewards, typical, with_bases
+from sonder_policies.values.verdicts import Reward, Values
 
 
 def test_seeds_that_agree_do_not_narrow_an_interval():
@@ -14,7 +14,15 @@ def test_a_reward_is_measured_only_if_most_seeds_measured_it():
     doubted, found = (pooled_rewards(each)["mud"] for each in ([sure, blind], [sure, blind, sure]))
     assert (doubted["mean"], doubted["basis"], doubted["per_seed"]) == (0, "unknown", [-4, 0])
     assert format_reward(doubted, 1) == format_reward(found, 1, fits=False) == "cannot tell"
-    assert found["basis"] == "measured" and found["high"] < 0
+    assert (found["mean"], found["high"], found["basis"]) == (-4, -2, "measured")
+
+
+def test_the_sentences_are_of_a_seed_that_the_pooled_interval_bears_out():
+    sure, unsure = (
+        Values({"mud": Reward(-1, -2, high, "measured")}, [said], True, None, 0, {})
+        for high, said in ((-0.1, "It avoids mud."), (0.5, "Cannot tell."))
+    )
+    assert typical([sure, unsure]) == [unsure]
 
 
 def test_a_figure_that_was_never_measured_is_read_as_assumed():

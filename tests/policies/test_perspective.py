@@ -11,6 +11,7 @@ from pettingzoo import ParallelEnv
 
 from sonder.training.resolver import resolve
 from sonder_policies.agent import Agent
+from sonder_policies.clock import Clock
 from sonder_policies.collection.evaluation import evaluate
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
@@ -19,8 +20,8 @@ from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train
 from sonder_policies.values.beliefs import Beliefs
-from sonder_policies.values.priors import weigh
-from sonder_policies.values.verdicts import Evidence
+from sonder_policies.values.priors import weigh, with_step
+from sonder_policies.values.verdicts import Evidence, Reward
 
 
 def evidence(fits=True, **rewards):
@@ -158,8 +159,53 @@ def test_a_measurement_depends_on_neither_a_resume_nor_the_threads_nor_true_rewa
     numba.set_num_threads(threads)
     assert all(torch.equal(each, whole[name]) for name, each in after.model.learned().items())
 
+    beliefs, longer = after.model.inference.beliefs, settings.model_copy(update={"rounds": 10**6})
+    # Once a run is extended it goes on by its evidence, here that the other shuns its pellets.
+    beliefs.draws *= -1
+    after.clock = Clock(longer, 32_768 - 1024)
+    after.update(second.collect(0))
+    assert (beliefs.gains[..., beliefs.names.index("own_pellet")] < 0).all()
+
 
 def test_naming_a_part_with_no_method_means_analogy():
     assert TrainingSettings().method == "perspective"
     named = TrainingSettings(imagination="feature")
     assert (named.method, named.inference, named.weighting) == ("analogy", "own-reward", "gains")
+
+
+class Noise(ParallelEnv):
+    """Each round costs 5, and no action changes what is seen."""
+
+    possible_agents = ("ann", "bob")
+
+    def observation_space(self, agent):
+        return spaces.Box(0, 1, (2,))
+
+    def action_space(self, agent):
+        return spaces.Discrete(3)
+
+    def reset(self, seed=None, options=None):
+        self.random, self.agents = np.random.default_rng(seed), list(self.possible_agents)
+        return self.step({})[::4]
+
+    def step(self, actions):
+        views = dict(zip(self.agents, self.random.random((2, 2), np.float32), strict=True))
+        never = dict.fromkeys(self.agents, False)
+        return views, dict.fromkeys(views, -5.0), never, never, {"ann": {}, "bob": {}}
+
+
+def always_one(observation):
+    return 1
+
+
+def test_a_habit_is_no_taste_and_a_networks_bias_is_no_event(monkeypatch):
+    monkeypatch.setattr("sonder_policies.values.measurement.SURVEY_ROUNDS", 8)
+    given = {"learner": "ann", "others": {"bob": always_one}, "max_rounds": 20, "hidden": 32}
+    config = resolve(Noise, given | {"rounds": 2048, "seat_rounds": 2048})
+    (values,) = final_values(train(config.problem, config.settings))["bob"]
+    assert "measured" not in {each.basis for each in values.rewards.values()}
+    assert "entry 2" not in values.rewards and values.rewards["step"].mean == pytest.approx(-5)
+
+
+def test_a_step_cost_that_is_only_assumed_widens_what_it_is_added_to():
+    assert with_step(Reward(1, 0.9, 1.1, "measured"), -5) == (-4, -4.1, 1.1, "measured")

@@ -8,7 +8,7 @@ import numpy as np
 
 from sonder.runs.estimates import Estimate, format_estimate
 from sonder_policies.values.priors import assumed
-from sonder_policies.values.verdicts import Basis, Reward
+from sonder_policies.values.verdicts import Basis, Reward, Values
 
 ACTED_ON = "acted_on"
 Table = Mapping[str, Reward]
@@ -24,15 +24,14 @@ InferredRewards = dict[str, dict[str, RewardEstimate]]
 
 def pooled_rewards(seeds: Sequence[Table]) -> dict[str, RewardEstimate]:
     """Every seed judges the same agent with the same model, so more of them do not narrow an
-    interval. The basis is the strongest that most seeds reach."""
+    interval. The basis is the strongest that most seeds reach, and the figures are those seeds'."""
     pooled = {}
     for event in dict.fromkeys(event for table in seeds for event in table):
         held = [table[event] for table in seeds if event in table]
         basis = sorted((each.basis for each in held), key=get_args(Basis).index)[
             (len(held) - 1) // 2
         ]
-        mean = 0.0 if basis == "unknown" else float(np.mean([each.mean for each in held]))
-        low, high = np.mean([each[1:3] for each in held if each.basis == basis], 0).tolist()
+        mean, low, high = np.mean([each[:3] for each in held if each.basis == basis], 0).tolist()
         per_seed = [table[event].mean if event in table else None for table in seeds]
         pooled[event] = RewardEstimate(
             mean=mean, low=min(low, mean), high=max(high, mean), per_seed=per_seed, basis=basis
@@ -47,6 +46,20 @@ def seed_table(rewards: Mapping[str, Any], place: int) -> Table:
         for event, each in rewards.items()
         if (mean := each["per_seed"][place]) is not None
     }
+
+
+def typical(seeds: Sequence[Values]) -> list[Values]:
+    """The seeds that differ least from the pooled intervals in which rewards have a sign."""
+    pooled = pooled_rewards([each.rewards for each in seeds])
+
+    def strays(values: Values) -> int:
+        return sum(
+            (each.low > 0, each.high < 0) != (pooled[event]["low"] > 0, pooled[event]["high"] < 0)
+            for event, each in values.rewards.items()
+        )
+
+    fewest = min(map(strays, seeds))
+    return [each for each in seeds if strays(each) == fewest]
 
 
 def commonest(sentences: Iterable[Sequence[str]]) -> list[str]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from sonder.runs.estimates import Estimate, Sample, estimate
-from sonder.runs.rewards import ACTED_ON, commonest, pooled_rewards
+from sonder.runs.rewards import ACTED_ON, commonest, pooled_rewards, typical
 from sonder.runs.samples import VARIANCES, Samples, estimates_of
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
@@ -43,7 +43,9 @@ def values_summary(model: "Model") -> dict[str, Any]:
     return {
         "inferred_rewards": {a: pooled_rewards([v.rewards for v in each]) for a, each in agents},
         "fit": {agent: 2 * sum(v.fits for v in each) >= len(each) for agent, each in agents},
-        "sentences": {agent: commonest(v.sentences for v in each) for agent, each in agents},
+        "sentences": {
+            agent: commonest(v.sentences for v in typical(each)) for agent, each in agents
+        },
         "anchor": {agent: mode(v.anchor for v in each) for agent, each in agents},
         "cross_entropy": {agent: each[0].cross_entropy for agent, each in agents},
         ACTED_ON: acted_on,

@@ -6,7 +6,7 @@ from sonder_envs.events import PER_TRANSITION, STEP
 from sonder_policies.emote.module import Emote
 from sonder_policies.inference.base import Inference
 from sonder_policies.values.beliefs import NEGLIGIBLE, Beliefs
-from sonder_policies.values.priors import above_step, assumed, prize_of, weigh
+from sonder_policies.values.priors import above_step, assumed, prize_of, weigh, with_step
 from sonder_policies.values.verdicts import Evidence, Reward, Values
 
 
@@ -29,7 +29,7 @@ class Answer:
         self.analogy_gain = float(beliefs.analogy_gain[place])
         self.fits = bool(self.analogy_gain) or bool(found and found.fits)
         own = beliefs.own_gains(place[0])
-        self.step, self.prior = self._prior(own, emote, inference.beliefs is not None)
+        self.step, self.prior = self._prior(own, emote, bool(inference.beliefs or found))
         self.unit = prize_of(self.prior, self.task.reward_scale)
         rates = dict(zip(beliefs.names, beliefs.rates(*place).tolist(), strict=True))
         self.values = weigh(found, self.prior, self.unit, rates)
@@ -38,10 +38,10 @@ class Answer:
         self.by_events = own is not None or explained > self.analogy_gain / 2
 
     def _prior(
-        self, own: tuple[dict[str, float], float] | None, emote: Emote, is_acted_on: bool
+        self, own: tuple[dict[str, float], float] | None, emote: Emote, is_weighed: bool
     ) -> tuple[float, dict[str, float]]:
-        """A method that acts on its own estimates is answered from those. Otherwise the learner's
-        rewards come first, since an imagined view seldom shows what is done to an agent."""
+        """The learner's own rewards come first: they set a true scale, and an imagined view seldom
+        shows what is done to an agent. A method that weighs no evidence has only its estimates."""
         (seed, other), step = self.place, self.estimates.get(STEP, 0.0)
         named = [name for name in self.task.named_events if name in self.estimates]
         imagined = {name: self.estimates[name] - step for name in named}
@@ -49,7 +49,7 @@ class Answer:
         if self.analogy_gain:
             images = emote[other].kind_images(seed) if not self.task.named_events else {}
             gains |= {kind: gains.get(image, 0.0) for kind, image in images.items()}
-        if is_acted_on:
+        if is_weighed:
             gains, step = (imagined if self.analogy_gain else {}) | gains, own_step
         met = dict(zip(self.beliefs.names, self.beliefs.met[self.place].tolist(), strict=True))
         least = NEGLIGIBLE * self.task.reward_scale
@@ -60,7 +60,7 @@ class Answer:
             for name, gain in gains.items()
             if met[name] and abs(gain) > least and name not in spurned
         }
-        return step, gains if is_acted_on else gains | imagined
+        return step, gains if is_weighed else gains | imagined
 
     def gains(self) -> list[float]:
         """What the learner acts on: for each of the beliefs' names, and then for a plain step.
@@ -91,6 +91,5 @@ class Answer:
         rewards, zero = self.values.rewards, (0.0, 0.0, 0.0)
         table = np.array([rewards.get(name, zero)[:3] for name in self.beliefs.names])
         table *= self.beliefs.rates(*self.place)[:, None]
-        totals = np.array([table[:, 0], table.min(1), table.max(1)]).sum(1) + self.step
-        mean, low, high = totals.tolist()
-        return Reward(mean, low, high, "measured")
+        mean, low, high = np.array([table[:, 0], table.min(1), table.max(1)]).sum(1).tolist()
+        return with_step(Reward(mean, low, high, "measured"), self.step)

@@ -40,14 +40,15 @@ class ValuesObserver(Observer):
         settings, beliefs = clock.settings, self.beliefs
         due = clock.rounds / (MEASURING * settings.total_rounds)
         self._work = self._work or measuring(beliefs, self.model.problem, settings.seeds)
-        while self._done < min(due, 1):
+        while self._done < (1 if beliefs.is_in_use.all() else min(due, 1)):
             self._done = next(self._work, 1.0)
-        just_measured = clock.before < MEASURING * settings.total_rounds <= clock.rounds
+        # Until all are done, how many are depends on the cores.
+        just_measured = due >= 1 and not beliefs.is_in_use.all()
+        beliefs.is_in_use |= due >= 1
         if refresh_is_due(clock):
             score_analogy(self.model, beliefs, [self._latest])
         if just_measured or clock.due(min(ANSWER_EVERY, max(1, settings.total_rounds // 16))):
-            # Until all are done, how many are depends on the cores.
-            for answer in answers_of(self.model, beliefs, settings.seeds if due >= 1 else 0):
+            for answer in answers_of(self.model, beliefs, int(beliefs.is_in_use.sum())):
                 by_analogy = bool(answer.analogy_gain) and not answer.by_events
                 beliefs.gains[answer.place] = torch.tensor(answer.gains())
                 beliefs.by_analogy[answer.place] = by_analogy

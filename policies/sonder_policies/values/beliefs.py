@@ -48,6 +48,8 @@ class Beliefs(nn.Module):
     weighed: Tensor
     figures: Tensor
     is_measured: Tensor
+    is_in_use: Tensor
+    """[seeds]: whether the learner acts on that evidence, which waits until all of it is there."""
     gains: Tensor
     """[seeds, others, events + 1]: what the learner acts on."""
     is_guessed: Tensor
@@ -70,6 +72,7 @@ class Beliefs(nn.Module):
             "weighed": ((*each, events), torch.bool),
             "figures": ((*each, len(FIGURES)), torch.float64),
             "is_measured": (each, torch.bool),
+            "is_in_use": ((settings.seeds,), torch.bool),
             "gains": ((*each, events + 1), torch.float32),
             "is_guessed": (each, torch.bool),
             "by_analogy": (each, torch.bool),
@@ -106,13 +109,17 @@ class Beliefs(nn.Module):
         rewards are not made of these events."""
         moments = self.own_moments[seed].numpy()
         (*_, count, total), squares = moments[-2], moments[-1, -1]
-        weights = np.linalg.lstsq(moments[:-1, :-1], moments[:-1, -1], rcond=1e-10)[0]
+        # What always happens cannot be told from the plain step.
+        varies = moments.diagonal() * count - moments[-2] ** 2 > 1e-9 * moments.diagonal() * count
+        used, weights = np.append(np.flatnonzero(varies[:-2]), -2), np.zeros(len(moments))
+        weights[used] = np.linalg.lstsq(moments[np.ix_(used, used)], moments[used, -1], 1e-10)[0]
+        weights = weights[:-1]
         missed, variation = squares - weights @ moments[:-1, -1], squares - total**2 / max(count, 1)
         is_explained = missed <= (1 - LEAST_EXPLAINED) * variation + 1e-9 * squares
         if not count or not (is_explained or self.task.pays_by_event):
             return None
         weights = np.where(np.abs(weights) > NEGLIGIBLE * self.task.reward_scale, weights, 0)
-        met = zip(self.names, weights.tolist(), moments.diagonal(), strict=False)
+        met = zip(self.names, weights.tolist(), varies, strict=False)
         step = (total - weights[:-1] @ moments[-2, :-2]) / count
         return {name: gain for name, gain, seen in met if seen}, float(step)
 

@@ -24,11 +24,16 @@ def event_names(task: EnvSpec) -> list[str]:
     return named or [f"entry {index}" for index in range(view.size)]
 
 
+def values_entries(task: EnvSpec) -> bool:
+    """Whether the events are a vector's entries. One that never varies is then a network's bias."""
+    return not task.named_events and not isinstance(task.observation, Grid)
+
+
 def felt_names(task: EnvSpec) -> list[str]:
     """The `event_names` where there are any, and then what only others can do to the agent."""
-    if task.named_events or isinstance(view := task.observation, Grid):
+    if not values_entries(task):
         return event_names(task) + [TAKEN + task.grid.kinds[kind] for kind in _takeable(task)]
-    return event_names(task) if view.size <= MOST_ENTRIES + 1 else []
+    return event_names(task) if task.observation.entries <= MOST_ENTRIES + 1 else []
 
 
 def felt_amounts(rollout: Rollout, seat: int) -> tuple[Array, Array]:

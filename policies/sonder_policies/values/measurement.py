@@ -11,7 +11,7 @@ from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
 from sonder_policies.values.decisions import Actors
-from sonder_policies.values.events import event_names, valued_transitions
+from sonder_policies.values.events import event_names, valued_transitions, values_entries
 from sonder_policies.values.likelihood import Likelihood
 from sonder_policies.values.posterior import sample_posterior
 from sonder_policies.values.seat_model import WORLDS, Events, SeatModel
@@ -22,7 +22,7 @@ LONGEST_SPELL = 4
 # What happens in more of the rounds than this is a level, and no prize.
 MOST_OFTEN = 0.8
 MOST_MOVES, KEPT_DRAWS = 5000, 2000
-# The moves fit if they are this many times likelier from some taste than by chance.
+# The moves fit if they are this many times likelier from some taste than by chance, or by habit.
 LEAST_ODDS = 20
 
 
@@ -37,7 +37,8 @@ class SeatJudge:
         amounts = np.vstack([amounts[kept] for amounts, kept in plays])
         # What never happens, or always does, gives the agent nothing to choose.
         varies = (amounts != amounts[:1]).any(0)
-        self.names, self.unseen = names[varies].tolist(), names[~varies].tolist()
+        self.names = names[varies].tolist()
+        self.unseen = [] if values_entries(problem.task) else names[~varies].tolist()
         events = _events(np.flatnonzero(varies), amounts, *plays[1])
         self.model = SeatModel(problem.task, seat, events, rounds, seed)
 
@@ -62,8 +63,17 @@ class SeatJudge:
             "model": likelihood.cross_entropy(posterior.likeliest),
             "chance": float(np.log(moves["legal"].sum(-1)).mean()),
         }
-        fits = bool(posterior.log_evidence > np.log(LEAST_ODDS))
+        over_habit = len(chosen) * (_habit_entropy(moves) - entropies["model"])
+        fits = bool(min(posterior.log_evidence, over_habit) > np.log(LEAST_ODDS))
         return Evidence(self.names, draws, fits, count, entropies, self.unseen)
+
+
+def _habit_entropy(moves: Rows) -> float:
+    """The cross-entropy of taking each action at its usual rate, whatever is in view. Some taste
+    can mimic that through the seat model's small errors, so rewards must predict better."""
+    legal, action = moves["legal"], moves["action"]
+    liking = (np.bincount(action, minlength=legal.shape[1]) + 0.1) / (legal.sum(0) + 1)
+    return float(-np.log(liking[action] / (legal @ liking)).mean())
 
 
 def _survey(

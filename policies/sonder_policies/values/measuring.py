@@ -54,8 +54,10 @@ def measure_recording(
         if len(moves["action"]) >= FEWEST_DECISIONS:
             list(judge.learning())
         found = judge.evidence(moves)
-    step = imagined.get(STEP, task.own_rewards.get(STEP, 0.0))
-    prior = {name: reward - step for name, reward in imagined.items() if name != STEP}
+    own, step = task.own_rewards, task.own_rewards.get(STEP, 0.0)
+    prior = {
+        name: own.get(name, reward) - step for name, reward in imagined.items() if name != STEP
+    }
     unit = prize_of(prior, task.reward_scale)
     return above_step(weigh(found, prior, unit), task.named_events, step, unit)
 

@@ -18,7 +18,10 @@ LEAST_ANCHOR = 1 / 3
 # In a round. What comes more often, such as company, is worth that much less each time.
 MOST_PRIZES = 1 / 3
 LARGE_COST = 3
-UNMEASURED = "Cannot tell what it values: its moves were not measured. `sonder infer` does that."
+UNMEASURED = (
+    "Cannot tell what it values: its moves were not measured. That takes `seat_rounds` or a long "
+    'run, and a grid, a short vector or info["events"].'
+)
 
 
 def assumed(gain: float, unit: float) -> Reward:
@@ -32,12 +35,15 @@ def prize_of(prior: Mapping[str, float], reward_scale: float) -> float:
     return prize if prize >= NARROW * reward_scale else reward_scale
 
 
+def with_step(gain: Reward, step: float) -> Reward:
+    """The step's reward is only assumed, so the interval also holds the gain without it."""
+    return Reward(gain.mean + step, gain.low + min(step, 0), gain.high + max(step, 0), gain.basis)
+
+
 def above_step(values: Values, named: Collection[str], step: float, unit: float) -> Values:
     """As a summary gives them: a `named` event's reward is that of a round with it alone."""
     rewards = {
-        name: each._replace(mean=each.mean + step, low=each.low + step, high=each.high + step)
-        if name in named and each.basis != "unknown"
-        else each
+        name: with_step(each, step) if name in named and each.basis != "unknown" else each
         for name, each in values.rewards.items()
     }
     return values._replace(rewards=rewards | {STEP: assumed(step, unit)})
@@ -123,4 +129,6 @@ def _posterior(draws: Array, analogy: float, size: float) -> Reward:
 def _assumptions(rewards: Mapping[str, Reward]) -> list[str]:
     least = NARROW * max((abs(each.mean) for each in rewards.values()), default=0)
     names = [n for n, each in rewards.items() if each.basis == "assumed" and abs(each.mean) > least]
-    return [f"Without evidence, I go by my own rewards for {listed(names)}."] if names else []
+    return (
+        [f"For {listed(names)} I have no evidence, and go by analogy with myself."] if names else []
+    )

@@ -52,7 +52,7 @@ class Values(NamedTuple):
     rewards: dict[str, Reward]
     sentences: list[str]
     fits: bool
-    """Whether the model predicts the moves clearly better than chance."""
+    """Whether the model predicts the moves clearly better than chance or habit."""
     anchor: str | None
     """The event that sets the scale."""
     decisions: int
@@ -73,7 +73,9 @@ def judge(
     """`draws` [draws, names] are equally likely rewards, each on any scale."""
     rewards = dict.fromkeys([*names, *unseen], UNKNOWN)
     if not fits:
-        why = "Cannot tell what it values: no rewards explain its moves better than chance."
+        why = (
+            "Cannot tell what it values: no rewards explain its moves better than chance or habit."
+        )
         return Values(rewards, [why], False, None, decisions, cross_entropy)
     units = draws / np.linalg.norm(draws, axis=1, keepdims=True).clip(1e-12)
     largest = int(np.abs(units.mean(0)).argmax())
@@ -114,7 +116,7 @@ def _sentences(rewards: dict[str, Reward], draws: dict[str, Array]) -> list[str]
     open_ = [name for name in draws if name not in (*small, *sought, *avoided)]
     said = [f"It seeks {listed(sought)}."] if sought else []
     for more, less in list(pairwise(sought))[:MOST_COMPARED]:
-        ratio = rewards[more].mean / rewards[less].mean
+        ratio = float(np.median(draws[more]) / np.median(draws[less]))
         if ratio >= 1.5 and np.mean(draws[more] > draws[less]) > 0.975:
             said.append(f"It prefers {more} to {less}, about {ratio:.0f} to 1.")
     said += [f"It avoids {listed(avoided)}."] if avoided else []
