@@ -8,11 +8,13 @@ import numpy as np
 
 from sonder_cluster import trees
 from sonder_cluster.checkpoints import refusing_misfits
-from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.scenario import Scenario, Zone
 from sonder_cluster.tabular.script import Trials
+from sonder_envs.mazes.rules import DIRECTIONS
 from sonder_envs.mazes.streams import TEST, TRAINING
 from sonder_envs.mazes.world import World
 from sonder_policies.tabular.agent import Agent
+from sonder_policies.tabular.faults import Fault
 from sonder_policies.tabular.merging import Contribution, condense
 from sonder_policies.tabular.q_learning import Stint
 
@@ -31,12 +33,17 @@ class AgentGroup:
         self.world = World(scenario.maze)
         self.trainees = scenario.trainees()
         self.agents: dict[int, Agent] = {}
+        self.faults = {n: self._fault(n) for n in numbers if self.trainees[n].listed.fault}
 
     def begin(self, seeds: range, obstacles: np.ndarray) -> None:
         """New agents that know nothing."""
         self.obstacles = obstacles.copy()
-        settings = (self.world.rules, self.scenario.learning, self.scenario.sharing.kept_per_trial)
-        self.agents = {number: Agent(number, *settings, seeds) for number in self.numbers}
+        sharing = self.scenario.sharing
+        settings = (self.scenario.learning, sharing.kept_per_trial, seeds, sharing.is_timed)
+        self.agents = {
+            n: Agent(n, self.world.rules_for(self.trainees[n].goal), *settings)
+            for n in self.numbers
+        }
 
     def play(self, step: Trials) -> dict[int, Played]:
         blocked_from = self.world.blocked_from(self.obstacles, step.trials.start)
@@ -44,7 +51,7 @@ class AgentGroup:
         played = {}
         for number, agent in self.agents.items():
             if step.start is None:
-                purpose, (start, own) = TRAINING, self.trainees[number]
+                purpose, (own, _, start, _) = TRAINING, self.trainees[number]
                 trials = range(max(own.start, step.trials.start), min(own.stop, step.trials.stop))
             else:
                 purpose, start, trials = TEST, step.start, step.trials
@@ -60,10 +67,15 @@ class AgentGroup:
         agent.release_scratch()  # A share is when a run needs the most memory.
         if now <= 0:
             agent.release_kept()
-        return condense(self.scenario.sharing, agent.table, agent.experience(now))
+        sent = agent.table, agent.experience(now)
+        if fault := self.faults.get(number):
+            sent = fault.sent(*sent, agent.seeds.tolist())
+        return condense(self.scenario.sharing, *sent)
 
     def adopt(self, number: int, table: np.ndarray) -> None:
         agent = self.agents[number]
+        if fault := self.faults.get(number):
+            table = fault.received(table)
         agent.table = np.require(table, requirements=["C", "W"])
         if self.scenario.sharing.forgets_at_share:
             agent.forget()
@@ -97,3 +109,8 @@ class AgentGroup:
     def restore(self, number: int, snapshot: bytes) -> None:
         with refusing_misfits(f"agent {number}'s part of the checkpoint"):
             self.agents[number].set_state(trees.decode(lz4.frame.decompress(snapshot)))
+
+    def _fault(self, number: int) -> Fault:
+        listed, maze = self.trainees[number].listed, self.world.maze
+        rows = [row[row >= 0] for row in maze.state_at[(listed.fault_zone or Zone()).cells]]
+        return Fault(listed.fault, number, rows, (maze.states, DIRECTIONS))

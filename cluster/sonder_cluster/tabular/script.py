@@ -53,7 +53,7 @@ def write_script(scenario: Scenario, seeds: int, with_baseline: bool) -> list[St
         return ["begin", *writer.trials(both, training), "record", *writer.tests(both)]
     if not with_baseline:
         opening = writer.trials((SHARED,), training, sharing=True)
-    elif writer.shares_within(training):
+    elif scenario.trials.shares_within(training):
         opening = [*writer.trials((ALONE,), training), *writer.tests((ALONE,)), "begin"]
         opening += writer.trials((SHARED,), training, sharing=True)
     else:
@@ -69,19 +69,12 @@ class _Writer:
         moves_per_trial = len(scenario.trainees()) * seeds * scenario.maze.max_steps
         self.longest = max(1, MOVES_PER_CALL // moves_per_trial)
 
-    def shares_within(self, trials: range) -> set[int]:
-        every = self.scenario.trials.share_every
-        if not every or (trials.start < 0 and not self.scenario.trials.share_in_training):
-            return set()
-        return {trial for trial in trials[1:] if trial % every == 0}
-
     def trials(
         self, arms: tuple[int, ...], trials: range, sharing: bool = False, start: int | None = None
     ) -> list[Step]:
-        shares = self.shares_within(trials) if sharing else set()
+        shares = self.scenario.trials.shares_within(trials) if sharing else set()
         doors = {change.at for change in self.scenario.maze.doors if change.at in trials}
-        share_follows = sharing and (start is None or bool(shares))
-        remembers = share_follows and self.scenario.sharing.needs != "table"
+        remembers = sharing and (start is None or bool(shares))
         steps: list[Step] = []
         for first, stop in pairwise(
             sorted({*trials[:: self.longest], *shares, *doors, trials.stop})
@@ -94,7 +87,7 @@ class _Writer:
     def tests(self, arms: tuple[int, ...], sharing: bool = False) -> list[Step]:
         """The test from every start, each beginning with the same tables."""
         steps: list[Step] = []
-        for start in range(len(self.scenario.maze.starts or ())):
+        for start in range(self.scenario.starts):
             steps.append("rewind" if start else "keep")
             steps += self.trials(arms, range(self.scenario.trials.test), sharing, start)
         return steps

@@ -5,6 +5,7 @@ Every step is a pure function of the agents' state and the seeds. So going back 
 """
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -131,7 +132,7 @@ class Simulation:
 
     def _open_batch(self) -> None:
         scenario, maze = self.scenario, self.world.maze
-        self._obstacles = self.world.obstacles(self._batch, scenario.clock())
+        self._obstacles = self.world.obstacles(self._batch, scenario.clock(), scenario.own_goals())
         self.team.ask_service(
             "reset",
             self.team.size,
@@ -139,6 +140,7 @@ class Simulation:
             scenario.sharing,
             scenario.zone_of_states(maze) if scenario.sharing.zones == "local" else None,
             scenario.learning.discount,
+            False,
         )
         if self._now.step:
             self.team.ask_agents("begin", self._batch, self._obstacles)
@@ -173,7 +175,16 @@ class Simulation:
             sources = self.team.ask_service("sources", groups)
             self.tally.first_seed["sources"] = sources.astype(np.float32)
         self.team.ask_service("share")
+        if trial == 0:
+            self._record_findings()
         self.team.adopt_tables()
+
+    def _record_findings(self) -> None:
+        tally, pairs = self.tally, self.team.ask_service("differing")
+        tally.differing_seeds += len(pairs)
+        tally.differing_agents = tally.differing_agents or [*next(iter(pairs.values()), ())]
+        if self._now.seeds_done == 0 and self.scenario.sharing.is_timed:
+            tally.first_seed |= self.team.ask_service("trust").arrays()
 
     def _record_tables(self, name: str) -> None:
         if self._now.seeds_done == 0:
@@ -185,7 +196,12 @@ class Simulation:
         # Without obstacles every batch has the same optimum.
         if self._optimum is None or self.scenario.maze.obstacles_per_trial:
             scored = self.scenario.trials.scored_trials
-            self._optimum = self.world.optimal_steps(self._obstacles, scored)
+            trainees, sound = self.scenario.trainees(), self.scenario.sound_agents()
+            optima = [
+                self.world.optimal_steps(self._obstacles, scored, goal) * (agents / len(sound))
+                for goal, agents in Counter(trainees[n].goal for n in sound).items()
+            ]
+            self._optimum = np.sum(optima, axis=0)
         optimum = self._optimum
         self.tally.optimal_steps[self._slice] = [run.mean() for run in optimum]
         self.tally.first_optimum[self._slice] = optimum[:, :, 0]

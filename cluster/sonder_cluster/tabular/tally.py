@@ -22,7 +22,7 @@ class Tally:
     # Summed over seeds.
     training_steps: np.ndarray  # (2, agents, trials before 0)
     test_steps: np.ndarray  # (2, agents, starts, test trials)
-    # For each seed, summed over agents, starts and the scored trials.
+    # For each seed, summed over sound agents, starts and the scored trials.
     scored_steps: np.ndarray  # (2, seeds)
     scored_arrivals: np.ndarray  # (2, seeds)
     # For each seed.
@@ -31,13 +31,18 @@ class Tally:
     optimal_steps: np.ndarray  # (seeds,): the mean over starts and the scored trials
     first_optimum: np.ndarray  # (seeds, starts): that of trial 0
     digests: list[str] = field(default_factory=list)
-    # The first seed at trial 0: tables `before` and `after`, `sources`, and what is `blocked`.
+    # The first seed at trial 0: tables `before` and `after`, `sources`, what is `blocked`, and
+    # the fields of a `Trust`.
     first_seed: dict[str, np.ndarray] = field(default_factory=dict)
     moves: int = 0
+    unscored: list[int] = field(default_factory=list)  # the agents with faults
+    # Seeds in which agents' tasks plainly differed at trial 0, and a pair of them.
+    differing_seeds: int = 0
+    differing_agents: list[int] = field(default_factory=list)
 
     @classmethod
     def empty(cls, scenario: Scenario, seeds: int) -> "Tally":
-        agents, starts = len(scenario.trainees()), len(scenario.maze.starts or ())
+        agents, starts = len(scenario.trainees()), scenario.starts
         return cls(
             len(scenario.trials.scored_trials),
             [trainee.start for trainee in scenario.trainees()],
@@ -49,6 +54,7 @@ class Tally:
             np.zeros((ARMS, agents, seeds), np.int64),
             np.zeros(seeds),
             np.zeros((seeds, starts)),
+            unscored=sorted({*range(agents)} - {*scenario.sound_agents()}),
         )
 
     def add(self, step: Trials, played: dict[int, Played], seeds: slice) -> None:
@@ -63,17 +69,19 @@ class Tally:
                 self.test_steps[arm, agent, step.start, trials.start : trials.stop] += totals
                 counted = max(0, self.scored_trials - trials.start)
                 scored = steps[:, :counted].sum(axis=1, dtype=np.int64)
-                self.scored_steps[arm, seeds] += scored
-                self.later_steps[arm, seeds] += steps[:, counted:].sum(axis=1, dtype=np.int64)
                 if step.start == self.homes[agent]:
                     self.home_steps[arm, agent, seeds] += scored
+                if agent in self.unscored:
+                    continue
+                self.scored_steps[arm, seeds] += scored
+                self.later_steps[arm, seeds] += steps[:, counted:].sum(axis=1, dtype=np.int64)
                 self.scored_arrivals[arm, seeds] += arrived[:, :counted].sum(axis=1)
 
     @property
     def scored_per_seed(self) -> int:
         """How many trials each entry of `scored_steps` sums."""
         _, agents, starts, _ = self.test_steps.shape
-        return agents * starts * self.scored_trials
+        return (agents - len(self.unscored)) * starts * self.scored_trials
 
     def copy(self) -> "Tally":
         """The first seed's arrays, which are large and never written to, are shared."""

@@ -36,6 +36,8 @@ class _Trials:
         if mode not in (None, *RENDER_MODES):
             raise unknown("render mode", str(mode), RENDER_MODES)
         given = validate(MazeSettings, {"file": os.fspath(maze), **settings}, "")
+        if given.problem_goals == "own":
+            raise InputError("a goal for each agent needs a scenario; give this one its `goals`")
         self.world = World(resolve_maze(given, Path(), os.fspath(maze)))
         self.mode = mode
         self.seed: int | None = None

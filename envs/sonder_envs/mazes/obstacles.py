@@ -16,6 +16,7 @@ def place_obstacles(
     neighbours: np.ndarray,
     starts: np.ndarray,
     goals: np.ndarray,
+    own_goals: np.ndarray,
     floor: np.ndarray,
     door_settings: np.ndarray,
     rate: float,
@@ -25,10 +26,11 @@ def place_obstacles(
     """The trial from which each state is blocked, or NEVER: (states,).
 
     Arrivals are a Poisson process, so more trials only add to the same obstacles. Each lands on a
-    random state of `floor` that leaves a route under every row of `door_settings`.
+    random state of `floor` that leaves a route under every row of `door_settings`, to one of
+    `goals` and to each of `own_goals`.
     """
     blocked_from = np.full(len(neighbours), NEVER, np.int32)
-    _, on_route = _routes(neighbours, starts, goals, door_settings, blocked_from)
+    _, on_route = _routes(neighbours, starts, goals, own_goals, door_settings, blocked_from)
     stream = stream_for(seed, OBSTACLES, 0, 0, 0)
     stream, wait, _ = draw_two(stream)
     time = trials[0] - np.log1p(-wait) / rate
@@ -42,7 +44,7 @@ def place_obstacles(
         blocked_from[state] = int(np.floor(time))
         # Only an obstacle on a known route can cut it, which spares nearly every search.
         if on_route[state]:
-            connected, detour = _routes(neighbours, starts, goals, door_settings, blocked_from)
+            connected, detour = _routes(neighbours, starts, goals, own_goals, door_settings, blocked_from)
             if not connected:
                 blocked_from[state] = NEVER
                 continue
@@ -56,13 +58,16 @@ def _routes(
     neighbours: np.ndarray,
     starts: np.ndarray,
     goals: np.ndarray,
+    own_goals: np.ndarray,
     door_settings: np.ndarray,
     blocked_from: np.ndarray,
 ) -> tuple[bool, np.ndarray]:
     """Whether every start has a route under every setting of the doors, and one such route each."""
     on_route = np.zeros(len(neighbours), np.bool_)
-    for shut in door_settings:
-        distance, _ = _distances(neighbours, goals, shut | (blocked_from != NEVER))
+    for search in range(len(door_settings) * (1 + len(own_goals))):
+        own, setting = divmod(search, len(door_settings))
+        ends = own_goals[own - 1 : own] if own else goals
+        distance, _ = _distances(neighbours, ends, door_settings[setting] | (blocked_from != NEVER))
         for state in starts:
             if distance[state] == NO_ROUTE:
                 return False, on_route

@@ -1,6 +1,7 @@
 """The `[maze]` table: where a maze comes from, its rules, and the checks that it can be solved."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path, PureWindowsPath
@@ -35,7 +36,7 @@ class MazeSettings(Settings):
     starts: tuple[Cell, ...] | None = None
     goals: tuple[Cell, ...] | None = None
     problems: int = Field(default=8, ge=1, le=MAX_STARTS)
-    problem_goals: Literal["first", "all"] = "first"
+    problem_goals: Literal["first", "all", "own"] = "first"
     doors: tuple[DoorChange, ...] = ()
     obstacles_per_trial: float = Field(default=0.0, ge=0, le=1e6)
     slip: float = Field(default=0.1, ge=0, le=0.5)
@@ -86,10 +87,24 @@ def resolve_maze(settings: MazeSettings, folder: Path, source: str) -> MazeSetti
     _check_places(maze, source)
     _check_letters(maze, settings, source)
     _check_routes(maze, settings, source)
+    # Goals go by their numbers, so one that is listed twice stays so.
+    goals = settings.goals or maze.goals
+    if settings.problem_goals == "own" and len(goals) != len(maze.starts):
+        raise InputError(
+            f'{source}: problem_goals = "own" needs a goal for each of the {len(maze.starts)} '
+            f"starts, and the maze has {len(goals)}"
+        )
     drawing = drawing_of(maze.symbols())
     return settings.model_copy(
-        update={"file": None, "map": drawing, "starts": maze.starts, "goals": maze.goals}
+        update={"file": None, "map": drawing, "starts": maze.starts, "goals": goals}
     )
+
+
+def check_own_goals(settings: MazeSettings, goals: Iterable[int], source: str) -> None:
+    """An agent that heads for one goal of a resolved maze is still tested from every start."""
+    maze = settings.layout()
+    for goal in goals:
+        _check_routes(maze, settings, source, settings.goals and settings.goals[goal : goal + 1])
 
 
 def _find(name: str, folder: Path) -> Path:
@@ -122,12 +137,10 @@ def _read_problems(path: Path, settings: MazeSettings) -> Maze:
             raise InputError(f"{place} is for another map, or another size, than {map_path}")
         _check_cell(maze, "start", problem.start, place)
         _check_cell(maze, "goal", problem.goal, place)
-    with_goals = problems if settings.problem_goals == "all" else problems[:1]
-    return replace(
-        maze,
-        starts=tuple(problem.start for problem in problems),
-        goals=tuple(dict.fromkeys(problem.goal for problem in with_goals)),
-    )
+    goals = [problem.goal for problem in problems]
+    kept = {"first": goals[:1], "all": [*dict.fromkeys(goals)], "own": goals}
+    starts = tuple(problem.start for problem in problems)
+    return replace(maze, starts=starts, goals=tuple(kept[settings.problem_goals]))
 
 
 def _check_places(maze: Maze, source: str) -> None:
@@ -172,20 +185,21 @@ def _check_cell(maze: Maze, kind: str, cell: Cell, source: str) -> None:
         raise InputError(f"{source}: the {kind} at {_name(cell)} is in a wall")
 
 
-def _check_routes(maze: Maze, settings: MazeSettings, source: str) -> None:
+def _check_routes(maze: Maze, settings: MazeSettings, source: str, goals: tuple[Cell, ...] | None = None) -> None:
+    goals = tuple(dict.fromkeys(goals or maze.goals))
     for shut in settings.door_settings():
         for door in shut:
             if door not in maze.doors:
                 known = ", ".join(maze.doors) or "none"
                 raise InputError(f"{source}: maze.doors: no door {door!r}; the maze has {known}")
         distance = goal_distances(
-            maze.neighbours, maze.states_of(maze.goals), maze.behind_doors(shut)
+            maze.neighbours, maze.states_of(goals), maze.behind_doors(shut)
         )
         when = f" while {', '.join(shut)} {'is' if len(shut) == 1 else 'are'} shut" if shut else ""
         for start in maze.starts:
             steps = distance[maze.state_at[start]]
             if steps == NO_ROUTE:
-                goal = f"the goal at {_name(maze.goals[0])}" if len(maze.goals) == 1 else "a goal"
+                goal = f"the goal at {_name(goals[0])}" if len(goals) == 1 else "a goal"
                 raise InputError(
                     f"{source}: {goal} cannot be reached from the start at {_name(start)}{when}"
                 )

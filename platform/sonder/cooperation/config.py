@@ -15,7 +15,7 @@ from sonder.runs.samples import with_fresh_intervals
 from sonder_cluster.tabular.scenario import MAX_AGENTS, Scenario
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import parse_toml, read_text, validate
-from sonder_envs.mazes.settings import resolve_maze
+from sonder_envs.mazes.settings import check_own_goals, resolve_maze
 from sonder_envs.plugins import load_callable
 from sonder_envs.resources import WITHOUT_TORCH, require_memory
 
@@ -47,8 +47,7 @@ class CooperationConfig(RunConfig):
     def scored_per_seed(self) -> int:
         """How many test trials a seed's figures are means of."""
         scenario = self.scenario
-        starts = len(scenario.maze.starts or ())
-        return len(scenario.trainees()) * starts * len(scenario.trials.scored_trials)
+        return len(scenario.sound_agents()) * scenario.starts * len(scenario.trials.scored_trials)
 
 
 def prepare(scenario: PathLike, **arguments: Any) -> dict[str, Any]:
@@ -115,25 +114,34 @@ def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
     # A path in a file is relative to that file, and one on the command line to where it was typed.
     folder = Path() if "maze.file" in settings else path.parent
     maze = resolve_maze(scenario.maze, folder, source)
-    starts = len(maze.starts or ())
+    scenario = scenario.model_copy(update={"maze": maze})
+    _check_places(scenario, source)
+    return scenario
+
+
+def _check_places(scenario: Scenario, source: str) -> None:
+    maze = scenario.maze
+    zones = {f"zones.{index}": zone for index, zone in enumerate(scenario.zones)}
     for index, group in enumerate(scenario.agents):
-        if group.start is not None and group.start >= starts:
-            raise InputError(
-                f"{source}: agents.{index}.start is {group.start}, and the maze's starts are "
-                f"numbered 0 to {starts - 1}"
-            )
+        for key, number, cells in (("start", group.start, maze.starts), ("goal", group.goal, maze.goals)):
+            if number is not None and number >= len(cells or ()):
+                raise InputError(
+                    f"{source}: agents.{index}.{key} is {number}, and the maze's {key}s are "
+                    f"numbered 0 to {len(cells or ()) - 1}"
+                )
+        if group.fault_zone:
+            zones[f"agents.{index}.fault_zone"] = group.fault_zone
     rows = (maze.map or "").split()
-    for index, zone in enumerate(scenario.zones):
+    for key, zone in zones.items():
         if zone.rows[0] > zone.rows[1] or zone.columns[0] > zone.columns[1]:
-            raise InputError(
-                f"{source}: zones.{index}: give the first row or column, then the last"
-            )
+            raise InputError(f"{source}: {key}: give the first row or column, then the last")
         if zone.rows[0] >= len(rows) or zone.columns[0] >= len(rows[0]):
             raise InputError(
-                f"{source}: zones.{index} is outside the maze, which has {len(rows)} rows and "
+                f"{source}: {key} is outside the maze, which has {len(rows)} rows and "
                 f"{len(rows[0])} columns"
             )
-    return scenario.model_copy(update={"maze": maze})
+    if goals := scenario.own_goals():
+        check_own_goals(maze, goals, source)
 
 
 def _listed_agents(agents: Any, key: str) -> Any:

@@ -20,6 +20,7 @@ from sonder_policies.tabular.q_learning import (
     run_trials,
 )
 from sonder_policies.tabular.settings import Learning
+from sonder_policies.tabular.timing import TIMING
 
 FIRST_ROWS = 2**17
 
@@ -38,11 +39,16 @@ class Memory:
     trials: float = 0.0
 
     @classmethod
-    def empty(cls, runs: int, states: int, decay: float) -> "Memory":
+    def empty(cls, runs: int, states: int, decay: float, timed: bool) -> "Memory":
         row_of = np.full((runs, states), UNSEEN, np.int32)
         # Pages of zeros cost nothing until they are written, and growing later costs a copy.
         rows = np.zeros((min(row_of.size, FIRST_ROWS), EVENTS))
-        return cls(Counts(row_of, rows, 0), decay)
+        timing = np.zeros((len(rows), EVENTS * TIMING * timed), np.float32)
+        return cls(Counts(row_of, rows, 0, timing), decay)
+
+    @property
+    def timed(self) -> bool:
+        return self.counts.timing.shape[1] > 0
 
     @property
     def period(self) -> int:
@@ -50,13 +56,15 @@ class Memory:
         return 2**30 if self.decay == 1 else min(2**30, int(-100 / math.log10(self.decay)))
 
     def copy(self) -> "Memory":
-        row_of, rows, used = self.counts
-        return replace(self, counts=Counts(row_of.copy(), rows[:used].copy(), used))
+        row_of, rows, used, timing = self.counts
+        counts = Counts(row_of.copy(), rows[:used].copy(), used, timing[:used].copy())
+        return replace(self, counts=counts)
 
     def get_state(self) -> dict[str, Any]:
         """A checkpoint has no use for the spare rows."""
-        row_of, rows, used = self.counts
-        return vars(self) | {"counts": (row_of, rows[:used], used)}
+        row_of, rows, used, timing = self.counts
+        state = vars(self) | {"counts": (row_of, rows[:used], used)}
+        return state | {"timing": timing[:used]} if self.timed else state
 
     def restored(self, state: Mapping[str, Any]) -> "Memory":
         """The kernels trust every row's number, and a checkpoint may be a stranger's."""
@@ -65,7 +73,9 @@ class Memory:
         rows = _shaped(rows, (used, EVENTS), np.float64)
         if not np.array_equal(np.sort(row_of[row_of != UNSEEN]), np.arange(len(rows))):
             raise ValueError("its states and its rows of counts do not match")
-        counts = Counts(row_of, rows, len(rows))
+        timing = state["timing"] if self.timed else np.zeros((used, 0))
+        timing = _shaped(timing, (used, self.counts.timing.shape[1]), np.float32)
+        counts = Counts(row_of, rows, len(rows), timing)
         return Memory(counts, self.decay, int(state["origin"]), float(state["trials"]))
 
     def moved_to(self, trial: int) -> "Memory":
@@ -73,14 +83,10 @@ class Memory:
         origin = trial - trial % self.period
         if origin == self.origin:
             return self
-        row_of, rows, used = self.counts
-        fade = self.decay ** (origin - self.origin)
-        return Memory(
-            Counts(row_of, rows[:used] * fade if used else rows, used),
-            self.decay,
-            origin,
-            self.trials * fade,
-        )
+        counts, fade = self.counts, self.decay ** (origin - self.origin)
+        if used := counts.used:
+            counts = counts._replace(rows=counts.rows[:used] * fade, timing=counts.timing[:used])
+        return Memory(counts, self.decay, origin, self.trials * fade)
 
 
 def _shaped(array: np.ndarray, shape: tuple[int, ...], dtype: type) -> np.ndarray:
@@ -93,7 +99,7 @@ class Agent:
     """Owns a table, (seeds, states, actions), and the memory that its expertness comes from."""
 
     def __init__(
-        self, number: int, rules: Rules, learning: Learning, decay: float, seeds: range
+        self, number: int, rules: Rules, learning: Learning, decay: float, seeds: range, timed: bool = False
     ) -> None:
         self.number, self.rules, self.learning = number, rules, learning
         self.seeds = np.array(seeds, np.int64)
@@ -101,7 +107,7 @@ class Agent:
         if learning.initial_q == "random":
             rewards = (rules.goal_reward, rules.step_reward, rules.bump_reward)
             fill_at_random(self.table, self.seeds, number, min(rewards), max(rewards))
-        self.memory = Memory.empty(*self.table.shape[:2], decay)
+        self.memory = Memory.empty(*self.table.shape[:2], decay, timed)
         self.kept: tuple[np.ndarray, Memory] | None = None
         self._scratch: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -145,7 +151,8 @@ class Agent:
     def experience(self, now: int) -> Experience:
         """What the agent has observed, aged to trial `now`."""
         fade = self.memory.decay ** (now - self.memory.origin)
-        columns = list_transitions(self.rules, self.memory.counts, fade)
+        *columns, timing = list_transitions(self.rules, self.memory.counts, fade, now)
+        columns.append(timing if self.memory.timed else None)
         return Experience(self.table.shape, self.memory.trials * fade, *columns)
 
     def release_scratch(self) -> None:
@@ -153,7 +160,7 @@ class Agent:
         self._scratch = None
 
     def forget(self) -> None:
-        self.memory = Memory.empty(*self.table.shape[:2], self.memory.decay)
+        self.memory = Memory.empty(*self.table.shape[:2], self.memory.decay, self.memory.timed)
 
     def keep(self) -> None:
         """Marks the state that `rewind` returns to. It is copied only when about to change."""

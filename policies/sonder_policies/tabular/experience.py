@@ -6,6 +6,7 @@ import numpy as np
 
 from sonder_envs.errors import InputError
 from sonder_policies.tabular.settings import Sharing
+from sonder_policies.tabular.timing import FADES, FIRST, LAST, RECENT, TIMING
 
 
 class Experience(NamedTuple):
@@ -13,6 +14,8 @@ class Experience(NamedTuple):
 
     `shape` is the table's: (states, actions), or (seeds, states, actions) for independent runs.
     In that case state s of run k has the number k * states + s.
+
+    `timing`, for `trusted`, has a row for each entry (see `timing.py`). Its trials count from now.
     """
 
     shape: tuple[int, ...]
@@ -23,6 +26,7 @@ class Experience(NamedTuple):
     next_state: np.ndarray
     terminated: np.ndarray
     count: np.ndarray  # type: ignore[assignment]
+    timing: np.ndarray | None = None
 
     def sum_by_state(self, term: np.ndarray | float) -> np.ndarray:
         """The discounted sum of `term`, a number for each transition, over each state's visits."""
@@ -46,6 +50,7 @@ class Recorder:
         self._sharing, self._decay = sharing, sharing.kept_per_trial
         # Each transition's faded count, as of the latest trial in which it was seen.
         self._seen: dict[tuple, tuple[float, int]] = {}
+        self._timing: dict[tuple, list[float]] = {}
         self._trials: set[int] = set()
 
     def record(
@@ -58,6 +63,11 @@ class Recorder:
         count = count * decay ** (latest - then) + decay ** (latest - trial)
         self._seen[transition] = (count, latest)
         self._trials.add(trial)
+        if self._sharing.is_timed:
+            timing = self._timing.setdefault(transition, [trial, trial] + [0.0] * len(FADES))
+            timing[FIRST], timing[LAST] = min(timing[FIRST], trial), latest
+            for at, fade in enumerate(FADES, RECENT):
+                timing[at] = timing[at] * fade ** (latest - then) + fade ** (latest - trial)
 
     def experience(self, now: int) -> Experience:
         """Everything recorded, aged to trial `now`."""
@@ -69,7 +79,11 @@ class Recorder:
             np.array([seen[column] for seen in self._seen], kind)
             for column, kind in enumerate((int, int, float, int, bool))
         ]
-        return Experience._make([self._shape, trials, *columns, np.array(counts, float)])
+        timing = None
+        if self._sharing.is_timed:
+            timing = np.array([*self._timing.values()], float).reshape(-1, TIMING)
+            timing[:, :RECENT] -= now
+        return Experience._make([self._shape, trials, *columns, np.array(counts, float), timing])
 
     def shared(self) -> None:
         """Call after each share: the `gradient` measure counts only what came since."""

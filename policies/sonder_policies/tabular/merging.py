@@ -7,10 +7,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from sonder_envs.errors import InputError
+from sonder_policies.tabular.differences import arrivals, endings_conflict, values_conflict
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.expertness import measure_named
 from sonder_policies.tabular.planning import plan
 from sonder_policies.tabular.settings import Sharing
+from sonder_policies.tabular.trusted import Trust, share_trusted
 from sonder_policies.tabular.weightings import Weighting, weighting_named
 
 # Rows are merged a block at a time, which keeps the working arrays in the processor's cache.
@@ -21,43 +23,71 @@ class Contribution(NamedTuple):
     """What an agent brings to a share: its table, and its experience or its own expertness.
 
     `expertness` has a number for each state; for `visits`, for each state and action.
+    `arrivals` is what `condense` keeps of an experience to tell whether tasks differ.
     """
 
     table: np.ndarray
     experience: Experience | None = None
     expertness: np.ndarray | None = None
+    arrivals: np.ndarray | None = None
+
+
+class Merged(NamedTuple):
+    tables: list[np.ndarray]
+    conflicts: np.ndarray  # (seeds, agents, agents): whose tasks plainly differ
+    trust: Trust | None = None
 
 
 def condense(sharing: Sharing, table: np.ndarray, experience: Experience) -> Contribution:
     """The least that the rule needs from an agent."""
     if sharing.needs == "experience":
         return Contribution(table, experience)
+    expertness = None
     if sharing.needs == "visits":
-        return Contribution(table, expertness=experience.visits())
-    if sharing.needs == "expertness":
-        return Contribution(table, expertness=measure_named(sharing.expertness)(experience))
-    return Contribution(table)
+        expertness = experience.visits()
+    elif sharing.needs == "expertness":
+        expertness = measure_named(sharing.expertness)(experience)
+    return Contribution(table, None, expertness, arrivals(experience))
 
 
 def merge(
     sharing: Sharing, brought: Sequence[Contribution], zone_of: np.ndarray | None, discount: float
-) -> list[np.ndarray]:
+) -> Merged:
     """Each agent's new table. `zone_of` numbers each state's zone, if zones span states."""
-    if sharing.rule == "pooled":
-        merged = [plan(_experiences(brought), discount, sharing.action_gap)] * len(brought)
-    elif sharing.rule == "replan":
-        merged = [plan([own], discount, sharing.action_gap) for own in _experiences(brought)]
+    if sharing.rule == "trusted":
+        merged = Merged(*share_trusted(_experiences(brought), discount, sharing.action_gap))
     else:
-        expertness = _expertness_by_row(sharing, brought, zone_of)
-        rows = [each.table.reshape(len(expertness[0]), -1) for each in brought]
-        flat = _weigh(weighting_named(sharing.rule), expertness, rows)
-        merged = [table.reshape(brought[0].table.shape) for table in flat]
+        merged = Merged(_new_tables(sharing, brought, zone_of, discount), _conflicts(brought))
     if sharing.impressibility == 1:
         return merged
-    return [
+    tables = [
         own.table + sharing.impressibility * (new - own.table)
-        for own, new in zip(brought, merged, strict=True)
+        for own, new in zip(brought, merged.tables, strict=True)
     ]
+    return merged._replace(tables=tables)
+
+
+def _new_tables(
+    sharing: Sharing, brought: Sequence[Contribution], zone_of: np.ndarray | None, discount: float
+) -> list[np.ndarray]:
+    if sharing.rule == "pooled":
+        return [plan(_experiences(brought), discount, sharing.action_gap)] * len(brought)
+    if sharing.rule == "replan":
+        return [plan([own], discount, sharing.action_gap) for own in _experiences(brought)]
+    expertness = _expertness_by_row(sharing, brought, zone_of)
+    rows = [each.table.reshape(len(expertness[0]), -1) for each in brought]
+    flat = _weigh(weighting_named(sharing.rule), expertness, rows)
+    return [table.reshape(brought[0].table.shape) for table in flat]
+
+
+def _conflicts(brought: Sequence[Contribution]) -> np.ndarray:
+    states, actions = brought[0].table.shape[-2:]
+    marks = [arrivals(each.experience) if each.experience else each.arrivals for each in brought]
+    if len(known := [each for each in marks if each is not None]) == len(brought):
+        by_seed = np.reshape(known, (len(brought), -1, states)).swapaxes(0, 1)
+        return np.array([endings_conflict(own) for own in by_seed])
+    tables = [each.table.reshape(-1, states, actions) for each in brought]
+    return np.array([values_conflict(own) for own in zip(*tables, strict=True)])
 
 
 def sources(

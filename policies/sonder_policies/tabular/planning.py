@@ -33,7 +33,7 @@ def estimate(experiences: Sequence[Experience]) -> Model:
     actions = experiences[0].shape[-1]
     pairs = int(np.prod(experiences[0].shape))
     state, action, reward, next_state, terminated, count = (
-        np.concatenate(column) for column in zip(*(each[2:] for each in experiences), strict=True)
+        np.concatenate(column) for column in zip(*(each[2:-1] for each in experiences), strict=True)
     )
     pair = state.astype(np.int64) * actions + action
     total = np.bincount(pair, count, minlength=pairs)

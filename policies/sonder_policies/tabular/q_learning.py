@@ -7,6 +7,7 @@ from numba import njit
 
 from sonder_envs.mazes.rules import DIRECTIONS, OUTCOMES, Rules, arrive, move
 from sonder_envs.mazes.streams import INITIAL_TABLE, draw_two, stream_for
+from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, TIMING
 
 UNSEEN = -1
 EVENTS = DIRECTIONS * OUTCOMES
@@ -47,6 +48,7 @@ class Counts(NamedTuple):
     row_of: np.ndarray  # (seeds, states), or UNSEEN
     rows: np.ndarray  # (capacity, EVENTS)
     used: int
+    timing: np.ndarray  # (capacity, EVENTS * TIMING), or no columns if the rule reads none
 
 
 @njit(cache=True, inline="always")
@@ -138,7 +140,7 @@ def run_trials(
     steps = np.empty((len(seeds), stint.trials), np.int32)
     arrived = np.empty((len(seeds), stint.trials), np.bool_)
     trail = np.empty((rules.max_steps, 2), np.uint32)
-    row_of, rows, used = counts
+    row_of, rows, used, timing = counts
     for run, seed in enumerate(seeds):
         table, blocked = tables[run], blocked_from[run % len(blocked_from)]
         for index in range(stint.trials):
@@ -153,9 +155,13 @@ def run_trials(
                     touched[run, trail[step, 0]] = True
             if weights[index] > 0:
                 if min(used + taken, row_of.size) > len(rows):
-                    rows = _enlarged(rows, min(2 * (used + taken), row_of.size))
+                    capacity = min(2 * (used + taken), row_of.size)
+                    rows = _enlarged(rows, used, capacity)
+                    timing = _enlarged(timing, used, capacity)
                 used = _count(row_of[run], rows, used, trail[:taken], weights[index])
-    return steps, arrived, Counts(row_of, rows, used)
+                if timing.shape[1]:
+                    _time(row_of[run], timing, trail[:taken], trial)
+    return steps, arrived, Counts(row_of, rows, used, timing)
 
 
 @njit(cache=True)
@@ -172,22 +178,36 @@ def _count(
 
 
 @njit(cache=True)
-def _enlarged(rows: np.ndarray, capacity: int) -> np.ndarray:
-    enlarged = np.zeros((capacity, EVENTS))
+def _time(row_of: np.ndarray, timing: np.ndarray, trail: np.ndarray, trial: int) -> None:
+    for step in range(len(trail)):
+        row, at = row_of[trail[step, 0]], trail[step, 1] * TIMING
+        is_new = timing[row, at + RECENT] == 0
+        timing[row, at + FIRST] = trial if is_new else timing[row, at + FIRST]
+        # Clipped at both ends, since a checkpoint may be a stranger's.
+        gap = min(max(trial - int(timing[row, at + LAST]), 0), LONGEST_GAP)
+        for fade in range(TIMING - RECENT):
+            timing[row, at + RECENT + fade] = timing[row, at + RECENT + fade] * FADED[gap, fade] + 1
+        timing[row, at + LAST] = trial
+
+
+@njit(cache=True)
+def _enlarged(rows: np.ndarray, used: int, capacity: int) -> np.ndarray:
+    enlarged = np.zeros((capacity, rows.shape[1]), rows.dtype)
     # Numba takes seconds to compile the same copy written as a slice.
-    for row in range(len(rows)):
-        for event in range(EVENTS):
-            enlarged[row, event] = rows[row, event]
+    for row in range(used):
+        for column in range(rows.shape[1]):
+            enlarged[row, column] = rows[row, column]
     return enlarged
 
 
 @njit(cache=True)
-def list_transitions(rules: Rules, counts: Counts, scale: float) -> tuple[np.ndarray, ...]:
+def list_transitions(rules: Rules, counts: Counts, scale: float, now: int) -> tuple[np.ndarray, ...]:
     """The counted events as the agent observed them, in the columns of an `Experience`."""
     size = counts.used * EVENTS + 1
     origin, actions = np.empty(size, np.int32), np.empty(size, np.int8)
     target, ended = np.empty(size, np.int32), np.empty(size, np.bool_)
     rewards, weights = np.empty(size), np.empty(size)
+    timing = np.empty((size, counts.timing.shape[1] // EVENTS), np.float32)
     runs, states = counts.row_of.shape
     at = 0
     for run in range(runs):
@@ -201,9 +221,13 @@ def list_transitions(rules: Rules, counts: Counts, scale: float) -> tuple[np.nda
                     next_state, rewards[at], ended[at] = arrive(rules, state, outcome)
                     origin[at], target[at] = run * states + state, run * states + next_state
                     actions[at] = action
-                    weights[at] = counts.rows[row, action * OUTCOMES + outcome] * scale
+                    event = action * OUTCOMES + outcome
+                    weights[at] = counts.rows[row, event] * scale
+                    for part in range(timing.shape[1]):
+                        since = now if part < RECENT else 0
+                        timing[at, part] = counts.timing[row, event * TIMING + part] - since
                     at += weights[at] > 0
-    return origin[:at], actions[:at], rewards[:at], target[:at], ended[:at], weights[:at]
+    return origin[:at], actions[:at], rewards[:at], target[:at], ended[:at], weights[:at], timing[:at]
 
 
 @njit(cache=True)

@@ -1,8 +1,9 @@
 """The `[learning]` and `[sharing]` tables, and the list of sharing rules."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from sonder_envs.errors import unknown
 from sonder_envs.inputs import Settings
@@ -16,6 +17,7 @@ class Rule(NamedTuple):
 
 
 RULES = {
+    "trusted": Rule("Each plans on the observations that agree with its own.", "experience"),
     "none": Rule("Every agent keeps its own table.", "table"),
     "average": Rule("Everyone takes the plain mean of all tables.", "table"),
     "learn-from-all": Rule("Everyone takes a mean weighted by expertness."),
@@ -26,8 +28,11 @@ RULES = {
     "pooled": Rule("Agents pool recent observations and plan on them.", "experience", 0.85),
     "replan": Rule("Each plans on its own observations: pooled's control.", "experience", 0.85),
 }
-DEFAULT_RULE = "discounted-experts"
+DEFAULT_RULE = "trusted"
+EXPERT_RULE = "discounted-experts"
 MEASURES = ("absolute", "normal", "positive", "negative", "gradient", "average-move")
+
+FaultKind = Literal["controls", "sensor", "reports"]
 
 
 class Learning(Settings):
@@ -38,7 +43,10 @@ class Learning(Settings):
 
 
 class Sharing(Settings):
-    """How tables are merged. `rule` and `expertness` also take `package.module:name`."""
+    """How tables are merged. `rule` and `expertness` also take `package.module:name`.
+
+    Without a rule it is `trusted`, or `discounted-experts` if a setting that weighs tables is given.
+    """
 
     rule: str = DEFAULT_RULE
     expertness: str = "absolute"
@@ -46,6 +54,20 @@ class Sharing(Settings):
     impressibility: float = Field(default=1.0, ge=0, le=1)
     decay: float | None = Field(default=None, ge=0.001, le=1)
     action_gap: float = Field(default=3.0, ge=1, le=1000)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _rule_for_the_settings(cls, values: Any) -> Any:
+        if isinstance(values, dict) and "rule" not in values:
+            given = [values.get(key) for key in ("expertness", "zones", "decay")]
+            return values if given == [None] * 3 else values | {"rule": EXPERT_RULE}
+        return values
+
+    @model_validator(mode="after")
+    def _no_decay_to_tune(self) -> Self:
+        if self.is_timed and self.decay not in (None, 1):
+            raise ValueError("trusted takes no decay: it forgets where it sees a change")
+        return self
 
     @field_validator("rule")
     @classmethod
@@ -67,6 +89,16 @@ class Sharing(Settings):
         return self._rule.needs
 
     @property
+    def is_timed(self) -> bool:
+        """Whether the rule reads when each transition was seen."""
+        return self.rule == "trusted"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether no rule was named, so that the service picks one by what the agents send."""
+        return "rule" not in self.model_fields_set
+
+    @property
     def kept_per_trial(self) -> float:
         """Lambda: the share of an observation's weight that is left one trial later."""
         return self._rule.decay if self.decay is None else self.decay
@@ -82,3 +114,13 @@ class Sharing(Settings):
     @property
     def _rule(self) -> Rule:
         return RULES.get(self.rule, Rule("A user's own weighting."))
+
+
+def tasks_differ(rule: str, agents: Sequence[int]) -> str:
+    """What to tell the user of two agents whose rewards or endings contradict each other."""
+    found = f"The tasks of agents {agents[0]} and {agents[1]} plainly differ"
+    if rule == "trusted":
+        return f"{found}, so each kept its own rewards and goals."
+    if rule in ("none", "replan"):
+        return f"{found}; trusted would let them share the rest."
+    return f"{found}, and {rule} mixes them; trusted keeps them apart."

@@ -1,0 +1,167 @@
+"""Who faces the same dynamics, and where.
+
+A **camp** is a set of agents none of whom differs from the rest of it anywhere. Comparing an agent
+with a camp's pooled counts has more power than comparing it with each member, and takes time in
+proportion to the team and not to its square.
+"""
+
+import numpy as np
+from numba import njit
+
+from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, Reports, split_term, tally
+from sonder_policies.tabular.timing import FIRST, LAST
+
+# The log odds at which an agent leaves a camp, beyond those of picking it from the team.
+DOUBT = 6.0
+CERTAIN = 30.0
+# The shares of its pairs in which a peer may differ: over the whole task, and within a zone.
+OVERALL = (0.001, 0.02, 0.3)
+WITHIN_ZONE = (0.1, 0.7)
+# Another camp's counts start to weigh at this chance that it agrees in the zone.
+LEAST_CHANCE = 0.9
+ROUNDS = 10
+
+
+def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Each camp's agents and its tally, the largest first."""
+    limit = DOUBT + np.log(reports.agents)
+    spans = np.array([_span(reports.timing[reports.of(n)]) for n in range(reports.agents)])
+
+    def doubt(agent: int, camp: np.ndarray, pooled: np.ndarray, is_member: bool) -> float:
+        own = tally(reports, np.array([agent]), len(pooled))
+        together = (spans[camp, 0] <= spans[agent, 1]) & (spans[agent, 0] <= spans[camp, 1])
+        odds = _odds(links, own, pooled, is_member, True, together.sum() > is_member)
+        return _doubt(links, odds)
+
+    camps, waiting = [], np.arange(reports.agents)
+    while len(waiting):
+        camp = waiting
+        while True:
+            pooled = tally(reports, camp, len(links.pair))
+            doubts = np.array([doubt(n, camp, pooled, True) for n in camp if len(camp) > 1])
+            if not (doubted := np.count_nonzero(doubts > limit)):
+                break
+            # Those who differ make the others seem to, so only the worse half goes at a time.
+            camp = np.sort(camp[np.argsort(-doubts, kind="stable")[(doubted + 1) // 2 :]])
+        left = []
+        for agent in waiting[~np.isin(waiting, camp)] if len(camp) < len(waiting) else ():
+            if doubt(agent, camp, pooled, False) > limit:
+                left.append(agent)
+            else:
+                camp = np.sort(np.append(camp, agent))
+                pooled = tally(reports, camp, len(links.pair))
+        camps.append((camp, pooled))
+        waiting = np.array(left, int)
+    return sorted(camps, key=lambda camp: -len(camp[0]))
+
+
+def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """The weight that one camp gives to another's counts in each state, from their tallies.
+
+    A state's zone is what lies within two moves of it. The prior that a zone agrees is the share
+    of zones that do, and it alone decides where the camps have no experience in common.
+    """
+    odds = _odds(links, ours, theirs, False, False, True).reshape(-1, links.actions)
+    known = ours[:, COUNT] + theirs[:, COUNT] > 0
+    states = links.states
+    edges = np.unique(links.origin[known] * states + links.target[known])
+    origin, target = np.divmod(edges[edges // states != edges % states], states)
+    degree = np.maximum(np.bincount(origin, minlength=states), 1)
+    evidence = [np.zeros(states)]
+    for share in WITHIN_ZONE:
+        own = np.log1p(share * (odds - 1)).sum(axis=1)
+        near = np.bincount(origin, own[target], states)
+        evidence.append(own + near + np.bincount(origin, (near / degree)[target], states))
+    likelihood = np.exp(evidence - np.max(evidence, axis=0))
+    compared = likelihood[:, (odds != 1).any(axis=1)]
+    prior = np.full((len(likelihood), 1), 1 / len(likelihood))
+    for _ in range(ROUNDS):
+        zones = (prior * compared / (prior * compared).sum(axis=0)).sum(axis=1, keepdims=True)
+        prior = (zones + 1) / (zones + 1).sum()
+    chance = prior[0] * likelihood[0] / (prior * likelihood).sum(axis=0)
+    return np.maximum(chance - LEAST_CHANCE, 0) / (1 - LEAST_CHANCE)
+
+
+def _span(timing: np.ndarray) -> tuple[float, float]:
+    return timing[:, FIRST].min(initial=np.inf), timing[:, LAST].max(initial=-np.inf)
+
+
+@njit(cache=True)
+def _odds(
+    links: Links,
+    ours: np.ndarray,
+    theirs: np.ndarray,
+    among_them: bool,
+    excuses: bool,
+    together: bool,
+) -> np.ndarray:
+    """For each pair, the Bayes factor that two tallies have different dynamics there.
+
+    With `excuses`, a move that is blocked for one side and open for the other is taken for a change
+    in the world, unless they were active `together` and one saw it between the other's sightings.
+    """
+    bounds, target = links.bounds, links.target
+    odds = np.ones(len(bounds) - 1)
+    for pair in range(len(odds)):
+        rows = range(bounds[pair], bounds[pair + 1])
+        evidence, outcomes, our_total, their_total = 0.0, 0, 0.0, 0.0
+        for row in rows:
+            our = ours[row, COUNT]
+            their = max(theirs[row, COUNT] - among_them * our, 0.0)
+            evidence += split_term(our, their, PRIOR)
+            outcomes += our + their > 0
+            our_total, their_total = our_total + our, their_total + their
+        if our_total == 0 or their_total == 0:
+            continue
+        # One more outcome than was seen, or agreeing on the only one would be no evidence.
+        evidence -= split_term(our_total, their_total, (outcomes + 1) * PRIOR)
+        odds[pair] = np.exp(min(evidence, CERTAIN))
+        if not excuses or evidence <= 0:
+            continue
+        most, least, highest, lowest = bounds[pair], bounds[pair], 0.0, 0.0
+        for row in rows:
+            our = ours[row, COUNT]
+            lead = our / our_total - (theirs[row, COUNT] - among_them * our) / their_total
+            if lead > highest:
+                most, highest = row, lead
+            if lead < lowest:
+                least, lowest = row, lead
+        if pair // links.actions in (target[most], target[least]):
+            earlier = ours[most, FIRST] - theirs[least, FIRST]
+            later = ours[most, LAST] - theirs[least, LAST]
+            if target[most] == pair // links.actions:
+                passed = ours[least, COUNT]
+            else:
+                passed = theirs[most, COUNT] - among_them * ours[most, COUNT]
+            if not (together and passed == 0 and earlier * later < 0):
+                odds[pair] = 1.0
+    return odds
+
+
+@njit(cache=True)
+def _doubt(links: Links, odds: np.ndarray) -> float:
+    """The log odds of a difference: scattered over the task, or in one state and its neighbours."""
+    actions, bounds, target = links.actions, links.bounds, links.target
+    states = len(odds) // actions
+    overall, local = np.zeros(len(OVERALL)), np.zeros(states)
+    for state in range(states):
+        for index in range(len(OVERALL) + 1):
+            share = OVERALL[index] if index < len(OVERALL) else WITHIN_ZONE[-1]
+            factor = 1.0
+            for pair in range(state * actions, (state + 1) * actions):
+                factor = min(factor * (1 + share * (odds[pair] - 1)), 1e200)
+            if factor != 1 and index < len(OVERALL):
+                overall[index] += np.log(factor)
+            elif factor != 1:
+                local[state] = np.log(max(factor, 1e-200))
+    doubt, counted_for = -np.inf, np.full(states, -1)
+    for evidence in overall:
+        doubt = max(doubt, evidence)
+    for state in range(states):
+        if local[state] > 0:
+            zone, counted_for[state] = local[state], state
+            for row in range(bounds[state * actions], bounds[(state + 1) * actions]):
+                if counted_for[target[row]] != state:
+                    zone, counted_for[target[row]] = zone + local[target[row]], state
+            doubt = max(doubt, zone - np.log(states))
+    return doubt

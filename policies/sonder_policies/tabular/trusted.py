@@ -1,0 +1,139 @@
+"""The `trusted` rule: each agent plans on the experience that agrees with its own."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from sonder_policies.tabular.dynamics import find_camps, trust_in
+from sonder_policies.tabular.evidence import COUNT, Links, by_run
+from sonder_policies.tabular.experience import Experience
+from sonder_policies.tabular.forgetting import AJAR, OPEN, closed_links, current_weights
+from sonder_policies.tabular.planning import plan
+from sonder_policies.tabular.tasks import Payoffs, Tasks
+
+# Small models are solved together, up to about this many states.
+PLANNED_STATES = 2**12
+CAMPS_MAPPED = 8
+
+
+class Trust(NamedTuple):
+    """Who trusted whom in one run. Camps and tasks are numbered from the largest."""
+
+    camp: np.ndarray  # (agents,): those with the same dynamics everywhere have the same number
+    task: np.ndarray  # (agents,): and so do those with the same rewards and endings
+    weight: np.ndarray  # (agents, agents): i's mean weight for j's moves, over the states j knows
+    zones: np.ndarray  # (first camps, states): camp 0's weight for each; NaN where it never was
+    changed: np.ndarray  # (states,): whether camp 0 forgot older moves there
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        """Under the names that a run stores them by."""
+        return {f"trust_{name}": array for name, array in self._asdict().items()}
+
+
+class Shared(NamedTuple):
+    tables: list[np.ndarray]
+    conflicts: np.ndarray  # (runs, agents, agents): whose rewards or endings contradict whose
+    trust: Trust  # of the first run
+
+
+class _View(NamedTuple):
+    """The model of the agents that have both a camp and a task in common."""
+
+    run: int
+    agents: np.ndarray
+    links: Links
+    weights: np.ndarray
+    instead: np.ndarray  # see `closed_links`
+    payoffs: Payoffs
+
+
+def share_trusted(experiences: Sequence[Experience], discount: float, action_gap: float) -> Shared:
+    shape = experiences[0].shape
+    conflicts: list[np.ndarray] = []
+    trusts: list[Trust] = []
+
+    def views() -> Iterator[_View]:
+        for run, (links, reports) in enumerate(by_run(experiences)):
+            tasks, camps = Tasks(links, reports), find_camps(links, reports)
+            conflicts.append(tasks.conflict)
+            trust = None if run else _blank_trust(links, [camp for camp, _ in camps], tasks.groups)
+            task_of = _numbered(tasks.groups)
+            for number, (camp, _) in enumerate(camps):
+                moves = _moves(links, camps, number, trust)
+                for task in sorted(set(task_of[camp])):
+                    payoffs = tasks.payoffs(tasks.groups[task], discount)
+                    yield _View(run, camp[task_of[camp] == task], links, *moves, payoffs)
+            trusts.extend([trust] if trust else [])
+
+    rows: list[list[np.ndarray]] = [[] for _ in experiences]
+    for batch in _batches(views(), max(1, PLANNED_STATES // shape[-2])):
+        for view, table in zip(batch, plan([_model(batch)], discount, action_gap), strict=True):
+            for agent in view.agents:
+                rows[agent].append(table)
+    tables = [(own[0] if len(own) == 1 else np.stack(own)).reshape(shape) for own in rows]
+    return Shared(tables, np.array(conflicts), trusts[0])
+
+
+def _moves(
+    links: Links,
+    camps: list[tuple[np.ndarray, np.ndarray]],
+    number: int,
+    trust: Trust | None,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each link's weight for one camp, and its `closed_links`. Its judgements are written into `trust`."""
+    camp, ours = camps[number]
+    weights, changed = current_weights(links.bounds, ours)
+    instead = closed_links(links, ours, weights)
+    for other, (peers, theirs) in enumerate(camps):
+        weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs)
+        if other != number:
+            # Another camp's older counts would bring back what this one has seen change.
+            borrowed = weight[links.origin] * (changed == 0)[links.pair]
+            weights = weights + borrowed * current_weights(links.bounds, theirs)[0]
+        if trust:
+            known = np.bincount(links.origin, theirs[:, COUNT], links.states) > 0
+            trust.weight[np.ix_(camp, peers)] = weight[known].mean() if known.any() else 1
+            if number == 0 and other < CAMPS_MAPPED:
+                trust.zones[other, known] = weight[known]
+    if trust and number == 0:
+        trust.changed[:] = changed.reshape(links.states, -1).any(axis=1)
+    return weights, instead
+
+
+def _blank_trust(links: Links, camps: list[np.ndarray], tasks: list[np.ndarray]) -> Trust:
+    camp = _numbered(camps)
+    zones = np.full((min(len(camps), CAMPS_MAPPED), links.states), np.nan, np.float32)
+    weight = np.zeros((len(camp), len(camp)), np.float32)
+    return Trust(camp, _numbered(tasks), weight, zones, np.zeros(links.states, bool))
+
+
+def _numbered(groups: list[np.ndarray]) -> np.ndarray:
+    number = np.empty(sum(map(len, groups)), np.int64)
+    for index, group in enumerate(groups):
+        number[group] = index
+    return number
+
+
+def _batches(views: Iterator[_View], size: int) -> Iterator[list[_View]]:
+    while batch := [view for _, view in zip(range(size), views, strict=False)]:
+        yield batch
+
+
+def _model(views: list[_View]) -> Experience:
+    """The views as the runs of one experience, with a transition for each way that a link goes."""
+    states, actions = views[0].links.states, views[0].links.actions
+    parts = []
+    for run, (_, _, links, weights, instead, (reward, ending)) in enumerate(views):
+        shut = np.where(instead == OPEN, 0, (1 - AJAR) * weights)
+        ways = (
+            ((weights - shut) * (1 - ending), reward, links.target, False),
+            ((weights - shut) * ending, reward, links.target, True),
+            (shut, reward[instead], links.origin, False),
+        )
+        for count, earned, target, ends in ways:
+            kept, first = np.flatnonzero(count > 0), run * states
+            moves = links.origin[kept] + first, links.pair[kept] % actions, earned[kept]
+            parts.append((*moves, target[kept] + first, np.full(len(kept), ends), count[kept]))
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    return Experience._make([(len(views), states, actions), 0.0, *columns, None])
