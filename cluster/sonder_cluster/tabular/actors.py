@@ -1,14 +1,17 @@
 """A team on Ray: agents in actors spread over the nodes, and the sharing service."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import ray
 from ray.exceptions import ObjectLostError, RayActorError, RayError, RayTaskError
 
 from sonder_cluster.tabular.group import AgentGroup
-from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.gym_runs import Outcome, run_seed
+from sonder_cluster.tabular.scenario import GymScenario, Scenario
 from sonder_cluster.tabular.service import SharingService
 from sonder_cluster.tabular.team import MemberLostError, Team
 from sonder_cluster.waiting import awaiting
@@ -23,7 +26,7 @@ class AgentActor(AgentGroup):
 class ActorTeam(Team):
     def __init__(self, scenario: Scenario, actors: int | None = None) -> None:
         """One actor for each agent, or for each core if there are fewer, unless told otherwise."""
-        cores = max(1, int(ray.cluster_resources().get("CPU", 1)))
+        cores = _cores()
         self.scenario, self.size = scenario, len(scenario.trainees())
         self.actors = min(self.size, actors or cores)
         # More actors than cores would wait for ever for a core of their own.
@@ -38,9 +41,7 @@ class ActorTeam(Team):
         try:
             return ray.get(calls)
         except RayError as error:
-            cause = error.cause if isinstance(error, RayTaskError) else error
-            if isinstance(cause, InputError):
-                raise InputError(str(cause)) from None
+            cause = _cause_of(error)
             if self._replace_dead() or isinstance(cause, RayActorError | ObjectLostError):
                 raise MemberLostError(str(cause)) from error
             raise RunError(f"an agent or the sharing service failed: {error}") from error
@@ -82,6 +83,38 @@ def actor_team(scenario: Scenario, actors: int | None = None) -> Iterator[ActorT
         yield team
     finally:
         team.close()
+
+
+def in_tasks(
+    scenario: GymScenario, seeds: range, at_once: int | None = None
+) -> Generator[Outcome, None, None]:
+    """Each seed's outcome, in order. Ray runs a task again if its worker or its node dies."""
+    task: Any = ray.remote(scheduling_strategy="SPREAD")(run_seed)
+    pending: deque[Any] = deque()
+    waiting, at_once = iter(seeds), at_once or _cores()
+    try:
+        while True:
+            pending += [task.remote(scenario, s) for s in islice(waiting, at_once - len(pending))]
+            if not pending:
+                return
+            yield ray.get(pending.popleft())
+    except RayError as error:
+        raise RunError(f"a seed's task failed: {_cause_of(error)}") from error
+    finally:
+        for call in pending:
+            ray.cancel(call, force=True)
+
+
+def _cores() -> int:
+    return max(1, int(ray.cluster_resources().get("CPU", 1)))
+
+
+def _cause_of(error: RayError) -> BaseException:
+    """Raises a user's mistake as it would be raised without Ray."""
+    cause = error.cause if isinstance(error, RayTaskError) else error
+    if isinstance(cause, InputError):
+        raise InputError(str(cause)) from None
+    return cause
 
 
 def _answers(member: Any) -> bool:

@@ -190,7 +190,9 @@ def _zone_numbers(sharing: Sharing, zones: ArrayLike | None, states: int) -> np.
     return np.unique(_numbers(zones, (states,), "zones"), return_inverse=True)[1]
 
 
-def _numbers(values: ArrayLike, shape: tuple[int, ...], name: str, kind: type = float) -> np.ndarray:
+def _numbers(
+    values: ArrayLike, shape: tuple[int, ...], name: str, kind: type = float
+) -> np.ndarray:
     try:
         array: np.ndarray = np.asarray(values, kind)
     except (TypeError, ValueError):

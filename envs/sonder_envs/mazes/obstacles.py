@@ -44,7 +44,9 @@ def place_obstacles(
         blocked_from[state] = int(np.floor(time))
         # Only an obstacle on a known route can cut it, which spares nearly every search.
         if on_route[state]:
-            connected, detour = _routes(neighbours, starts, goals, own_goals, door_settings, blocked_from)
+            connected, detour = _routes(
+                neighbours, starts, goals, own_goals, door_settings, blocked_from
+            )
             if not connected:
                 blocked_from[state] = NEVER
                 continue

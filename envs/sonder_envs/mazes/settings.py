@@ -185,16 +185,16 @@ def _check_cell(maze: Maze, kind: str, cell: Cell, source: str) -> None:
         raise InputError(f"{source}: the {kind} at {_name(cell)} is in a wall")
 
 
-def _check_routes(maze: Maze, settings: MazeSettings, source: str, goals: tuple[Cell, ...] | None = None) -> None:
+def _check_routes(
+    maze: Maze, settings: MazeSettings, source: str, goals: tuple[Cell, ...] | None = None
+) -> None:
     goals = tuple(dict.fromkeys(goals or maze.goals))
     for shut in settings.door_settings():
         for door in shut:
             if door not in maze.doors:
                 known = ", ".join(maze.doors) or "none"
                 raise InputError(f"{source}: maze.doors: no door {door!r}; the maze has {known}")
-        distance = goal_distances(
-            maze.neighbours, maze.states_of(goals), maze.behind_doors(shut)
-        )
+        distance = goal_distances(maze.neighbours, maze.states_of(goals), maze.behind_doors(shut))
         when = f" while {', '.join(shut)} {'is' if len(shut) == 1 else 'are'} shut" if shut else ""
         for start in maze.starts:
             steps = distance[maze.state_at[start]]

@@ -32,14 +32,16 @@ class World:
         )
 
     def rules_for(self, goal: int | None) -> Rules:
-        """For an agent that heads for one goal, and walks over the others; or with None, for any."""
+        """For an agent that walks over every goal but one. With None, any goal will do."""
         if goal is None:
             return self.rules
         is_goal = np.zeros_like(self.rules.is_goal)
         is_goal[self._states_of([goal])] = True
         return self.rules._replace(is_goal=is_goal)
 
-    def obstacles(self, seeds: Sequence[int], trials: range, own_goals: Iterable[int] = ()) -> np.ndarray:
+    def obstacles(
+        self, seeds: Sequence[int], trials: range, own_goals: Iterable[int] = ()
+    ) -> np.ndarray:
         """The trial from which an obstacle blocks each state: (seeds, states).
 
         Without obstacles, a single row stands for every seed.
@@ -60,7 +62,9 @@ class World:
         shut = self.settings.shut_at(trial)
         return np.where(self.maze.behind_doors(shut), ALWAYS, obstacles) if shut else obstacles
 
-    def optimal_steps(self, obstacles: np.ndarray, trials: range, goal: int | None = None) -> np.ndarray:
+    def optimal_steps(
+        self, obstacles: np.ndarray, trials: range, goal: int | None = None
+    ) -> np.ndarray:
         """Each trial's optimum in the maze as it then stands: (obstacles' rows, starts, trials)."""
         optimum = np.empty((len(obstacles), len(self.starts), len(trials)))
         goals = self.goals if goal is None else self._states_of([goal])

@@ -13,7 +13,8 @@ def cooperate(
         str,
         Argument(
             metavar="SCENARIO",
-            help="A built-in scenario (see `sonder list`), or a .toml, .txt or .scen file.",
+            help="A built-in scenario (see `sonder list`); a .toml, .txt or .scen file; or a "
+            "discrete Gymnasium environment, by its id or as package.module:function.",
         ),
     ],
     sharing: Annotated[
@@ -21,7 +22,7 @@ def cooperate(
         Option(
             metavar="RULE",
             help="A sharing rule (see `sonder list`), or package.module:name. By default the "
-            "scenario's, or discounted-experts.",
+            "scenario's, or trusted; with an expertness, zones or a decay, discounted-experts.",
         ),
     ] = None,
     expertness: Annotated[

@@ -1,22 +1,26 @@
 """From a name or a file, and a user's changes, to a run's config: checked, and self-contained."""
 
 import copy
+import math
+import os
 import re
 from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from sonder.cooperation.catalogue import SCENARIOS, scenario_file
 from sonder.runs.config import RunConfig
 from sonder.runs.folder import PathLike, RunFolder
 from sonder.runs.samples import with_fresh_intervals
-from sonder_cluster.tabular.scenario import MAX_AGENTS, Scenario
+from sonder_cluster.tabular.scenario import MAX_AGENTS, GymScenario, Scenario
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import parse_toml, read_text, validate
+from sonder_envs.mazes.maze import ACTIONS
 from sonder_envs.mazes.settings import check_own_goals, resolve_maze
-from sonder_envs.plugins import load_callable
+from sonder_envs.plugins import is_reference, load_callable
 from sonder_envs.resources import WITHOUT_TORCH, require_memory
 
 DEFAULT_SEEDS = 32
@@ -31,9 +35,17 @@ class CooperationConfig(RunConfig):
     command = "cooperate"
 
     name: str
-    scenario: Scenario
+    scenario: Scenario | GymScenario
     seed: int = Field(default=0, ge=0, le=MAX_SEED)
     seeds: int = Field(default=1, ge=1, le=1_000_000)
+
+    @field_validator("scenario", mode="before")
+    @classmethod
+    def _of_its_kind(cls, values: Any) -> Any:
+        """So that a fault is named once, and not for each kind that the scenario might be."""
+        if not isinstance(values, dict):
+            return values
+        return (GymScenario if "environment" in values else Scenario).model_validate(values)
 
     @property
     def label(self) -> str:
@@ -65,8 +77,11 @@ def resolve_config(
 ) -> CooperationConfig:
     """Checks these arguments of `cooperate`, and starts nothing."""
     changes = {**(settings or {}), **({} if sharing is None else {"sharing.rule": sharing})}
-    values = {"name": Path(scenario).stem, "seed": seed, "seeds": seeds}
-    config = validate(CooperationConfig, {**values, "scenario": _load(scenario, changes)}, "")
+    loaded = _load(scenario, changes)
+    is_named = isinstance(loaded, GymScenario) and loaded.environment.name == str(scenario)
+    name = re.split("[:/]", str(scenario))[-1] if is_named else Path(scenario).stem
+    values = {"name": name, "scenario": loaded, "seed": seed, "seeds": seeds}
+    config = validate(CooperationConfig, values, "")
     require_runnable(config)
     return config
 
@@ -88,28 +103,62 @@ def require_runnable(config: CooperationConfig) -> None:
 def memory_needed(config: CooperationConfig) -> int:
     """About how many bytes the run's tables and results take."""
     scenario = config.scenario
-    agents, starts = len(scenario.trainees()), len(scenario.maze.starts or ())
-    drawing = scenario.maze.map or ""
-    states = len(drawing) - drawing.count("#") - drawing.count("\n")
+    agents, starts = len(scenario.trainees()), scenario.starts
+    if isinstance(scenario, GymScenario):
+        states = math.ceil(math.prod(_table_shape(scenario)) / len(ACTIONS))
+    else:
+        drawing = scenario.maze.map or ""
+        states = len(drawing) - drawing.count("#") - drawing.count("\n")
     results = agents * (len(scenario.clock()) + starts * scenario.trials.test)
     results += config.seeds * (agents + starts)
     return agents * states * BYTES_PER_AGENT_STATE + 64 * results
 
 
-def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario:
+def _table_shape(scenario: GymScenario) -> tuple[int, int]:
+    """Opens the environment with each group's arguments, and so checks it."""
+    from sonder_envs.discrete import DiscreteEnv
+
+    name, shapes = scenario.environment.name, set()
+    for own in [group.arguments for group in scenario.agents] or [{}]:
+        with closing(DiscreteEnv(name, scenario.environment.arguments | own)) as env:
+            shapes.add(env.shape)
+    if len(shapes) > 1:
+        raise InputError(
+            f"{name}: all agents need the same numbers of states and actions, and their arguments "
+            f"give {' and '.join(map(str, sorted(shapes)))}"
+        )
+    return shapes.pop()
+
+
+def _names_an_environment(source: str) -> bool:
+    if is_reference(source):
+        return Path(source).suffix.lower() not in (".toml", *MAZE_SUFFIXES)
+    from sonder_envs.discrete import is_registered
+
+    return bool(re.fullmatch(r"[\w./-]+-v[0-9]+", source)) or is_registered(source)
+
+
+def _load(name: PathLike, settings: Mapping[str, Any]) -> Scenario | GymScenario:
     source = str(name)
     path = scenario_file(source) if source in SCENARIOS else Path(name)
     path = path.expanduser() if source.startswith("~/") else path
-    if re.fullmatch(r"[\w-]{0,60}", source) and not path.is_file():
+    values: dict[str, Any]
+    if not os.path.isfile(path) and _names_an_environment(source):  # noqa: PTH113
+        values = {"environment": {"name": source}}
+    elif re.fullmatch(r"[\w-]{0,60}", source) and not path.is_file():
         raise unknown("scenario", source, SCENARIOS)
-    if path.suffix.lower() in MAZE_SUFFIXES:
-        values: dict[str, Any] = {"maze": {"file": path.name}}
+    elif path.suffix.lower() in MAZE_SUFFIXES:
+        values = {"maze": {"file": path.name}}
     else:
         values = parse_toml(read_text(path), source)
     for key, value in settings.items():
         if key.startswith("agents."):
             values["agents"] = _listed_agents(values.get("agents"), key)
         _assign(values, key, copy.deepcopy(value))
+    if "environment" in values:
+        if "maze" in values:
+            raise InputError(f"{source}: give either a maze or an environment, and its own keys")
+        return validate(GymScenario, values, source)
     scenario = validate(Scenario, values, source)
     # A path in a file is relative to that file, and one on the command line to where it was typed.
     folder = Path() if "maze.file" in settings else path.parent
@@ -123,7 +172,10 @@ def _check_places(scenario: Scenario, source: str) -> None:
     maze = scenario.maze
     zones = {f"zones.{index}": zone for index, zone in enumerate(scenario.zones)}
     for index, group in enumerate(scenario.agents):
-        for key, number, cells in (("start", group.start, maze.starts), ("goal", group.goal, maze.goals)):
+        for key, number, cells in (
+            ("start", group.start, maze.starts),
+            ("goal", group.goal, maze.goals),
+        ):
             if number is not None and number >= len(cells or ()):
                 raise InputError(
                     f"{source}: agents.{index}.{key} is {number}, and the maze's {key}s are "

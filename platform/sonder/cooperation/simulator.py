@@ -1,16 +1,17 @@
 """A cooperative run's work: simulating from its newest checkpoint, and storing the results."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from sonder.cooperation.config import CooperationConfig, require_runnable
-from sonder.cooperation.results import summarize, write_arrays, write_events
+from sonder.cooperation.results import store_gym_outcome, store_tally
 from sonder.runs.config import RunOptions
 from sonder.runs.folder import RunFolder
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import CHECKPOINTS
-from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.gym_runs import Outcome, run_seed
+from sonder_cluster.tabular.scenario import GymScenario, Scenario
 from sonder_cluster.tabular.simulation import Simulation
 from sonder_cluster.tabular.team import Team
 
@@ -23,6 +24,8 @@ def simulate_in(
     """Returns the summary to write. `lap` is told as each stage ends."""
     config = CooperationConfig.read(folder)
     require_runnable(config)
+    if isinstance(config.scenario, GymScenario):
+        return _simulate_gym(config, config.scenario, folder, options, lap)
     with (
         _team(config.scenario, folder, options) as team,
         options.tracking(config.name, PROGRESS_UNITS) as advance,
@@ -36,10 +39,36 @@ def simulate_in(
             checkpoints.offer(simulation.save)
             advance(int(PROGRESS_UNITS * simulation.fraction_done))
         lap("learning")
-    summary = summarize(config, simulation.tally)
-    arrays = write_arrays(folder.path, config, simulation.tally)
-    write_events(folder.path, config, arrays, summary)
-    return summary
+    return store_tally(folder.path, config, simulation.tally)
+
+
+def _simulate_gym(
+    config: CooperationConfig,
+    scenario: GymScenario,
+    folder: RunFolder,
+    options: RunOptions,
+    lap: Callable[[str], None],
+) -> dict[str, Any]:
+    total = Outcome.empty(scenario)
+    with ExitStack() as stack:
+        if options.actors != 0:
+            stack.enter_context(options.ray(folder))
+        advance = stack.enter_context(options.tracking(config.name, config.seeds))
+        checkpoints = stack.enter_context(keeping_checkpoints(folder.path / CHECKPOINTS))
+        checkpoints.restore(total.restore)
+        seeds = config.seed_range[len(total.scores) :]
+        outcomes = (run_seed(scenario, seed) for seed in seeds)
+        if options.actors != 0:
+            from sonder_cluster.tabular.actors import in_tasks
+
+            outcomes = stack.enter_context(closing(in_tasks(scenario, seeds, options.actors)))
+        lap("start-up")
+        for outcome in outcomes:
+            total.add(outcome)
+            checkpoints.offer(lambda: vars(total))
+            advance(len(total.scores))
+        lap("learning")
+    return store_gym_outcome(folder.path, config, total)
 
 
 @contextmanager

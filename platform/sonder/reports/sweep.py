@@ -18,6 +18,7 @@ from sonder_cluster.tensorboard import EventWriter
 
 # With the decimals to show.
 HEADLINES = {"win": 2, "door": 2, "harm": 2, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
+HEADLINES |= {"test_return": 2, "return_gained": 2}
 MOST_DRAWN = 60
 MOST_SEEDS_DRAWN = 30
 

@@ -70,7 +70,7 @@ class TrainingSummary(_Summary):
 
 class _Steps(_Summary):
     test_steps: _Estimate
-    optimal_steps: _Estimate
+    optimal_steps: _Estimate | None = None  # only a maze has one
 
 
 class CooperationSummary(_Summary):

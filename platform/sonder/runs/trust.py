@@ -36,6 +36,7 @@ def _names(run: Mapping[str, Any], damaged: str, games: dict[Any, list[str]]) ->
         from sonder_policies.tabular.settings import Sharing
 
         yield from validate(Sharing, run["scenario"].get("sharing", {}), damaged).plugins
+        yield run["scenario"].get("environment", {}).get("name", "")
 
 
 def _code_of_problem(stored: dict[str, Any], damaged: str) -> list[str]:

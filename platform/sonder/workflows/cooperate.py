@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from sonder.cooperation.config import DEFAULT_SEEDS, resolve_config, saved_summary
-from sonder.reports.cooperation.tables import comparison, verdict
+from sonder.reports.cooperation.tables import comparison, verdict, warning
 from sonder.reports.exports import redraw
 from sonder.runs.config import RunOptions
 from sonder.runs.estimates import Estimate
@@ -35,6 +35,8 @@ class CooperationResult(Reported):
         """Prints the outcome, and the paths to open."""
         comparison(self.summary).show()
         say(verdict(self.summary))
+        if differing := warning(self.summary):
+            say(differing)
         say(f"Report: {self.report}")
         say(f"Curves: {command_line('tensorboard', '--logdir', self.path)}")
 
@@ -81,7 +83,8 @@ def cooperate(
 ) -> CooperationResult:
     """Runs a scenario with its sharing rule, and beside it without sharing.
 
-    `scenario` is a built-in name, a scenario file, a drawn maze or a Moving AI .scen file.
+    `scenario` is a built-in name, a scenario file, a drawn maze, a Moving AI .scen file, or a
+    Gymnasium environment with discrete states and actions: its id, or `package.module:function`.
     `settings` replace the scenario's by dotted keys, as in {"trials.share_every": 10}.
     `actors` is how many actors hold the agents; 0 runs in this process, without Ray. The
     results are the same either way.

@@ -99,7 +99,13 @@ class Agent:
     """Owns a table, (seeds, states, actions), and the memory that its expertness comes from."""
 
     def __init__(
-        self, number: int, rules: Rules, learning: Learning, decay: float, seeds: range, timed: bool = False
+        self,
+        number: int,
+        rules: Rules,
+        learning: Learning,
+        decay: float,
+        seeds: range,
+        timed: bool = False,
     ) -> None:
         self.number, self.rules, self.learning = number, rules, learning
         self.seeds = np.array(seeds, np.int64)
@@ -152,8 +158,8 @@ class Agent:
         """What the agent has observed, aged to trial `now`."""
         fade = self.memory.decay ** (now - self.memory.origin)
         *columns, timing = list_transitions(self.rules, self.memory.counts, fade, now)
-        columns.append(timing if self.memory.timed else None)
-        return Experience(self.table.shape, self.memory.trials * fade, *columns)
+        totals = (self.table.shape, self.memory.trials * fade)
+        return Experience._make([*totals, *columns, timing if self.memory.timed else None])
 
     def release_scratch(self) -> None:
         """Frees a table's worth of memory. Nothing else depends on when this is called."""

@@ -14,7 +14,7 @@ OPPOSED = -0.6
 
 
 def arrivals(experience: Experience) -> np.ndarray:
-    """For each state, as bits: whether a trial went on after arriving there, and whether one ended."""
+    """For each state, as bits: whether a trial went on after arriving, and whether one ended."""
     marks = np.zeros(experience.shape[:-1], np.uint8)
     seen = experience.count > 0
     marks.ravel()[experience.next_state[seen & ~experience.terminated]] = PASSED

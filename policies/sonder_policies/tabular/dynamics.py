@@ -5,6 +5,8 @@ with a camp's pooled counts has more power than comparing it with each member, a
 proportion to the team and not to its square.
 """
 
+from itertools import permutations
+
 import numpy as np
 from numba import njit
 
@@ -14,11 +16,12 @@ from sonder_policies.tabular.timing import FIRST, LAST
 # The log odds at which an agent leaves a camp, beyond those of picking it from the team.
 DOUBT = 6.0
 CERTAIN = 30.0
-# The shares of its pairs in which a peer may differ: over the whole task, and within a zone.
-OVERALL = (0.001, 0.02, 0.3)
-WITHIN_ZONE = (0.1, 0.7)
+# The shares of the pairs in a zone in which a peer may differ.
+SHARES = (0.01, 0.1, 0.7)
+SUSPECT = 30.0
+LARGEST_ZONE = 128
 # Another camp's counts start to weigh at this chance that it agrees in the zone.
-LEAST_CHANCE = 0.9
+LEAST_CHANCE = 0.5
 ROUNDS = 10
 
 
@@ -38,7 +41,9 @@ def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndar
         camp = waiting
         while True:
             pooled = tally(reports, camp, len(links.pair))
-            doubts = np.array([doubt(n, camp, pooled, True) for n in camp if len(camp) > 1])
+            doubts = np.array(
+                [doubt(n, camp, pooled, True) for n in camp.tolist() if len(camp) > 1]
+            )
             if not (doubted := np.count_nonzero(doubts > limit)):
                 break
             # Those who differ make the others seem to, so only the worse half goes at a time.
@@ -68,7 +73,7 @@ def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     origin, target = np.divmod(edges[edges // states != edges % states], states)
     degree = np.maximum(np.bincount(origin, minlength=states), 1)
     evidence = [np.zeros(states)]
-    for share in WITHIN_ZONE:
+    for share in SHARES[1:]:
         own = np.log1p(share * (odds - 1)).sum(axis=1)
         near = np.bincount(origin, own[target], states)
         evidence.append(own + near + np.bincount(origin, (near / degree)[target], states))
@@ -80,6 +85,18 @@ def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
         prior = (zones + 1) / (zones + 1).sum()
     chance = prior[0] * likelihood[0] / (prior * likelihood).sum(axis=0)
     return np.maximum(chance - LEAST_CHANCE, 0) / (1 - LEAST_CHANCE)
+
+
+def is_corroborated(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+    """For each pair, whether their every move from it is between states known to be neighbours.
+
+    A camp that is wrong somewhere may not bring in a shortcut on its word alone, so we must have
+    made that step, or one of us the step back.
+    """
+    step, back = (a * links.states + b for a, b in permutations((links.origin, links.target)))
+    we_saw, they_saw = ours[:, COUNT] > 0, theirs[:, COUNT] > 0
+    known = np.isin(step, np.append(step[we_saw], back[we_saw | they_saw]))
+    return np.bincount(links.pair, they_saw & ~known, len(links.bounds) - 1) == 0
 
 
 def _span(timing: np.ndarray) -> tuple[float, float]:
@@ -140,28 +157,37 @@ def _odds(
 
 @njit(cache=True)
 def _doubt(links: Links, odds: np.ndarray) -> float:
-    """The log odds of a difference: scattered over the task, or in one state and its neighbours."""
+    """The log odds of a difference: scattered over the task, or in a zone.
+
+    Zones are grown outward from each state in which a pair looks different.
+    """
     actions, bounds, target = links.actions, links.bounds, links.target
     states = len(odds) // actions
-    overall, local = np.zeros(len(OVERALL)), np.zeros(states)
+    evidence, overall = np.zeros((states, len(SHARES))), np.zeros(len(SHARES))
+    is_suspect = np.zeros(states, np.bool_)
     for state in range(states):
-        for index in range(len(OVERALL) + 1):
-            share = OVERALL[index] if index < len(OVERALL) else WITHIN_ZONE[-1]
+        for index, share in enumerate(SHARES):
             factor = 1.0
             for pair in range(state * actions, (state + 1) * actions):
-                factor = min(factor * (1 + share * (odds[pair] - 1)), 1e200)
-            if factor != 1 and index < len(OVERALL):
-                overall[index] += np.log(factor)
-            elif factor != 1:
-                local[state] = np.log(max(factor, 1e-200))
-    doubt, counted_for = -np.inf, np.full(states, -1)
-    for evidence in overall:
-        doubt = max(doubt, evidence)
-    for state in range(states):
-        if local[state] > 0:
-            zone, counted_for[state] = local[state], state
+                factor = min(max(factor * (1 + share * (odds[pair] - 1)), 1e-200), 1e200)
+                is_suspect[state] |= odds[pair] > SUSPECT
+            evidence[state, index] = np.log(factor) if factor != 1 else 0.0
+            overall[index] += evidence[state, index]
+    doubt = -np.inf
+    for total in overall:
+        doubt = max(doubt, total)
+    zone, grown_from = np.empty(LARGEST_ZONE, np.int64), np.full(states, -1)
+    for centre in range(states):
+        if not is_suspect[centre]:
+            continue
+        zone[0], grown_from[centre], size, taken = centre, centre, 1, 0
+        totals = np.full(len(SHARES), -np.log(states))
+        while taken < size:
+            state, taken = zone[taken], taken + 1
+            for index in range(len(SHARES)):
+                totals[index] += evidence[state, index]
+                doubt = max(doubt, totals[index])
             for row in range(bounds[state * actions], bounds[(state + 1) * actions]):
-                if counted_for[target[row]] != state:
-                    zone, counted_for[target[row]] = zone + local[target[row]], state
-            doubt = max(doubt, zone - np.log(states))
+                if grown_from[target[row]] != centre and size < LARGEST_ZONE:
+                    zone[size], grown_from[target[row]], size = target[row], centre, size + 1
     return doubt

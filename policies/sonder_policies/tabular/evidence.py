@@ -60,7 +60,7 @@ def by_run(experiences: Sequence[Experience]) -> Iterator[tuple[Links, Reports]]
     starts = np.arange(math.prod(runs) + 1) * states
     columns = [_columns(each, bool(runs)) for each in experiences]
     cuts = np.array([[0, *own[0].searchsorted(starts[1:])] for own in columns]).T
-    for first, (begin, end) in zip(starts, pairwise(cuts), strict=False):
+    for first, (begin, end) in zip(starts.tolist(), pairwise(cuts), strict=False):
         state, action, target, *rest = (
             np.concatenate([own[a:b] for own, a, b in zip(column, begin, end, strict=True)])
             for column in zip(*columns, strict=True)

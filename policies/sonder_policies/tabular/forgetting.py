@@ -56,7 +56,8 @@ def current_weights(bounds: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, n
             # That outcome against all others, before and after it was last seen.
             others = max(total - seen[gone, COUNT] - size, 0.0)
             evidence = split_term(others, size, PRIOR) - split_term(total - size, size, 2 * PRIOR)
-            factor = np.exp(min(evidence, CERTAIN))
+            # The moment was picked from all the tries, and a rare outcome is often long unseen.
+            factor = np.exp(min(evidence - np.log(total), CERTAIN))
             if factor >= odds[group]:
                 odds[group] = factor
                 for row in rows:

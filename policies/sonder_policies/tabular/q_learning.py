@@ -201,7 +201,9 @@ def _enlarged(rows: np.ndarray, used: int, capacity: int) -> np.ndarray:
 
 
 @njit(cache=True)
-def list_transitions(rules: Rules, counts: Counts, scale: float, now: int) -> tuple[np.ndarray, ...]:
+def list_transitions(
+    rules: Rules, counts: Counts, scale: float, now: int
+) -> tuple[np.ndarray, ...]:
     """The counted events as the agent observed them, in the columns of an `Experience`."""
     size = counts.used * EVENTS + 1
     origin, actions = np.empty(size, np.int32), np.empty(size, np.int8)
@@ -227,7 +229,15 @@ def list_transitions(rules: Rules, counts: Counts, scale: float, now: int) -> tu
                         since = now if part < RECENT else 0
                         timing[at, part] = counts.timing[row, event * TIMING + part] - since
                     at += weights[at] > 0
-    return origin[:at], actions[:at], rewards[:at], target[:at], ended[:at], weights[:at], timing[:at]
+    return (
+        origin[:at],
+        actions[:at],
+        rewards[:at],
+        target[:at],
+        ended[:at],
+        weights[:at],
+        timing[:at],
+    )
 
 
 @njit(cache=True)

@@ -45,7 +45,7 @@ class Learning(Settings):
 class Sharing(Settings):
     """How tables are merged. `rule` and `expertness` also take `package.module:name`.
 
-    Without a rule it is `trusted`, or `discounted-experts` if a setting that weighs tables is given.
+    Without a rule it is `trusted`, or `discounted-experts` given an expertness, zones or a decay.
     """
 
     rule: str = DEFAULT_RULE

@@ -27,7 +27,7 @@ class Payoffs(NamedTuple):
 class Tasks:
     """`groups` lists the agents of each task, the largest first."""
 
-    def __init__(self, links: Links, reports: Reports) -> None:
+    def __init__(self, links: Links, reports: Reports, main_camp: np.ndarray) -> None:
         self.links, self.reports = links, reports
         sums, self.marks, varies = _survey(links, reports)
         count, reward, endings, ending_reward = sums.T
@@ -48,7 +48,10 @@ class Tasks:
             )
             for values in (self.on_varied.reward, self.on_varied.terminated.astype(float)):
                 self.conflict |= _means_conflict(self.on_varied, values, len(self.varied))
-        self.groups = _group(self.conflict, self.marks >= ENDED)
+        groups = _group(self.conflict, self.marks >= ENDED, main_camp)
+        self.groups = sorted(
+            (g for each in groups for g in self._searchers(each)), key=len, reverse=True
+        )
 
     def payoffs(self, group: np.ndarray, discount: float) -> Payoffs:
         reward, ending = self.everyone.reward.copy(), self.everyone.ending.copy()
@@ -58,6 +61,26 @@ class Tasks:
         if len(self.groups) > 1:
             self._fill_in(group, Payoffs(reward, ending), discount)
         return Payoffs(reward, ending)
+
+    def _searchers(self, group: np.ndarray) -> list[np.ndarray]:
+        """Agents that have found no goal cannot have one in common once they have tried everything
+        between them. Each may have walked over the others'."""
+        if len(group) == 1 or not self._has_found_nothing(group):
+            return [group]
+        tried = np.zeros((self.links.states, self.links.actions), bool)
+        tried.ravel()[self.links.pair[self._taken(group)]] = True
+        is_done = tried[self.marks[group].any(axis=0)].all()
+        return list(group[:, None]) if is_done else [group]
+
+    def _has_found_nothing(self, group: np.ndarray) -> bool:
+        rewards = (self.reports.reward[self.reports.of(agent)] for agent in group)
+        return self.marks[group].max() < ENDED and all((each < 0).all() for each in rewards)
+
+    def _taken(self, group: np.ndarray) -> np.ndarray:
+        taken = np.zeros(len(self.links.pair), bool)
+        for agent in group:
+            taken[self.reports.link[self.reports.of(agent)]] = True
+        return taken
 
     def _current(self, group: np.ndarray) -> tuple[np.ndarray, ...]:
         """Which varied links the group took, and their rewards and endings as they now are."""
@@ -79,9 +102,7 @@ class Tasks:
     def _fill_in(self, group: np.ndarray, payoffs: Payoffs, discount: float) -> None:
         """Where only agents with other tasks went, takes their costs and none of their prizes."""
         (reward, ending), target = payoffs, self.links.target
-        taken = np.zeros(len(target), bool)
-        for agent in group:
-            taken[self.reports.link[self.reports.of(agent)]] = True
+        taken = self._taken(group)
         ordinary = reward[taken & (ending < 1)]
         best_ordinary = ordinary.max() if len(ordinary) else 0.0
         marks = np.bitwise_or.reduce(self.marks[group])
@@ -98,16 +119,17 @@ class Tasks:
             ways_in = np.bincount(target[ended], minlength=len(marks))
             into = others & (ways_in > 0)[target]
             reward[into], ending[into] = prizes[target[into]] / ways_in[target[into]], 1
-        elif not (marks >= ENDED).any():
+        elif self._has_found_nothing(group):
             # Its own goal, if it has one, is in a state that it has yet to enter.
             ending[(marks == 0)[target]] = 1
 
 
-def _group(conflict: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
+def _group(conflict: np.ndarray, ends: np.ndarray, main_camp: np.ndarray) -> list[np.ndarray]:
     """Agents whose trials ended in the same state, and who conflict nowhere, have one task.
 
     With no evidence either way, agents are taken to have one task only if that is the team's way:
-    if a majority is left once the groups with the most conflicts are set aside.
+    if a majority is left once the groups with the most conflicts are set aside. Agents outside the
+    main camp are set aside first, since what they report is in doubt.
     """
     agents = len(conflict)
     if not conflict.any():
@@ -121,13 +143,12 @@ def _group(conflict: np.ndarray, ends: np.ndarray) -> list[np.ndarray]:
                 label[ours] = label[other]
     same = label[:, None] == label
     opposed = same.astype(np.float32) @ conflict.astype(np.float32) @ same.astype(np.float32) > 0
-    calm = np.ones(agents, bool)
+    calm = np.isin(np.arange(agents), main_camp) | (2 * len(main_camp) <= agents)
     while (opponents := (opposed & calm).sum(axis=1) * calm).any() and 2 * calm.sum() > agents:
         calm &= opponents < opponents.max()
-    if calm.sum() >= LEAST_MAJORITY and 2 * calm.sum() > agents:
-        label[calm] = label[calm][0]
-    groups = [np.flatnonzero(label == each) for each in np.unique(label)]
-    return sorted(groups, key=lambda group: -len(group))
+    if calm.sum() >= LEAST_MAJORITY and 2 * calm.sum() > agents and ends[calm].any():
+        label[np.isin(label, label[calm])] = label[calm][0]
+    return [np.flatnonzero(label == each) for each in np.unique(label)]
 
 
 def _means_conflict(reports: Reports, values: np.ndarray, links: int) -> np.ndarray:

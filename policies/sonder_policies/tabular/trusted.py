@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonder_policies.tabular.dynamics import find_camps, trust_in
+from sonder_policies.tabular.dynamics import find_camps, is_corroborated, trust_in
 from sonder_policies.tabular.evidence import COUNT, Links, by_run
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.forgetting import AJAR, OPEN, closed_links, current_weights
@@ -55,7 +55,8 @@ def share_trusted(experiences: Sequence[Experience], discount: float, action_gap
 
     def views() -> Iterator[_View]:
         for run, (links, reports) in enumerate(by_run(experiences)):
-            tasks, camps = Tasks(links, reports), find_camps(links, reports)
+            camps = find_camps(links, reports)
+            tasks = Tasks(links, reports, camps[0][0])
             conflicts.append(tasks.conflict)
             trust = None if run else _blank_trust(links, [camp for camp, _ in camps], tasks.groups)
             task_of = _numbered(tasks.groups)
@@ -81,7 +82,7 @@ def _moves(
     number: int,
     trust: Trust | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each link's weight for one camp, and its `closed_links`. Its judgements are written into `trust`."""
+    """Each link's weight for one camp, and its `closed_links`. It also fills in `trust`."""
     camp, ours = camps[number]
     weights, changed = current_weights(links.bounds, ours)
     instead = closed_links(links, ours, weights)
@@ -89,7 +90,8 @@ def _moves(
         weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs)
         if other != number:
             # Another camp's older counts would bring back what this one has seen change.
-            borrowed = weight[links.origin] * (changed == 0)[links.pair]
+            is_open = (changed == 0) & is_corroborated(links, ours, theirs)
+            borrowed = weight[links.origin] * is_open[links.pair]
             weights = weights + borrowed * current_weights(links.bounds, theirs)[0]
         if trust:
             known = np.bincount(links.origin, theirs[:, COUNT], links.states) > 0

@@ -6,6 +6,18 @@ from sonder_policies.tabular.settings import MEASURES
 
 EXPERTS = "learn-from-experts"
 DISCOUNTED = "discounted-experts"
+# Fixed, so that a stored study has every case that its report reads.
+RULES = (
+    "none",
+    "average",
+    "learn-from-all",
+    EXPERTS,
+    "most-expert",
+    DISCOUNTED,
+    "visits",
+    "pooled",
+    "replan",
+)
 
 VARIANTS: dict[str, dict[str, Any]] = {
     "global zones": {"sharing.zones": "global"},

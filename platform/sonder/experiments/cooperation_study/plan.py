@@ -8,13 +8,12 @@ from pydantic import Field
 
 from sonder.cooperation.catalogue import SCENARIOS
 from sonder.cooperation.config import MAX_SEED, CooperationConfig, resolve_config, saved_summary
-from sonder.experiments.cooperation_study.claims import CLAIMS, VARIANTS, Case
+from sonder.experiments.cooperation_study.claims import CLAIMS, RULES, VARIANTS, Case
 from sonder.experiments.cooperation_study.verdicts import excess_ratios, judge_claims
 from sonder.experiments.study import Study
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import estimates_of, samples_of
 from sonder_cluster.tabular.script import SHARED
-from sonder_policies.tabular.settings import RULES
 
 METRICS = ("test_steps", "excess_steps", "optimal_steps", "finished")
 

@@ -25,13 +25,18 @@ AGENT_LINES = 6
 VALUE_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.9, 256)))
 
 
-def steps_around_share(arrays: Arrays, start: int, cell: tuple[int, int]) -> Figure:
-    """Training from each agent's own start, then the test from `start`, in both arms."""
-    training, test = arrays["training_steps"], arrays["test_steps"][:, :, start]
+def curves_around_share(arrays: Arrays, sound: list[int], start: int, title: str) -> Figure:
+    """Training from each agent's own start, then the test from `start`, in both arms.
+
+    A maze has steps, on a logarithmic axis, and another environment has returns.
+    """
+    in_maze = "optimal_steps" in arrays
+    kind = "steps" if in_maze else "return"
+    training, test = arrays[f"training_{kind}"], arrays[f"test_{kind}"][:, :, start]
     names = [f"agent {agent}" for agent in range(training.shape[1])]
     if len(names) > AGENT_LINES:
-        training = np.stack([mean_of_active(arm) for arm in training])[:, None]
-        test, names = test.mean(axis=1, keepdims=True), [f"mean of {len(names)} agents"]
+        training = np.stack([mean_of_active(arm[sound]) for arm in training])[:, None]
+        test, names = test[:, sound].mean(axis=1, keepdims=True), [f"mean of {len(sound)} agents"]
     with drawing(WIDTH, 3.4) as figure:
         # The test is short beside the training, and it is the part that matters.
         before, after = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
@@ -40,21 +45,21 @@ def steps_around_share(arrays: Arrays, start: int, cell: tuple[int, int]) -> Fig
             for agent in range(len(names)):
                 for arm, style in ((ALONE, {"ls": "--", "lw": 1}), (SHARED, {"lw": 1.5})):
                     marker = "o" if len(trials) == 1 else None
-                    curve = np.maximum(steps[arm, agent], 1)
+                    curve = np.maximum(steps[arm, agent], 1 if in_maze else -np.inf)
                     axes.plot(trials, curve, color=COLOURS[agent], marker=marker, **style)
             axes.xaxis.get_major_locator().set_params(integer=True, nbins=5)
-        after.axhline(max(arrays["optimal_steps"][start], 1), color="black", ls=":", lw=1)
-        before.set(yscale="log", ylabel="steps", xlabel="trial", title="Training")
-        after.set(xlabel="trial", title=f"Test from {cell}")
-        label_log_axis(before.yaxis)
+        before.set(ylabel=kind, xlabel="trial", title="Training")
+        after.set(xlabel="trial", title=title)
+        styles = [("-", 1.5, "sharing"), ("--", 1, "alone")]
+        if in_maze:
+            after.axhline(max(arrays["optimal_steps"][start], 1), color="black", ls=":", lw=1)
+            styles.append((":", 1, "optimum"))
+            before.set_yscale("log")
+            label_log_axis(before.yaxis)
         lines = [Line2D([], [], color=COLOURS[n], label=name) for n, name in enumerate(names)]
         lines += [
             Line2D([], [], color="black", ls=style, lw=width, label=label)
-            for style, width, label in (
-                ("-", 1.5, "sharing"),
-                ("--", 1, "alone"),
-                (":", 1, "optimum"),
-            )
+            for style, width, label in styles
         ]
         figure.legend(handles=lines, loc="outside lower center", ncols=3)
     return figure
@@ -72,7 +77,7 @@ def q_field(
     """Each state's best action, coloured by its value. A state with nothing learned is empty."""
     known = table.any(axis=1)
     values = table.max(axis=1)
-    with drawing(WIDTH, _height(maze) + 0.3) as figure:
+    with drawing(WIDTH, maze_height(maze) + 0.3) as figure:
         axes = figure.subplots()
         axes.set_title(title)
         colours = ScalarMappable(scale, VALUE_COLOURS)
@@ -92,7 +97,7 @@ def q_field(
             heads: dict[str, Any] = {"headwidth": 3.5, "headlength": 3, "headaxislength": 2.7}
             tint = colours.to_rgba(values[known & ~blocked])
             axes.quiver(columns, rows, right, down, color=tint, **arrows, **heads)
-        _draw_maze(axes, maze, blocked, floor)
+        draw_maze(axes, maze, blocked, floor)
         figure.colorbar(colours, cax=axes.inset_axes((1.02, 0, 0.03, 1)), label="best Q")
     return figure
 
@@ -104,20 +109,20 @@ def knowledge_map(maze: Maze, blocked: np.ndarray, sources: np.ndarray, agents: 
     palette = np.array([to_rgb(colour) for colour in COLOURS])
     members = [[n for n in range(agents) if n * groups // agents == g] for g in range(groups)]
     names = [f"agent {m[0]}" if len(m) == 1 else f"agents {m[0]} to {m[-1]}" for m in members]
-    with drawing(WIDTH, _height(maze) + 0.5) as figure:
+    with drawing(WIDTH, maze_height(maze) + 0.5) as figure:
         floor = lead * palette[sources.argmax(axis=1)] + (1 - lead) * to_rgb(FLOOR)
-        _draw_maze(figure.subplots(), maze, blocked, floor)
+        draw_maze(figure.subplots(), maze, blocked, floor)
         patches = [Patch(color=COLOURS[group], label=name) for group, name in enumerate(names)]
         figure.legend(handles=patches, loc="outside lower center", ncols=3)
     return figure
 
 
-def _height(maze: Maze) -> float:
+def maze_height(maze: Maze) -> float:
     rows, columns = maze.walls.shape
     return float(np.clip(0.85 * WIDTH * rows / columns, 1, WIDTH))
 
 
-def _draw_maze(axes: Axes, maze: Maze, blocked: np.ndarray, floor: np.ndarray) -> None:
+def draw_maze(axes: Axes, maze: Maze, blocked: np.ndarray, floor: np.ndarray) -> None:
     image = np.full((*maze.walls.shape, 3), to_rgb(WALL), np.float32)
     image[~maze.walls] = np.where(blocked[:, None], to_rgb(BLOCKED), floor)
     axes.imshow((255 * image).astype(np.uint8), zorder=0)

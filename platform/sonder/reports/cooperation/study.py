@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.figure import Figure as Chart
 
 from sonder.cooperation.catalogue import SCENARIOS
-from sonder.experiments.cooperation_study.claims import Case
+from sonder.experiments.cooperation_study.claims import RULES, Case
 from sonder.experiments.cooperation_study.plan import METRICS
 from sonder.experiments.cooperation_study.verdicts import FAILED, HELD, MARGIN
 from sonder.reports.charts import (
@@ -25,7 +25,6 @@ from sonder.reports.tables import Table
 from sonder.runs.estimates import Estimate, format_estimate
 from sonder.runs.folder import CSV, REPORT
 from sonder.terminal import say
-from sonder_policies.tabular.settings import RULES
 
 # A logarithmic axis has no zero, and a few seeds can do better than the optimum by luck.
 LEAST_EXCESS_DRAWN = 0.1

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from sonder.reports.tables import Table
-from sonder.runs.estimates import estimate, format_estimate
+from sonder.runs.estimates import digits_for, estimate, format_estimate
+from sonder_policies.tabular.settings import tasks_differ
 
 
 def comparison(summary: dict[str, Any]) -> Table:
@@ -13,32 +14,52 @@ def comparison(summary: dict[str, Any]) -> Table:
     arms = {"alone_": "learning alone"}
     if summary["sharing"] != "none":
         arms[""] = summary["sharing"]
+    columns = {"Test steps": ("test_steps", 1), "Over the optimum": ("excess_steps", 1)}
+    if "test_return" in metrics:
+        columns = {"Test return": ("test_return", _digits(metrics)), "Steps": ("test_steps", 1)}
     rows = [
         (
             name,
-            format_estimate(metrics[f"{prefix}test_steps"], 1),
-            format_estimate(metrics[f"{prefix}excess_steps"], 1),
+            *(format_estimate(metrics[prefix + key], digits) for key, digits in columns.values()),
             f"{metrics[f'{prefix}finished']['mean']:.1%}",
         )
         for prefix, name in arms.items()
     ]
-    rows.append(("optimum", format_estimate(metrics["optimal_steps"], 1), "", ""))
-    return Table(["", "Test steps", "Over the optimum", "Trials finished"], rows)
+    if "optimal_steps" in metrics:
+        rows.append(("optimum", format_estimate(metrics["optimal_steps"], 1), "", ""))
+    return Table(["", *columns, "Trials finished"], rows)
 
 
 def verdict(summary: dict[str, Any]) -> str:
     metrics, rule = summary["metrics"], summary["sharing"]
-    saved = metrics["steps_saved"]
-    if max(metrics["finished"]["mean"], metrics["alone_finished"]["mean"]) < 0.5:
+    if in_maze := "steps_saved" in metrics:
+        gained, digits = metrics["steps_saved"], 1
+        words = ("{} steps saved", "saved {} steps", "cost {} more steps")
+    else:
+        gained, digits = metrics["return_gained"], _digits(metrics)
+        words = ("{} more return", "gained {} in return", "earned {} less")
+    if in_maze and max(metrics["finished"]["mean"], metrics["alone_finished"]["mean"]) < 0.5:
         caveat = " Most test trials ran out of steps: raise trials.training or maze.max_steps."
     else:
-        caveat = "" if saved["low"] is not None else " This is one seed, so it has no interval."
+        caveat = "" if gained["low"] is not None else " This is one seed, so it has no interval."
     if rule == "none":
         return f"The agents learned alone.{caveat}"
-    gain = format_estimate(saved, 1)
-    if saved["mean"] == 0 or (saved["low"] is not None and saved["low"] <= 0 <= saved["high"]):
-        return f"{rule} made no clear difference: {gain} steps saved a trial.{caveat}"
-    if saved["mean"] > 0:
-        return f"{rule} saved {gain} steps a trial over learning alone.{caveat}"
-    cost = format_estimate(estimate(-np.array(saved["per_seed"])), 1)
-    return f"{rule} cost {cost} more steps a trial than learning alone.{caveat}"
+    gain = format_estimate(gained, digits)
+    if gained["mean"] == 0 or (gained["low"] is not None and gained["low"] <= 0 <= gained["high"]):
+        return f"{rule} made no clear difference: {words[0].format(gain)} a trial.{caveat}"
+    if gained["mean"] > 0:
+        return f"{rule} {words[1].format(gain)} a trial over learning alone.{caveat}"
+    cost = format_estimate(estimate(-np.array(gained["per_seed"])), digits)
+    return f"{rule} {words[2].format(cost)} a trial than learning alone.{caveat}"
+
+
+def warning(summary: dict[str, Any]) -> str:
+    """That agents' tasks differ, or nothing."""
+    if not (found := summary.get("tasks_differ")):
+        return ""
+    seen = f"Such a difference showed in {found['seeds']} of {len(summary['seeds'])} seeds."
+    return f"{tasks_differ(summary['sharing'], found['agents'])} {seen}"
+
+
+def _digits(metrics: dict[str, Any]) -> int:
+    return digits_for(metrics[name]["mean"] for name in ("test_return", "alone_test_return"))

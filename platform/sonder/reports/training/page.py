@@ -52,7 +52,8 @@ def render_report(
 
 
 def _steps(summary: dict[str, Any], name: str) -> str:
-    return format_estimate(estimate(summary["metrics"][name]["per_seed"], name), 1)
+    metric = summary["metrics"].get(name)
+    return format_estimate(metric and estimate(metric["per_seed"], name), 1)
 
 
 def _title(games: Sequence[GameRuns], runs: int) -> str:
