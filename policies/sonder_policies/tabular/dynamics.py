@@ -115,7 +115,7 @@ def _odds(
     """For each pair, the Bayes factor that two tallies have different dynamics there.
 
     With `excuses`, a move that is blocked for one side and open for the other is taken for a change
-    in the world, unless they were active `together` and one saw it between the other's sightings.
+    in the world, unless they were active `together` and the order of their sightings tells against it.
     """
     bounds, target = links.bounds, links.target
     odds = np.ones(len(bounds) - 1)
@@ -143,16 +143,32 @@ def _odds(
                 most, highest = row, lead
             if lead < lowest:
                 least, lowest = row, lead
-        if pair // links.actions in (target[most], target[least]):
-            earlier = ours[most, FIRST] - theirs[least, FIRST]
-            later = ours[most, LAST] - theirs[least, LAST]
-            if target[most] == pair // links.actions:
-                passed = ours[least, COUNT]
-            else:
-                passed = theirs[most, COUNT] - among_them * ours[most, COUNT]
-            if not (together and passed == 0 and earlier * later < 0):
+        our_other, their_other = (
+            ours[least, COUNT],
+            theirs[most, COUNT] - among_them * ours[most, COUNT],
+        )
+        if target[most] == pair // links.actions:
+            if not together or _could_be_a_change(
+                ours[most], our_other, theirs[least], their_other
+            ):
                 odds[pair] = 1.0
+        elif target[least] == pair // links.actions and (
+            not together or _could_be_a_change(theirs[least], their_other, ours[most], our_other)
+        ):
+            odds[pair] = 1.0
     return odds
+
+
+@njit(cache=True)
+def _could_be_a_change(
+    stays: np.ndarray, stayer_moved: float, moves: np.ndarray, mover_stayed: float
+) -> bool:
+    """From the tally's rows of one side's staying put and the other's moving, and how often each
+    side saw the other's outcome. Both sides were active at once."""
+    if moves[LAST] >= stays[LAST] and mover_stayed == 0:
+        return False  # A way that opened would first have been found shut.
+    is_nested = (stays[FIRST] - moves[FIRST]) * (stays[LAST] - moves[LAST]) < 0
+    return stayer_moved > 0 or not is_nested
 
 
 @njit(cache=True)

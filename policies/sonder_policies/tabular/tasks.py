@@ -117,7 +117,7 @@ class Tasks:
         if ended.any():
             prizes = np.bincount(target[ended], reward[ended], len(marks))
             ways_in = np.bincount(target[ended], minlength=len(marks))
-            into = others & (ways_in > 0)[target]
+            into = others & (ways_in > 0)[target] & (self.links.origin != target)
             reward[into], ending[into] = prizes[target[into]] / ways_in[target[into]], 1
         elif self._has_found_nothing(group):
             # Its own goal, if it has one, is in a state that it has yet to enter.
