@@ -7,10 +7,9 @@ import numpy as np
 from sonder_policies.tabular.experience import Experience
 
 PASSED, ENDED = 1, 2
-# Bare tables are compared among this many agents, and over at least this many states.
-TABLES_COMPARED = 16
-LEAST_OVERLAP = 8
-OPPOSED = -0.6
+# Among more bare tables than this, some two would conflict by luck.
+TABLES_COMPARED = 8
+LITTLE = 0.25
 
 
 def arrivals(experience: Experience) -> np.ndarray:
@@ -36,14 +35,18 @@ def endings_conflict(marks: np.ndarray) -> np.ndarray:
 
 
 def values_conflict(tables: Sequence[np.ndarray]) -> np.ndarray:
-    """From bare tables: whose values rise where whose fall, over most of what both have learned."""
-    values = [table.max(axis=1) for table in tables[:TABLES_COMPARED]]
-    conflict = np.zeros((len(tables),) * 2, bool)
-    for one, ours in enumerate(values):
-        for other, theirs in enumerate(values[:one]):
-            both = (ours > 0) & (theirs > 0)
-            if both.sum() >= max(LEAST_OVERLAP, min((ours > 0).sum(), (theirs > 0).sum()) / 2):
-                spread = np.cov(ours[both], theirs[both])
-                is_opposed = spread[0, 1] < OPPOSED * np.sqrt(spread[0, 0] * spread[1, 1])
-                conflict[one, other] = is_opposed and ours.argmax() != theirs.argmax()
-    return conflict | conflict.T
+    """From bare tables: which two each learned that the other's best move is worth little.
+
+    Bad luck can do that to one of them, and seldom to both. Only tables that began at zero show
+    what was tried.
+    """
+    compared = tables[:TABLES_COMPARED]
+    peaks = [table.argmax() for table in compared]
+    # Row i holds agent i's values for every agent's best move.
+    values = np.array([table.ravel()[peaks] * (not table.all()) for table in compared])
+    best = values.diagonal()
+    scorns = (values != 0) & (values < LITTLE * best) & (best > 0)
+    conflict = scorns & scorns.T
+    # An agent with a task of its own conflicts with most others, and an unlucky one with few.
+    is_apart = conflict.sum(axis=1) >= len(compared) / 2
+    return np.pad(conflict & (is_apart | is_apart[:, None]), (0, len(tables) - len(compared)))

@@ -29,11 +29,12 @@ def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndar
     """Each camp's agents and its tally, the largest first."""
     limit = DOUBT + np.log(reports.agents)
     spans = np.array([_span(reports.timing[reports.of(n)]) for n in range(reports.agents)])
+    at_once = (spans[:, 0] <= spans[:, 1, None]) & (spans[:, 0, None] <= spans[:, 1])
 
     def doubt(agent: int, camp: np.ndarray, pooled: np.ndarray, is_member: bool) -> float:
         own = tally(reports, np.array([agent]), len(pooled))
-        together = (spans[camp, 0] <= spans[agent, 1]) & (spans[agent, 0] <= spans[camp, 1])
-        odds = _odds(links, own, pooled, is_member, True, together.sum() > is_member)
+        together = np.count_nonzero(at_once[agent, camp]) > is_member
+        odds = _odds(links, own, pooled, is_member, True, together)
         return _doubt(links, odds)
 
     camps, waiting = [], np.arange(reports.agents)
@@ -115,7 +116,7 @@ def _odds(
     """For each pair, the Bayes factor that two tallies have different dynamics there.
 
     With `excuses`, a move that is blocked for one side and open for the other is taken for a change
-    in the world, unless they were active `together` and the order of their sightings tells against it.
+    in the world, unless they were active `together` and the order of events tells against it.
     """
     bounds, target = links.bounds, links.target
     odds = np.ones(len(bounds) - 1)

@@ -17,68 +17,77 @@ AJAR = 0.02
 
 @njit(cache=True)
 def current_weights(bounds: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How much of each row's count still holds, and each group's chance of having changed.
+    """How much of each row's count still holds, and whether each group has changed.
 
     Group g is the rows of the tally `seen` from `bounds[g]` to `bounds[g + 1]`: the outcomes of
-    one thing. Each window that ends at its latest trial is set against all that came before. The
-    prior chance of a change is the share of groups that changed, so a restless world needs less
-    proof than a steady one.
+    one thing. The prior chance of a change is the share of groups that changed, so a restless
+    world needs less proof than a steady one.
     """
     groups = len(bounds) - 1
     recent, odds = np.zeros(len(seen)), np.zeros(groups)
-    tested = 0
+    totals, tested = np.zeros(groups), 0
     for group in range(groups):
-        rows = range(bounds[group], bounds[group + 1])
-        latest, outcomes, total = -np.inf, 0, 0.0
-        for row in rows:
-            if seen[row, COUNT] > 0:
-                latest, outcomes = max(latest, seen[row, LAST]), outcomes + 1
-                total += seen[row, COUNT]
-        tested += total > 1
-        for fade in range(TIMING - RECENT if outcomes > 1 else 0):
-            evidence, size = 0.0, 0.0
-            for row in rows:
-                inside = _within(seen, row, latest, fade)
-                evidence += split_term(inside, seen[row, COUNT] - inside, PRIOR)
-                size += inside
-            evidence -= split_term(size, max(total - size, 0.0), outcomes * PRIOR)
-            factor = np.exp(min(evidence, CERTAIN))
-            if factor > odds[group]:
-                odds[group] = factor
-                for row in rows:
-                    recent[row] = _within(seen, row, latest, fade) / size
-        for gone in rows:
-            if seen[gone, COUNT] == 0 or seen[gone, LAST] == latest:
-                continue
-            size = 0.0
-            for row in rows:
-                size += _since(seen, row, seen[gone, LAST])
-            # That outcome against all others, before and after it was last seen.
-            others = max(total - seen[gone, COUNT] - size, 0.0)
-            evidence = split_term(others, size, PRIOR) - split_term(total - size, size, 2 * PRIOR)
-            # The moment was picked from all the tries, and a rare outcome is often long unseen.
-            factor = np.exp(min(evidence - np.log(total), CERTAIN))
-            if factor >= odds[group]:
-                odds[group] = factor
-                for row in rows:
-                    recent[row] = _since(seen, row, seen[gone, LAST]) / size
-    changed, rate = np.zeros(groups), 0.1
+        first, stop = bounds[group], bounds[group + 1]
+        for row in range(first, stop):
+            totals[group] += seen[row, COUNT]
+        tested += totals[group] > 1
+        if stop - first > 1:
+            odds[group] = _likeliest_change(seen[first:stop], totals[group], recent[first:stop])
+    rate = 0.1
     for _ in range(ROUNDS):
         expected = 0.0
-        for group in range(groups):
-            changed[group] = rate * odds[group] / (rate * odds[group] + 1 - rate)
-            expected += changed[group]
-        rate = expected / (tested + STEADY_GROUPS)
-    weights = np.zeros(len(seen))
+        for factor in odds:
+            expected += rate * factor / (rate * factor + 1 - rate)
+        rate = min(expected / (tested + STEADY_GROUPS), 0.5)
+    weights, changed = np.empty(len(seen)), np.zeros(groups, np.bool_)
     for group in range(groups):
-        # A chance under a half forgets nothing, so that luck does not wear steady counts away.
-        changed[group] = changed[group] if changed[group] > 0.5 else 0.0
-        total = 0.0
+        changed[group] = rate * odds[group] > 1 - rate
         for row in range(bounds[group], bounds[group + 1]):
-            total += seen[row, COUNT]
-        for row in range(bounds[group], bounds[group + 1]):
-            weights[row] = total * recent[row] if changed[group] else seen[row, COUNT]
+            weights[row] = totals[group] * recent[row] if changed[group] else seen[row, COUNT]
     return weights, changed
+
+
+@njit(cache=True)
+def _likeliest_change(seen: np.ndarray, total: float, recent: np.ndarray) -> float:
+    """The Bayes factor of a change in one group. `recent` gets the outcomes' shares since then.
+
+    Either a window that ends at the latest trial differs from what came before it, or an outcome
+    has stopped coming.
+    """
+    rows = range(len(seen))
+    latest, earliest, outcomes, best = -np.inf, np.inf, 0, -np.inf
+    for row in rows:
+        if seen[row, COUNT] > 0:
+            latest, earliest = max(latest, seen[row, LAST]), min(earliest, seen[row, FIRST])
+            outcomes += 1
+    if outcomes < 2 or earliest == latest:
+        return 0.0
+    for fade in range(TIMING - RECENT):
+        evidence, size = 0.0, 0.0
+        for row in rows:
+            inside = _within(seen, row, latest, fade)
+            evidence += split_term(inside, seen[row, COUNT] - inside, PRIOR)
+            size += inside
+        evidence -= split_term(size, max(total - size, 0.0), outcomes * PRIOR)
+        if evidence > best:
+            best = evidence
+            for row in rows:
+                recent[row] = _within(seen, row, latest, fade) / size
+    for gone in rows:
+        if seen[gone, COUNT] == 0 or seen[gone, LAST] == latest:
+            continue
+        size = 0.0
+        for row in rows:
+            size += _since(seen, row, seen[gone, LAST])
+        others = max(total - seen[gone, COUNT] - size, 0.0)
+        evidence = split_term(others, size, PRIOR) - split_term(total - size, size, 2 * PRIOR)
+        # The moment was picked from all the tries, and a rare outcome is often long unseen.
+        evidence -= np.log(total)
+        if evidence >= min(best, CERTAIN):
+            best = evidence
+            for row in rows:
+                recent[row] = _since(seen, row, seen[gone, LAST]) / size
+    return np.exp(min(best, CERTAIN))
 
 
 @njit(cache=True)
@@ -102,6 +111,7 @@ def _since(seen: np.ndarray, row: int, trial: float) -> float:
     return min(least, count)
 
 
+@njit(cache=True)
 def closed_links(links: Links, seen: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each link, one that shows what it now comes to, or OPEN.
 
@@ -109,18 +119,24 @@ def closed_links(links: Links, seen: np.ndarray, weights: np.ndarray) -> np.ndar
     the older ways into it are taken to be shut too. Otherwise a plan would try each in turn, or
     wait beside a shut door to slip through it.
     """
-    count, stays = seen[:, COUNT], links.origin == links.target
-    instead = np.full(len(count), OPEN)
-    if not len(stopped := np.flatnonzero(stays & (weights > count))):
-        return instead
-    entered = np.full(links.states, -np.inf)
-    moves = np.flatnonzero(~stays & (count > 0))
-    np.maximum.at(entered, links.target[moves], seen[moves, LAST])
-    witness = np.full(links.states, OPEN)
-    for stay in stopped:
-        rows = slice(*links.bounds[links.pair[stay] :][:2])
-        state = links.target[rows][(count[rows] - weights[rows]).argmax()]
-        if 2 * weights[stay] > weights[rows].sum() and entered[state] < seen[stay, LAST]:
-            witness[state] = stay
-    instead[moves] = witness[links.target[moves]]
+    _, bounds, pair, origin, target = links
+    states = (len(bounds) - 1) // links.actions
+    entered, witness = np.full(states, -np.inf), np.full(states, OPEN)
+    for link in range(len(pair)):
+        if origin[link] != target[link] and seen[link, COUNT] > 0:
+            entered[target[link]] = max(entered[target[link]], seen[link, LAST])
+    for stay in range(len(pair)):
+        if origin[stay] != target[stay] or weights[stay] <= seen[stay, COUNT]:
+            continue
+        lost, total = stay, 0.0
+        for link in range(bounds[pair[stay]], bounds[pair[stay] + 1]):
+            total += weights[link]
+            if seen[link, COUNT] - weights[link] > seen[lost, COUNT] - weights[lost]:
+                lost = link
+        if 2 * weights[stay] > total and entered[target[lost]] < seen[stay, LAST]:
+            witness[target[lost]] = stay
+    instead = np.full(len(pair), OPEN)
+    for link in range(len(pair)):
+        if origin[link] != target[link] and seen[link, COUNT] > 0:
+            instead[link] = witness[target[link]]
     return instead

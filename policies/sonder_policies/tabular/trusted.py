@@ -90,7 +90,7 @@ def _moves(
         weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs)
         if other != number:
             # Another camp's older counts would bring back what this one has seen change.
-            is_open = (changed == 0) & is_corroborated(links, ours, theirs)
+            is_open = ~changed & is_corroborated(links, ours, theirs)
             borrowed = weight[links.origin] * is_open[links.pair]
             weights = weights + borrowed * current_weights(links.bounds, theirs)[0]
         if trust:

@@ -1,0 +1,177 @@
+import numpy as np
+import pytest
+
+from sonder_cluster.tabular.exchange import Exchange
+from sonder_envs.errors import InputError
+from sonder_envs.inputs import validate
+from sonder_policies.tabular.experience import Recorder
+from sonder_policies.tabular.merging import Contribution
+from sonder_policies.tabular.planning import plan
+from sonder_policies.tabular.settings import RULES, Sharing
+
+STATES, LEFT, RIGHT = 24, 0, 1
+SHAPE = (STATES, 2)
+
+
+def ring(goal=0, states=range(STATES), trials=range(12), turned=(), shut=None, noise=0.0, seed=0):
+    """Steps on a ring, where each action is tried once a trial in each of these states."""
+    random = np.random.default_rng(seed)
+    for trial in trials:
+        for state in (state for state in states if state != goal):
+            for action in (LEFT, RIGHT):
+                target = (state + (1 if action != (state in turned) else -1)) % STATES
+                target = state if target == shut else target
+                reward = (10.0 if target == goal else -1.0) + noise * random.normal()
+                yield trial, state, action, reward, target, target == goal
+
+
+def seen(*walks, now=100, sharing=None):
+    recorder = Recorder(*SHAPE, sharing or Sharing())
+    for walk in walks:
+        for step in walk:
+            recorder.record(*step)
+    return recorder.experience(now)
+
+
+def shared(*experiences, sharing=None):
+    service = Exchange(len(experiences), SHAPE, sharing, discount=0.9)
+    for agent, experience in enumerate(experiences):
+        service.submit(agent, Contribution(np.zeros(SHAPE), experience))
+    service.warning = service.share()
+    return service
+
+
+def solved(walk):
+    return pytest.approx(plan([seen(walk)], 0.9, 3), abs=1e-5)
+
+
+def test_in_a_steady_world_like_agents_pool_everything_and_forget_nothing():
+    random = np.random.default_rng(0)
+
+    def slippery(states):
+        for trial, state, action, *_ in ring(states=states, trials=range(40)):
+            target = (state + (1 if action != (random.random() < 0.2) else -1)) % STATES
+            yield trial, state, action, -1.0, target, target == 0
+
+    team = [seen(slippery(states)) for states in (range(16), range(8, 24), range(24))]
+    service = shared(*team, seen())
+    assert service.table(3) == pytest.approx(plan(team, 0.9, 3), abs=1e-5)
+    assert service.warning is None
+    assert (service.trust().weight == 1).all()
+
+
+def test_agents_with_different_goals_share_the_map_and_keep_their_goals():
+    service = shared(seen(ring(goal=3, states=range(8))), seen(ring(goal=15)), seen(ring(goal=20)))
+    for agent, goal in enumerate((3, 15, 20)):
+        others = np.arange(STATES) != goal
+        best = plan([seen(ring(goal))], 0.9, 3)
+        assert service.table(agent)[others] == pytest.approx(best[others], abs=1e-5)
+    assert (service.trust().camp.tolist(), service.trust().task.tolist()) == ([0] * 3, [0, 1, 2])
+
+
+def test_a_peer_is_left_out_only_where_it_differs():
+    ours = seen(ring(states=range(19)))
+    service = shared(ours, ours, seen(ring(turned=range(3, 6))))
+    assert service.table(0) == solved(ring())
+    assert service.table(2) == solved(ring(turned=range(3, 6)))
+    weight = service.trust().zones[1]
+    assert (weight[3:6] == 0).all()
+    assert (weight[11:17] > 0.9).all()
+
+
+def test_a_false_shortcut_is_left_out_even_where_nobody_can_check_it():
+    def lies(states):
+        return [(trial, state, LEFT, 10.0, 0, True) for trial in range(30) for state in states]
+
+    ours = seen(ring(states=[*range(13), *range(14, 24)]))
+    service = shared(ours, ours, seen(ring(), lies([5, 13])))
+    assert service.table(0)[[5, 13], LEFT].max() < 5
+
+
+@pytest.mark.parametrize("by_one_agent", [True, False])
+def test_a_way_that_has_shut_is_forgotten_and_the_rest_is_kept(by_one_agent):
+    before, after = ring(trials=range(50)), ring(states=[4], trials=range(50, 56), shut=3)
+    service = shared(seen(before, after)) if by_one_agent else shared(seen(before), seen(after))
+    assert service.table(0)[4:].argmax(axis=1).tolist() == [RIGHT] * 20
+    assert np.flatnonzero(service.trust().changed).tolist() == [4]
+
+
+def test_a_wall_that_only_one_agent_meets_is_not_a_change():
+    through = seen(ring(trials=range(50)))
+    service = shared(through, through, seen(ring(trials=range(10, 40), shut=3)))
+    assert (service.table(0)[4].argmax(), service.table(2)[4].argmax()) == (LEFT, RIGHT)
+
+
+def test_a_goal_that_has_moved_is_forgotten():
+    both = seen(ring(goal=0, trials=range(40)), ring(goal=12, trials=range(40, 48)))
+    assert shared(both, both).table(0)[1:12].argmax(axis=1).tolist() == [RIGHT] * 11
+
+
+def test_noise_in_rewards_is_no_difference_and_a_steady_gap_is():
+    team = [seen(ring(noise=0.5, seed=seed)) for seed in range(3)]
+    team[2] = team[2]._replace(reward=team[2].reward - 3)
+    assert shared(*team).trust().task.tolist() == [0, 0, 1]
+
+
+def test_an_experience_made_by_hand_needs_no_timing():
+    assert shared(seen(ring())._replace(timing=None), seen()).table(1) == solved(ring())
+    whole = seen(ring())
+    with pytest.raises(InputError, match="timing has the shape"):
+        shared(whole._replace(timing=whole.timing[1:]))
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_every_rule_says_when_tasks_plainly_differ(rule, caplog):
+    sharing = Sharing(rule=rule)
+    first, second = (seen(ring(goal), sharing=sharing) for goal in (0, 9))
+    assert shared(first, first, sharing=sharing).warning is None
+    assert not caplog.text
+    assert "agents 0 and 2 plainly differ" in shared(first, first, second, sharing=sharing).warning
+    assert "plainly differ" in caplog.text
+
+
+@pytest.mark.parametrize(("goal", "differ"), [(0, False), (12, True)])
+def test_bare_tables_can_show_it_too(goal, differ):
+    service = Exchange(2, SHAPE)
+    for agent, own in enumerate((0, goal)):
+        service.submit(agent, Contribution(plan([seen(ring(own))], 0.9, 1)))
+    assert bool(service.share()) == differ
+
+
+@pytest.mark.parametrize(
+    ("given", "rule"),
+    [
+        ({}, "trusted"),
+        ({"impressibility": 0.5}, "trusted"),
+        ({"expertness": "absolute"}, "discounted-experts"),
+        ({"zones": "global"}, "discounted-experts"),
+        ({"decay": 0.9}, "discounted-experts"),
+    ],
+)
+def test_the_default_follows_the_settings(given, rule):
+    assert Sharing(**given).rule == rule
+
+
+def test_trusted_has_no_decay_to_tune():
+    with pytest.raises(InputError, match="trusted takes no decay"):
+        validate(Sharing, {"rule": "trusted", "decay": 0.9}, "")
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "expected"),
+    [
+        (None, None, [2, 2]),  # average
+        ([[1]], [[3]], [3, 3]),  # visits
+        ([3], [1], [0, 0]),  # discounted-experts
+        ([[1]], [3], [4, 4]),
+        ([[1]], None, [2, 2]),
+    ],
+)
+def test_without_a_rule_tables_get_the_best_one_that_they_can_feed(first, second, expected):
+    service = Exchange(2, (1, 1))
+    for agent, expertness in enumerate((first, second)):
+        service.submit(agent, Contribution(np.full((1, 1), 4.0 * agent), expertness=expertness))
+    service.share()
+    assert [service.table(agent).item() for agent in range(2)] == expected
+    with pytest.raises(InputError, match="no trust to report"):
+        service.trust()
