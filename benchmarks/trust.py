@@ -162,7 +162,7 @@ def spent(place, rule, settings, seeds):
 def cost(seeds, maps):
     """At most twice the time and memory of pooled on one task, and of replan with a goal each."""
     cells = resolve_config(maps[-1], OWN_GOALS | {"maze.problems": 256}).scenario.maze.goals
-    cases = [("equal", 3, "pooled", {}, 400)]
+    cases = [(name, 3, "pooled", {}, 400) for name in ("equal", "obstacles-fast")]
     for agents in (8, 64, 256):
         own = {"maze.goals": cells[:agents], "agents": [{"goal": n} for n in range(agents)]}
         runs = max(1, 128 // agents)

@@ -68,5 +68,5 @@ def steps_per_fare(rule):
 
 if __name__ == "__main__":
     with ray_session():
-        for rule in sys.argv[1:] or ["none", "discounted-experts", "pooled"]:
+        for rule in sys.argv[1:] or ["none", "discounted-experts", "trusted"]:
             print(f"{rule}: {steps_per_fare(rule):.1f} steps a fare")

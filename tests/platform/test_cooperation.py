@@ -122,7 +122,8 @@ def test_own_measures_and_weightings_work_as_built_in_ones(scenario, tmp_path, m
     def tables(name, **options):
         return quickly(scenario, tmp_path / name, **options).summary["tables_sha256"]
 
-    assert tables("a", settings={"sharing.expertness": "own_sharing:absolute"}) == tables("b")
+    built_in = tables("b", sharing="discounted-experts")
+    assert tables("a", settings={"sharing.expertness": "own_sharing:absolute"}) == built_in
     assert tables("c", sharing="own_sharing:mean") == tables("d", sharing="average") != tables("e")
     with pytest.raises(InputError, match=r"expertness has the shape \(3,\)"):
         tables("f", settings={"sharing.expertness": "own_sharing:broken"})
@@ -140,11 +141,11 @@ def test_a_start_on_the_goal_and_no_training(scenario, tmp_path, rule):
     assert (metrics["optimal_steps"]["mean"], metrics["finished"]["mean"]) == (0, 1)
 
 
-def test_built_in_scenarios_are_described_and_default_to_discounted_experts():
+def test_built_in_scenarios_are_described_and_default_to_trusted():
     assert len(catalogue.scenarios()) == 7
     for name, description in catalogue.scenarios().items():
         scenario = resolve_config(name).scenario
-        assert (scenario.description, scenario.sharing.rule) == (description, "discounted-experts")
+        assert (scenario.description, scenario.sharing.rule) == (description, "trusted")
 
 
 @pytest.mark.parametrize(

@@ -25,14 +25,14 @@ LUCKS = (np.arange(1200) + 0.5) / 1200
 
 
 def train(trials, seeds=range(1), decay=1.0, learns=True, **learning):
-    agent = Agent(0, WORLD.rules, Learning(**learning), decay, seeds)
+    agent = Agent(0, WORLD.rules, Learning(**learning), decay, seeds, timed=decay == 1)
     stint = Stint(0, TRAINING, 0, 0, trials.start, len(trials))
     steps, _ = agent.run(OPEN, stint, learns=learns, remembers=True)
     return agent, steps
 
 
 def as_dictionary(experience):
-    return dict(zip(zip(*experience[2:-1], strict=True), experience.count, strict=True))
+    return dict(zip(zip(*experience[2:-2], strict=True), experience.count, strict=True))
 
 
 # At 0.001 the weights are rebased every 33 trials, and with one row the counts have to grow.
@@ -42,7 +42,7 @@ def test_the_kernel_learns_and_counts_as_a_plain_loop_does(decay, monkeypatch):
     trials = range(-70, -5)
     agent, _ = train(trials, range(7, 8), decay)
     table, stepped = np.zeros((2, WORLD.maze.states, 4))
-    recorder = Recorder(*table.shape, Sharing(decay=decay))
+    recorder = Recorder(*table.shape, Sharing(decay=decay) if decay < 1 else Sharing())
     trail, parameters = np.empty((1000, 2), np.uint32), Parameters(0.5, 0.99, 0.0)
     for trial in trials:
         stream = np.uint64(stream_for(7, TRAINING, 0, 0, trial))
@@ -56,6 +56,12 @@ def test_the_kernel_learns_and_counts_as_a_plain_loop_does(decay, monkeypatch):
     assert agent.table[0] == pytest.approx(table)
     ours, plain = agent.experience(0), recorder.experience(0)
     assert as_dictionary(ours) == pytest.approx(as_dictionary(plain), rel=1e-9, abs=0)
+    if decay == 1:
+        for column in range(ours.timing.shape[1]):
+            timed = [
+                as_dictionary(each._replace(count=each.timing[:, column])) for each in (ours, plain)
+            ]
+            assert timed[0] == pytest.approx(timed[1], rel=1e-5)
     assert ours.trials == pytest.approx(plain.trials, rel=1e-9, abs=0)
 
 

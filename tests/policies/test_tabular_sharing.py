@@ -2,14 +2,18 @@ import numpy as np
 import pytest
 
 from sonder_envs.errors import InputError
-from sonder_policies.tabular import weightings
+from sonder_policies.tabular import merging, weightings
 from sonder_policies.tabular.experience import Recorder
 from sonder_policies.tabular.expertness import measure_named
-from sonder_policies.tabular.merging import Contribution, condense, merge, sources
+from sonder_policies.tabular.merging import Contribution, condense, sources
 from sonder_policies.tabular.planning import plan
 from sonder_policies.tabular.settings import MEASURES, Sharing
 
 EXPERT_RULES = ["learn-from-experts", "most-expert", "discounted-experts"]
+
+
+def merge(*arguments):
+    return merging.merge(*arguments).tables
 
 
 def weights(rule, *expertness):
@@ -72,10 +76,12 @@ def test_expert_rules_never_change_a_states_most_expert_agent(rule, impressibili
 
 def test_impressibility_is_the_part_taken_from_others():
     brought = [Contribution(np.full((1, 1), q), expertness=np.array([q])) for q in (10.0, 20.0)]
-    assert np.ravel(merge(Sharing(impressibility=0.3), brought, None, 0.9)).tolist() == [13, 20]
-    assert sources(Sharing(impressibility=0.3), brought, None, 2).tolist() == [
-        pytest.approx([0.35, 0.65])
-    ]
+    assert np.ravel(
+        merge(Sharing(rule="discounted-experts", impressibility=0.3), brought, None, 0.9)
+    ).tolist() == [13, 20]
+    assert sources(
+        Sharing(rule="discounted-experts", impressibility=0.3), brought, None, 2
+    ).tolist() == [pytest.approx([0.35, 0.65])]
 
 
 @pytest.mark.parametrize("rule", ["average", "learn-from-all", *EXPERT_RULES])
@@ -104,8 +110,12 @@ def test_a_recorder_takes_trials_in_any_order_but_none_from_the_future():
 def test_a_zone_goes_to_whoever_is_most_expert_over_all_of_it(zone_of, owners):
     expertness = np.array([[5.0, 0, 0], [1, 1, 4]])
     brought = [Contribution(np.full((3, 2), n * 1.0), None, e) for n, e in enumerate(expertness)]
-    assert merge(Sharing(), brought, zone_of, 0.9)[0][:, 0].tolist() == owners
-    assert np.array_equal(sources(Sharing(), brought, zone_of, 2), np.eye(2)[owners])
+    assert (
+        merge(Sharing(rule="discounted-experts"), brought, zone_of, 0.9)[0][:, 0].tolist() == owners
+    )
+    assert np.array_equal(
+        sources(Sharing(rule="discounted-experts"), brought, zone_of, 2), np.eye(2)[owners]
+    )
 
 
 def test_visits_weigh_each_action_apart():

@@ -70,7 +70,7 @@ def test_agents_with_different_goals_share_the_map_and_keep_their_goals():
 
 
 def test_a_peer_is_left_out_only_where_it_differs():
-    ours = seen(ring(states=range(19)))
+    ours = seen(ring(states=[*range(19), 23]))
     service = shared(ours, ours, seen(ring(turned=range(3, 6))))
     assert service.table(0) == solved(ring())
     assert service.table(2) == solved(ring(turned=range(3, 6)))

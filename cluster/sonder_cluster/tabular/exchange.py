@@ -97,6 +97,10 @@ class Exchange:
         returns a warning that says so."""
         sharing, brought = self._everyone()
         tables, conflicts, self._trust = merge(sharing, brought, self._zone_of, self._discount)
+        if len({self._rule_fed_by([each]).rule for each in self._submitted.values()}) > 1:
+            log.warning(
+                "Sharing by %s: some agents sent too little for a better rule.", sharing.rule
+            )
         self._merged, self._submitted = dict(enumerate(tables)), {}
         self._differing = {
             seed: divmod(int(own.argmax()), self._agents)

@@ -76,7 +76,7 @@ def _columns(seen: Experience, has_runs: bool) -> list[np.ndarray]:
     if timing is None:
         # All at one time, which leaves nothing to forget.
         timing = np.zeros((len(seen.count), TIMING), np.float32)
-        timing[:, RECENT:] = seen.count[:, None]
+        timing[:, RECENT:] = np.clip(seen.count, 1e-30, 1e30)[:, None]
     indices = [np.asarray(each, np.int32) for each in (seen.state, seen.action, seen.next_state)]
     columns = [*indices, seen.reward, seen.terminated, seen.count, np.asarray(timing, np.float32)]
     if not seen.count.all() or (has_runs and (seen.state[1:] < seen.state[:-1]).any()):

@@ -88,7 +88,7 @@ def _moves(
     instead = closed_links(links, ours, weights)
     for other, (peers, theirs) in enumerate(camps):
         weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs)
-        if other != number:
+        if other != number and weight.any():
             # Another camp's older counts would bring back what this one has seen change.
             is_open = ~changed & is_corroborated(links, ours, theirs)
             borrowed = weight[links.origin] * is_open[links.pair]
