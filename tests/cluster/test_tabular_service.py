@@ -35,7 +35,7 @@ def submit_both(service):
     ],
 )
 def test_a_bad_contribution_is_refused_and_changes_nobodys_table(agent, contribution, message):
-    service = Exchange(2, (3, 2))
+    service = Exchange(2, (3, 2), Sharing(rule="discounted-experts"))
     submit_both(service)
     service.share()
     submit_both(service)

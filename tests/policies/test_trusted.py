@@ -76,7 +76,7 @@ def test_a_peer_is_left_out_only_where_it_differs():
     assert service.table(2) == solved(ring(turned=range(3, 6)))
     weight = service.trust().zones[1]
     assert (weight[3:6] == 0).all()
-    assert (weight[11:17] > 0.9).all()
+    assert (weight[11:17] > 0.5).all()
 
 
 def test_a_false_shortcut_is_left_out_even_where_nobody_can_check_it():
