@@ -54,7 +54,7 @@ def one_task(seeds, maps):
     """At most 1.25 times the excess of pooled, or within one step of it."""
     rows = []
     for place in [*SCENARIOS, *maps]:
-        own = seeds(400 if place in SCENARIOS else 32)
+        own = seeds(2000 if place in SCENARIOS else 32)
         ours, theirs = (excess(place, rule, {}, own) for rule in ("trusted", "pooled"))
         rows.append([Path(place).stem, str(len(own)), *compared(ours, theirs)])
     return ["Excess in", "Seeds", "trusted", "pooled", "Ratio"], rows
@@ -91,19 +91,19 @@ def goals(seeds, maps):
 def faults(seeds, maps):
     """The sound agents' excess is at most 1.25 times what it is without the faulty ones."""
     rows = []
-    for place, count in (("segmented", 40), ("obstacles-fast", 40), *((m, 8) for m in maps[-2:])):
+    for place, count in (("segmented", 40), ("obstacles-fast", 40), *((m, 16) for m in maps[-2:])):
         side = resolve_config(place).scenario.maze.layout().walls.shape[1]
         zones = ({}, {"fault_zone": {"columns": [side // 3, 2 * side // 3]}})
         for faulty in (1, 3):
             sound, row = [{"count": 8 - faulty}], []
             without = excess(place, "trusted", {"agents": sound}, seeds(count)).mean()
-            for rule, zone in ((r, z) for r in ("trusted", "pooled") for z in zones):
+            for rule, zone in (("trusted", zones[0]), ("trusted", zones[1]), ("pooled", zones[1])):
                 teams = [[*sound, {"count": faulty, "fault": kind, **zone}] for kind in FAULTS]
                 means = [excess(place, rule, {"agents": t}, seeds(count)).mean() for t in teams]
                 row.append(" / ".join(f"{mean / without:.2f}" for mean in means))
             rows.append([Path(place).stem, str(faulty), f"{without:.2f}", *row])
     say(f"Ratios to the excess without them, for {' / '.join(FAULTS)}")
-    columns = [f"{rule}, {zone}" for rule in ("trusted", "pooled") for zone in ("all", "a third")]
+    columns = ["trusted, everywhere", "trusted, in a third", "pooled, in a third"]
     return ["Where", "Faulty", "Without", *columns], rows
 
 
@@ -186,7 +186,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     parser.add_argument("--maps", type=Path, help="a folder of Moving AI .scen and .map files")
-    parser.add_argument("--seed", type=int, default=100_000, help="the first seed")
+    parser.add_argument("--seed", type=int, default=200_000, help="the first seed")
     arguments = parser.parse_args()
     parts = arguments.parts or list(PARTS)
     found = sorted(map(str, arguments.maps.glob("*.scen"))) if arguments.maps else []

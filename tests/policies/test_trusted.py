@@ -96,6 +96,14 @@ def test_a_way_that_has_shut_is_forgotten_and_the_rest_is_kept(by_one_agent):
     assert np.flatnonzero(service.trust().changed).tolist() == [4]
 
 
+def test_a_burst_of_failures_counts_among_old_slips():
+    def tries(trials, target, times):
+        return [(trial, 4, LEFT, -1.0, target, False) for trial in trials for _ in range(times)]
+
+    walk = tries([0, 1], 4, 1) + tries(range(2, 20), 3, 3) + tries([20], 4, 30) + tries([99], 4, 1)
+    assert shared(seen(walk)).trust().changed[4]
+
+
 def test_a_wall_that_only_one_agent_meets_is_not_a_change():
     through = seen(ring(trials=range(50)))
     service = shared(through, through, seen(ring(trials=range(10, 40), shut=3)))

@@ -12,7 +12,7 @@ import numpy as np
 from numba import njit
 
 from sonder_policies.tabular.experience import Experience
-from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, TIMING
+from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
 
 COUNT = TIMING
 """A tally has a row for each thing that is counted: its timing, and then its count."""
@@ -126,6 +126,11 @@ def tally(reports: Reports, agents: np.ndarray, rows: int) -> np.ndarray:
             row, first, last = link[entry], timing[entry, FIRST], timing[entry, LAST]
             if total[row, COUNT] == 0:
                 total[row, FIRST], total[row, LAST] = first, last
+            # Whoever saw it last knows best how many tries have gone by without it.
+            if total[row, COUNT] == 0 or last > total[row, LAST]:
+                total[row, SINCE] = timing[entry, SINCE]
+            elif last == total[row, LAST]:
+                total[row, SINCE] = min(total[row, SINCE], timing[entry, SINCE])
             latest = max(total[row, LAST], last)
             ours = int(min(latest - total[row, LAST], LONGEST_GAP))
             theirs = int(min(latest - last, LONGEST_GAP))

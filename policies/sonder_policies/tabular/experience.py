@@ -1,12 +1,13 @@
 """What an agent has observed, as sparse counts. Every measure and rule is worked out from it."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
 
 from sonder_envs.errors import InputError
 from sonder_policies.tabular.settings import Sharing
-from sonder_policies.tabular.timing import FADES, FIRST, LAST, RECENT, TIMING
+from sonder_policies.tabular.timing import FADES, FIRST, LAST, RECENT, SINCE, TIMING
 
 
 class Experience(NamedTuple):
@@ -51,6 +52,7 @@ class Recorder:
         # Each transition's faded count, as of the latest trial in which it was seen.
         self._seen: dict[tuple, tuple[float, int]] = {}
         self._timing: dict[tuple, list[float]] = {}
+        self._tries: Counter[tuple] = Counter()
         self._trials: set[int] = set()
 
     def record(
@@ -64,7 +66,9 @@ class Recorder:
         self._seen[transition] = (count, latest)
         self._trials.add(trial)
         if self._sharing.is_timed:
-            timing = self._timing.setdefault(transition, [trial, trial] + [0.0] * len(FADES))
+            timing = self._timing.setdefault(transition, [trial] + [0.0] * (TIMING - 1))
+            self._tries[state, action] += 1
+            timing[SINCE] = self._tries[state, action]  # `experience` takes it from the total.
             timing[FIRST], timing[LAST] = min(timing[FIRST], trial), latest
             for at, fade in enumerate(FADES, RECENT):
                 timing[at] = timing[at] * fade ** (latest - then) + fade ** (latest - trial)
@@ -82,7 +86,8 @@ class Recorder:
         timing = None
         if self._sharing.is_timed:
             timing = np.array([*self._timing.values()], float).reshape(-1, TIMING)
-            timing[:, :RECENT] -= now
+            timing[:, [FIRST, LAST]] -= now
+            timing[:, SINCE] = [self._tries[seen[:2]] for seen in self._timing] - timing[:, SINCE]
         return Experience._make([self._shape, trials, *columns, np.array(counts, float), timing])
 
     def shared(self) -> None:

@@ -4,13 +4,18 @@ import numpy as np
 from numba import njit
 
 from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, split_term
-from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, TIMING
+from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
 
 # The world is taken to be steady, as if this many more groups had been seen not to change.
 STEADY_GROUPS = 20
 ROUNDS = 8
+# Keeping what is no longer true costs more than dropping some of what is.
+LEAST_ODDS = 0.5
+CLEAR = 4.0
 CERTAIN = 40.0
 OPEN = -1
+# Fewer failures to enter a state could be slips against a wall.
+LEAST_FAILURES = 2.5
 # What is left of a link that is only inferred to be shut, in case it is the only way.
 AJAR = 0.02
 
@@ -41,7 +46,7 @@ def current_weights(bounds: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, n
         rate = min(expected / (tested + STEADY_GROUPS), 0.5)
     weights, changed = np.empty(len(seen)), np.zeros(groups, np.bool_)
     for group in range(groups):
-        changed[group] = rate * odds[group] > 1 - rate
+        changed[group] = rate * odds[group] > LEAST_ODDS * (1 - rate)
         for row in range(bounds[group], bounds[group + 1]):
             weights[row] = totals[group] * recent[row] if changed[group] else seen[row, COUNT]
     return weights, changed
@@ -73,20 +78,28 @@ def _likeliest_change(seen: np.ndarray, total: float, recent: np.ndarray) -> flo
             best = evidence
             for row in rows:
                 recent[row] = _within(seen, row, latest, fade) / size
+    # A window holds some of what came before the change, so a clear stop is the better account.
+    to_beat = min(best, CLEAR)
     for gone in rows:
         if seen[gone, COUNT] == 0 or seen[gone, LAST] == latest:
             continue
-        size = 0.0
+        least, most = 0.0, 0.0
         for row in rows:
-            size += _since(seen, row, seen[gone, LAST])
+            least += _since(seen, row, seen[gone, LAST])
+            most += seen[row, COUNT] * (seen[row, LAST] > seen[gone, LAST])
+        size = max(least, min(seen[gone, SINCE], most))
         others = max(total - seen[gone, COUNT] - size, 0.0)
         evidence = split_term(others, size, PRIOR) - split_term(total - size, size, 2 * PRIOR)
         # The moment was picked from all the tries, and a rare outcome is often long unseen.
         evidence -= np.log(total)
-        if evidence >= min(best, CERTAIN):
-            best = evidence
+        if evidence > to_beat:
+            best, to_beat = max(best, evidence), evidence
             for row in rows:
-                recent[row] = _since(seen, row, seen[gone, LAST]) / size
+                # Tries that are known of, and not placed, go by the outcomes' whole counts.
+                placed = _since(seen, row, seen[gone, LAST])
+                recent[row] = (
+                    placed + (placed > 0) * (size - least) * seen[row, COUNT] / most
+                ) / size
     return np.exp(min(best, CERTAIN))
 
 
@@ -133,7 +146,8 @@ def closed_links(links: Links, seen: np.ndarray, weights: np.ndarray) -> np.ndar
             total += weights[link]
             if seen[link, COUNT] - weights[link] > seen[lost, COUNT] - weights[lost]:
                 lost = link
-        if 2 * weights[stay] > total and entered[target[lost]] < seen[stay, LAST]:
+        failures = _since(seen, stay, entered[target[lost]])
+        if 2 * weights[stay] > total and failures >= LEAST_FAILURES:
             witness[target[lost]] = stay
     instead = np.full(len(pair), OPEN)
     for link in range(len(pair)):

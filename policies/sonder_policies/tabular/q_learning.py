@@ -7,7 +7,7 @@ from numba import njit
 
 from sonder_envs.mazes.rules import DIRECTIONS, OUTCOMES, Rules, arrive, move
 from sonder_envs.mazes.streams import INITIAL_TABLE, draw_two, stream_for
-from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, TIMING
+from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
 
 UNSEEN = -1
 EVENTS = DIRECTIONS * OUTCOMES
@@ -187,7 +187,10 @@ def _time(row_of: np.ndarray, timing: np.ndarray, trail: np.ndarray, trial: int)
         gap = min(max(trial - int(timing[row, at + LAST]), 0), LONGEST_GAP)
         for fade in range(TIMING - RECENT):
             timing[row, at + RECENT + fade] = timing[row, at + RECENT + fade] * FADED[gap, fade] + 1
-        timing[row, at + LAST] = trial
+        first_event = trail[step, 1] // OUTCOMES * OUTCOMES
+        for event in range(first_event, first_event + OUTCOMES):
+            timing[row, event * TIMING + SINCE] += 1
+        timing[row, at + LAST], timing[row, at + SINCE] = trial, 0
 
 
 @njit(cache=True)
@@ -226,7 +229,7 @@ def list_transitions(
                     event = action * OUTCOMES + outcome
                     weights[at] = counts.rows[row, event] * scale
                     for part in range(timing.shape[1]):
-                        since = now if part < RECENT else 0
+                        since = now if part <= LAST else 0
                         timing[at, part] = counts.timing[row, event * TIMING + part] - since
                     at += weights[at] > 0
     return (

@@ -1,11 +1,12 @@
-"""When a transition was seen, in four numbers that can be pooled over agents.
+"""When a transition was seen, in five numbers that can be pooled over agents.
 
-They are the first and the last trial, and the count as of that last trial under each of `FADES`.
+They are the first and the last trial, how often the agent has tried that action in that state
+since, and the count as of that last trial under each of `FADES`.
 """
 
 import numpy as np
 
-FIRST, LAST, RECENT = range(3)
+FIRST, LAST, SINCE, RECENT = range(4)
 FADES = (0.7, 0.96)
 """They give windows of about 3 and 25 trials, in which to look for a change."""
 TIMING = RECENT + len(FADES)
