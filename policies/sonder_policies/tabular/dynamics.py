@@ -33,7 +33,7 @@ def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndar
 
     def doubt(agent: int, camp: np.ndarray, pooled: np.ndarray, is_member: bool) -> float:
         own = tally(reports, np.array([agent]), len(pooled))
-        together = np.count_nonzero(at_once[agent, camp]) > is_member
+        together = int(np.count_nonzero(at_once[agent, camp])) > is_member
         odds = _odds(links, own, pooled, is_member, True, together)
         return _doubt(links, odds)
 
