@@ -8,6 +8,7 @@ from torch import Tensor
 
 from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import TrainingSettings
+from sonder_policies.values.events import values_entries
 
 
 class Payoffs(NamedTuple):
@@ -85,6 +86,12 @@ class Gains(Weighting):
 
 class Equal(Weighting):
     """`perspective`'s: the mean of all parties' rewards, their clocks included."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
+        super().__init__(task, settings)
+        # A bare vector seldom shows a gain of the other's that is worth a longer horizon's noise.
+        if values_entries(task):
+            self.discount = settings.discount
 
     def reward(self, payoffs: Payoffs) -> Tensor:
         return self.blend(payoffs.own, payoffs.gains + payoffs.plain, 1 / len(self.task.agents))

@@ -6,6 +6,7 @@ from sonder_envs.events import PER_TRANSITION, STEP
 from sonder_policies.emote.module import Emote
 from sonder_policies.inference.base import Inference
 from sonder_policies.values.beliefs import NEGLIGIBLE, Beliefs
+from sonder_policies.values.events import values_entries
 from sonder_policies.values.priors import above_step, assumed, prize_of, weigh, with_step
 from sonder_policies.values.verdicts import Evidence, Reward, Values
 
@@ -68,16 +69,20 @@ class Answer:
         counted = {
             name: each.mean
             for name, each in self.values.rewards.items()
-            if name in self.prior or each.low * each.high > 0
+            if self.by_events and (name in self.prior or each.low * each.high > 0)
         }
-        return [*(counted.get(name, 0.0) for name in self.beliefs.names), self.step]
+        return [
+            *(counted.get(name, 0.0) for name in self.beliefs.names),
+            self.step * self.by_events,
+        ]
 
     def stated(self) -> Values:
         """As a summary gives it, for the events that have happened to the agent."""
         rewards, named = {}, self.task.named_events
+        asked = [] if values_entries(self.task) else [*named, *self.values.rewards]
         for name, is_met in zip(self.beliefs.names, self.beliefs.met[self.place], strict=True):
             reward = self.values.rewards.get(name, Reward(0.0, -self.unit, self.unit, "unknown"))
-            if reward.basis != "unknown" or (is_met and name in (*named, *self.values.rewards)):
+            if reward.basis != "unknown" or (is_met and name in asked):
                 rewards[name] = reward
         if not self.task.pays_by_event:
             rewards[PER_TRANSITION] = self._per_transition()

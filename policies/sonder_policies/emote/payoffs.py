@@ -38,8 +38,10 @@ def brought_by(model: Model, rollout: Rollout) -> Brought:
     brought, by_analogy = _by_beliefs(beliefs, rollout), beliefs.by_analogy[:, None]
     if not by_analogy.any():
         return brought
-    pairs = zip(_by_transition(model, inference, rollout), brought, strict=True)
-    return Brought(*(torch.where(by_analogy, *pair) for pair in pairs))
+    # Nothing measured backs these estimates, and their noise would drown a sparse reward of the
+    # learner's own. So they are told, and not acted on.
+    guess = _by_transition(model, inference, rollout).inferred
+    return brought._replace(inferred=torch.where(by_analogy, guess, brought.inferred))
 
 
 def _by_beliefs(beliefs: Beliefs, rollout: Rollout) -> Brought:
