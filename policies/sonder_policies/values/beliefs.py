@@ -55,7 +55,7 @@ class Beliefs(nn.Module):
     is_guessed: Tensor
     """[seeds, others]: where the learner shares no prize with the other, to set the scale by."""
     by_analogy: Tensor
-    """[seeds, others]: where the events say too little, and the analogy estimates each transition."""
+    """[seeds, others]: where the events say too little, and only the analogy has estimates."""
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
         super().__init__()
