@@ -96,12 +96,21 @@ def test_a_way_that_has_shut_is_forgotten_and_the_rest_is_kept(by_one_agent):
     assert np.flatnonzero(service.trust().changed).tolist() == [4]
 
 
-def test_a_burst_of_failures_counts_among_old_slips():
-    def tries(trials, target, times):
-        return [(trial, 4, LEFT, -1.0, target, False) for trial in trials for _ in range(times)]
+def tries(trials, target, times):
+    return [(trial, 4, LEFT, -1.0, target, False) for trial in trials for _ in range(times)]
 
+
+def test_a_burst_of_failures_counts_among_old_slips():
     walk = tries([0, 1], 4, 1) + tries(range(2, 20), 3, 3) + tries([20], 4, 30) + tries([99], 4, 1)
     assert shared(seen(walk)).trust().changed[4]
+
+
+def test_a_peer_that_never_tried_again_does_not_hide_that_a_way_has_shut_again():
+    earlier = list(ring(trials=range(10), shut=3)) + list(ring(trials=range(10, 60)))
+    team = seen(earlier), seen(earlier, tries([60], 4, 12), tries([90], 4, 1))
+    assert shared(team[0], team[0]).table(0)[4].argmax() == LEFT
+    for order in (team, team[::-1]):
+        assert shared(*order).table(0)[4].argmax() == RIGHT
 
 
 def test_a_wall_that_only_one_agent_meets_is_not_a_change():

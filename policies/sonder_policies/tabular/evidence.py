@@ -121,16 +121,23 @@ def tally(reports: Reports, agents: np.ndarray, rows: int) -> np.ndarray:
     """These agents' transitions, pooled by `reports.link`: (rows, COUNT + 1)."""
     total = np.zeros((rows, COUNT + 1))
     link, timing, times = reports.link, reports.timing, reports.times
+    witness, its_since = np.empty(rows, np.int32), np.empty(rows, np.float32)
     for agent in agents:
         for entry in range(reports.bounds[agent], reports.bounds[agent + 1]):
             row, first, last = link[entry], timing[entry, FIRST], timing[entry, LAST]
             if total[row, COUNT] == 0:
                 total[row, FIRST], total[row, LAST] = first, last
-            # Whoever saw it last knows best how many tries have gone by without it.
+            # Those who saw it in its last trial know how many tries have gone by without it.
+            # Different agents' tries add up, while one agent's entries count the same tries.
+            since = timing[entry, SINCE]
             if total[row, COUNT] == 0 or last > total[row, LAST]:
-                total[row, SINCE] = timing[entry, SINCE]
-            elif last == total[row, LAST]:
-                total[row, SINCE] = min(total[row, SINCE], timing[entry, SINCE])
+                total[row, SINCE], witness[row], its_since[row] = since, agent, since
+            elif last == total[row, LAST] and witness[row] != agent:
+                total[row, SINCE] += since
+                witness[row], its_since[row] = agent, since
+            elif last == total[row, LAST] and since < its_since[row]:
+                total[row, SINCE] += since - its_since[row]
+                its_since[row] = since
             latest = max(total[row, LAST], last)
             ours = int(min(latest - total[row, LAST], LONGEST_GAP))
             theirs = int(min(latest - last, LONGEST_GAP))
