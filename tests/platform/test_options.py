@@ -8,6 +8,7 @@ import typer
 
 import sonder
 from sonder.cli import app
+from sonder.commands.options import parse_assignments
 from sonder.training.resolver import prepare
 from sonder_envs import InputError
 
@@ -32,6 +33,11 @@ def test_every_whole_option_takes_exponents_and_underscores(command, name):
     for text in ("2.5", "1e-1", "nan", "inf", "1e999999999", "many", ""):
         with pytest.raises(typer.BadParameter, match="not a whole number"):
             parsed(command, option, text)
+
+
+def test_pythons_spelling_of_a_truth_value_is_not_text():
+    given = parse_assignments(["a=False", "b=TRUE", "c=false", 'd="False"', "e=none"])
+    assert given == {"a": False, "b": True, "c": False, "d": "False", "e": "none"}
 
 
 def test_settings_take_exponents():

@@ -48,7 +48,7 @@ Assignments = Annotated[
 
 
 def parse_assignments(assignments: list[str] | None, option: str = "--set") -> dict[str, Any]:
-    """Each value is read as TOML, and a bare word as text."""
+    """Each value is read as TOML, and a bare word as text, but for Python's True and False."""
     from sonder_envs.inputs import parse_shallow
 
     settings = {}
@@ -56,7 +56,8 @@ def parse_assignments(assignments: list[str] | None, option: str = "--set") -> d
         try:
             settings[key] = parse_shallow(tomllib.loads, f"value = {value}")["value"]
         except tomllib.TOMLDecodeError:
-            settings[key] = value
+            # As text, "False" would be true to an environment's function.
+            settings[key] = {"true": True, "false": False}.get(value.lower(), value)
         except ValueError as error:
             raise InputError(f"{option} {key}: {error}") from None
     return settings
