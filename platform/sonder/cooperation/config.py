@@ -29,6 +29,10 @@ MAZE_SUFFIXES = (".txt", ".map", ".scen")
 # A state's 32 bytes of table are held by its agent, the service, Ray's store and a checkpoint,
 # several of them twice. This covers the measured peak.
 BYTES_PER_AGENT_STATE = 320
+# Under `trusted`, an agent counts and times its moves from each state that it has been in.
+BYTES_PER_TIMED_STATE = 560
+# A learner keeps going back over its own ground, so few of its steps reach a new state.
+STEPS_PER_NEW_STATE = 10
 
 
 class CooperationConfig(RunConfig):
@@ -101,17 +105,22 @@ def require_runnable(config: CooperationConfig) -> None:
 
 
 def memory_needed(config: CooperationConfig) -> int:
-    """About how many bytes the run's tables and results take."""
+    """About how many bytes the run's tables, counts and results take."""
     scenario = config.scenario
     agents, starts = len(scenario.trainees()), scenario.starts
     if isinstance(scenario, GymScenario):
         states = math.ceil(math.prod(_table_shape(scenario)) / len(ACTIONS))
+        max_steps = scenario.environment.max_steps
     else:
         drawing = scenario.maze.map or ""
         states = len(drawing) - drawing.count("#") - drawing.count("\n")
+        max_steps = scenario.maze.max_steps
+    steps = (len(trainee.trials) * max_steps for trainee in scenario.trainees())
+    visited = sum(min(states, each // STEPS_PER_NEW_STATE) for each in steps)
+    counts = visited * BYTES_PER_TIMED_STATE if scenario.sharing.is_timed else 0
     results = agents * (len(scenario.clock()) + starts * scenario.trials.test)
     results += config.seeds * (agents + starts)
-    return agents * states * BYTES_PER_AGENT_STATE + 64 * results
+    return agents * states * BYTES_PER_AGENT_STATE + counts + 64 * results
 
 
 def _table_shape(scenario: GymScenario) -> tuple[int, int]:
