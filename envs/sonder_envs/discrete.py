@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from textwrap import shorten
 from typing import Any
 
 import gymnasium
@@ -30,8 +31,8 @@ class Numbering:
             self.sizes, self.starts = [int(p.n) for p in parts], [int(p.start) for p in parts]
         else:
             raise InputError(
-                f"{what}s are {space!s:.80}, and a table needs Discrete, MultiDiscrete or a Tuple "
-                "of Discrete"
+                f"{what}s are {shorten(str(space), 80)}, and a table needs Discrete, MultiDiscrete "
+                "or a Tuple of Discrete"
             )
         self.size = math.prod(self.sizes)
 

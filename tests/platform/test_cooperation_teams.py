@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import sonder
-from sonder.cooperation.config import prepare, resolve_config
+from sonder.cooperation.config import memory_needed, prepare, resolve_config
 from sonder.cooperation.results import read_arrays
 from sonder.cooperation.simulator import simulate_in
 from sonder.runs.config import RunOptions
@@ -77,13 +77,21 @@ def test_faulty_peers_mislead_pooled_and_not_trusted(fault):
 
 
 def test_the_report_shows_who_trusted_whom_and_where(tmp_path):
-    team = [{"count": 2}, {"fault": "controls", "fault_zone": {"columns": [0, 5]}}]
+    team = [{"count": 3}, {"fault": "controls", "fault_zone": {"columns": [0, 5]}}]
     settings = {"agents": team, "trials.training": 30}
     result = sonder.cooperate("equal", seeds=1, settings=settings, out=tmp_path, actors=0)
-    assert "Where agents 0-1 trusted agent 2" in result.report.read_text(encoding="utf-8")
+    page = result.report.read_text(encoding="utf-8")
+    assert "Where agents 0-2 trusted agent 3" in page
+    assert [f"Agent {n} after the share" in page for n in range(4)] == [True, True, False, True]
     weight = read_arrays(result.path)["trust_zones"][1]
     columns = resolve_config("equal").scenario.maze.layout().cells[:, 1]
     assert np.nanmean(weight[columns <= 5]) < 0.05 < 0.8 < np.nanmean(weight[columns >= 10])
+
+
+def test_the_memory_check_covers_the_counts_that_trusted_keeps():
+    trusted, pooled = (resolve_config("equal", sharing=rule) for rule in ("trusted", "pooled"))
+    states = trusted.scenario.maze.layout().states
+    assert memory_needed(trusted) - memory_needed(pooled) == pytest.approx(3 * states * 560, 0.01)
 
 
 def test_a_config_without_the_new_keys_is_stored_as_it_was():

@@ -15,7 +15,7 @@ from sonder.reports.html import render_page
 from sonder.reports.tables import Table
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import with_fresh_intervals
-from sonder_cluster.tabular.scenario import Scenario
+from sonder_cluster.tabular.scenario import Scenario, Trainee
 from sonder_envs.mazes.maze import Maze
 
 STARTS_SHOWN = 4
@@ -54,10 +54,11 @@ def _maze_pictures(scenario: Any, maze: Maze, arrays: Arrays) -> dict[str, Any]:
     moments = {"before": "before the share", "after": "after the share"}
     if "before" not in arrays:
         moments = {"after": "after training"}
-    scale = charts.value_range(*(arrays[name][:AGENTS_SHOWN] for name in moments))
-    shown, fields = min(AGENTS_SHOWN, len(arrays["after"])), {}
-    for agent, trainee in enumerate(trainees[:shown]):
-        goals = maze.goals if trainee.goal is None else (scenario.maze.goals[trainee.goal],)
+    shown, fields = _most_unlike(trainees[: len(arrays["after"])]), {}
+    scale = charts.value_range(*(arrays[name][shown] for name in moments))
+    for agent in shown:
+        goal = trainees[agent].goal
+        goals = maze.goals if goal is None else (scenario.maze.goals[goal],)
         for name, words in moments.items():
             title, own = f"Agent {agent} {words}", replace(maze, goals=goals)
             fields[title] = inline_image(
@@ -68,7 +69,14 @@ def _maze_pictures(scenario: Any, maze: Maze, arrays: Arrays) -> dict[str, Any]:
         sources = inline_image(
             charts.knowledge_map(maze, blocked, arrays["sources"], len(trainees))
         )
-    return {"fields": fields, "fields_shown": shown, "sources": sources}
+    return {"fields": fields, "fields_shown": len(shown), "sources": sources}
+
+
+def _most_unlike(trainees: list[Trainee]) -> list[int]:
+    """The agents to draw: the first with each goal and fault, and then the first of the rest."""
+    kinds = [(trainee.goal, trainee.listed.fault) for trainee in trainees]
+    order = sorted(range(len(kinds)), key=lambda agent: kinds[agent] in kinds[:agent])
+    return sorted(order[:AGENTS_SHOWN])
 
 
 def _settings_rows(config: CooperationConfig) -> list[tuple[str, str]]:

@@ -15,8 +15,11 @@ def comparison(summary: dict[str, Any]) -> Table:
     if summary["sharing"] != "none":
         arms[""] = summary["sharing"]
     columns = {"Test steps": ("test_steps", 1), "Over the optimum": ("excess_steps", 1)}
+    finished = "Trials finished"
     if "test_return" in metrics:
         columns = {"Test return": ("test_return", _digits(metrics)), "Steps": ("test_steps", 1)}
+        # An episode may terminate in failure, so this is no rate of success.
+        finished = "Not cut short"
     rows = [
         (
             name,
@@ -27,7 +30,7 @@ def comparison(summary: dict[str, Any]) -> Table:
     ]
     if "optimal_steps" in metrics:
         rows.append(("optimum", format_estimate(metrics["optimal_steps"], 1), "", ""))
-    return Table(["", *columns, "Trials finished"], rows)
+    return Table(["", *columns, finished], rows)
 
 
 def verdict(summary: dict[str, Any]) -> str:

@@ -39,11 +39,15 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
             states = _named("state", np.flatnonzero(weight == 0))
             places.append(f"For {judges}, the moves of {peers} were left out in {states}.")
     if maze and changed.any():
-        title = f"Where {judges} saw the world change"
+        title = f"Where {judges} forgot older moves"
         pictures[title] = _map(maze, arrays["blocked"], changed, title)
-    forgotten = _named("state", np.flatnonzero(changed))
-    if not maze or not changed.any():
-        places.append(f"Older moves were forgotten in {forgotten}.")
+    if not changed.any():
+        places.append("No older moves were forgotten.")
+    else:
+        where = "the marked cells" if maze else _named("state", np.flatnonzero(changed))
+        places.append(
+            f"The world seemed to change in {where}. A run of bad luck can look the same."
+        )
     groups = sorted({*zip(camp.tolist(), task.tolist(), strict=True)})
     rows = [
         [
