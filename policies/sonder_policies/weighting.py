@@ -85,7 +85,10 @@ class Gains(Weighting):
 
 
 class Equal(Weighting):
-    """`perspective`'s: the mean of all parties' rewards, their clocks included."""
+    """`perspective`'s: the sum of all parties' rewards, their clocks included.
+
+    Their mean would shrink the learner's values, and not the noise of its updates.
+    """
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings) -> None:
         super().__init__(task, settings)
@@ -94,4 +97,5 @@ class Equal(Weighting):
             self.discount = settings.discount
 
     def reward(self, payoffs: Payoffs) -> Tensor:
-        return self.blend(payoffs.own, payoffs.gains + payoffs.plain, 1 / len(self.task.agents))
+        parties = len(self.task.agents)
+        return parties * self.blend(payoffs.own, payoffs.gains + payoffs.plain, 1 / parties)

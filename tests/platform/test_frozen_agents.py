@@ -123,7 +123,7 @@ def test_a_run_from_another_game_is_refused(door_run, tmp_path):
 def test_the_wrapper_pays_the_considerate_reward_in_both_apis(door_run):
     inferred = {event: each["mean"] for event, each in door_run.acted_on["other"].items()}
     idle = RoundShaper(StoredRun(door_run.path), None).for_events(0.0, {"other": {}})
-    assert idle <= 0.5 * inferred["step"] < 0
+    assert idle <= inferred["step"] < 0
     turns, together = (
         sonder.considerate(make("assistive-1"), door_run.path)
         for make in (sonder_envs.env, sonder_envs.parallel_env)
@@ -139,7 +139,7 @@ def test_the_wrapper_pays_the_considerate_reward_in_both_apis(door_run):
         _, rewards, _, _, infos = plain.step(actions)
         events = infos["other"]["events"]
         gain = sum(inferred[event] - inferred["step"] for event in events)
-        expected = pytest.approx(idle + 0.5 * (rewards["learner"] + gain), abs=1e-4)
+        expected = pytest.approx(idle + rewards["learner"] + gain, abs=1e-4)
         assert together.step(actions)[1] == {"learner": expected, "other": rewards["other"]}
         assert turns.last()[1] == expected
         meals += "own_pellet" in events
