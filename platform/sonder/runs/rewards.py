@@ -50,16 +50,22 @@ def seed_table(rewards: Mapping[str, Any], place: int) -> Table:
 
 def typical(seeds: Sequence[Values]) -> list[Values]:
     """The seeds that differ least from the pooled intervals in which rewards have a sign."""
-    pooled = pooled_rewards([each.rewards for each in seeds])
+    pooled = rewards_in(pooled_rewards([each.rewards for each in seeds]))
 
     def strays(values: Values) -> int:
-        return sum(
-            (each.low > 0, each.high < 0) != (pooled[event]["low"] > 0, pooled[event]["high"] < 0)
-            for event, each in values.rewards.items()
-        )
+        return sum(_signs(each) != _signs(pooled[event]) for event, each in values.rewards.items())
 
     fewest = min(map(strays, seeds))
     return [each for each in seeds if strays(each) == fewest]
+
+
+def _signs(reward: Reward) -> tuple[bool, bool]:
+    return reward.low > 0, reward.high < 0
+
+
+def rewards_in(rewards: Mapping[str, Any]) -> dict[str, Reward]:
+    """Pooled rewards, without their seeds."""
+    return {event: Reward(*map(each.get, Reward._fields)) for event, each in rewards.items()}
 
 
 def commonest(sentences: Iterable[Sequence[str]]) -> list[str]:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from sonder.runs.folder import PathLike
-from sonder.runs.rewards import pooled_rewards
+from sonder.runs.rewards import pooled_rewards, rewards_in
 from sonder.terminal import say, say_sentences, show_table
 from sonder.training.result import show_rewards
 from sonder.training.sentences import sentences
@@ -146,10 +146,7 @@ def _examine_file(
 
 def _stored_values(run: StoredRun, agent: str, analogy_fits: bool) -> Values:
     summary = run.summary
-    rewards = {
-        event: Reward(*(figure[key] for key in Reward._fields))
-        for event, figure in summary["inferred_rewards"].get(agent, {}).items()
-    }
+    rewards = rewards_in(summary["inferred_rewards"].get(agent, {}))
     said, fits = summary["sentences"].get(agent, [UNMEASURED]), summary["fit"].get(agent)
     nats = summary["cross_entropy"].get(agent, {})
     return Values(rewards, said, analogy_fits if fits is None else fits, None, 0, nats)
