@@ -1,6 +1,6 @@
 """Inferred rewards keep the model's own error when seeds are pooled, or an old run is read."""
 
-from sonder.runs.rewards import format_reward, pooled_rewards, typical, with_bases
+from sonder.runs.rewards import format_reward, pooled_rewards, seed_table, typical, with_bases
 from sonder_policies.values.verdicts import Reward, Values
 
 
@@ -15,6 +15,7 @@ def test_a_reward_is_measured_only_if_most_seeds_measured_it():
     assert (doubted["mean"], doubted["basis"], doubted["per_seed"]) == (0, "unknown", [-4, 0])
     assert format_reward(doubted, 1) == format_reward(found, 1, fits=False) == "cannot tell"
     assert (found["mean"], found["high"], found["basis"]) == (-4, -2, "measured")
+    assert pooled_rewards([seed_table({"mud": found}, seed) for seed in range(3)]) == {"mud": found}
 
 
 def test_the_sentences_are_of_a_seed_that_the_pooled_interval_bears_out():

@@ -17,6 +17,7 @@ Table = Mapping[str, Reward]
 
 class RewardEstimate(Estimate):
     basis: Basis
+    seed_bases: list[Basis]
 
 
 InferredRewards = dict[str, dict[str, RewardEstimate]]
@@ -28,13 +29,16 @@ def pooled_rewards(seeds: Sequence[Table]) -> dict[str, RewardEstimate]:
     pooled = {}
     for event in dict.fromkeys(event for table in seeds for event in table):
         held = [table[event] for table in seeds if event in table]
-        basis = sorted((each.basis for each in held), key=get_args(Basis).index)[
-            (len(held) - 1) // 2
-        ]
+        bases = sorted((each.basis for each in held), key=get_args(Basis).index)
+        basis = bases[(len(held) - 1) // 2]
         mean, low, high = np.mean([each[:3] for each in held if each.basis == basis], 0).tolist()
-        per_seed = [table[event].mean if event in table else None for table in seeds]
         pooled[event] = RewardEstimate(
-            mean=mean, low=min(low, mean), high=max(high, mean), per_seed=per_seed, basis=basis
+            mean=mean,
+            low=min(low, mean),
+            high=max(high, mean),
+            per_seed=[table[event].mean if event in table else None for table in seeds],
+            basis=basis,
+            seed_bases=[table[event].basis if event in table else "unknown" for table in seeds],
         )
     return pooled
 
@@ -42,7 +46,7 @@ def pooled_rewards(seeds: Sequence[Table]) -> dict[str, RewardEstimate]:
 def seed_table(rewards: Mapping[str, Any], place: int) -> Table:
     """One seed's share of pooled rewards, for pooling again with other runs' seeds."""
     return {
-        event: Reward(mean, each["low"], each["high"], each["basis"])
+        event: Reward(mean, each["low"], each["high"], each["seed_bases"][place])
         for event, each in rewards.items()
         if (mean := each["per_seed"][place]) is not None
     }
@@ -86,7 +90,11 @@ def with_bases(summary: Mapping[str, Any]) -> dict[str, Any]:
             bounds = {name: Reward(mean, mean, mean, "measured") for name, mean in means.items()}
         else:
             bounds = {name: assumed(each["mean"], unit) for name, each in events.items()}
-        return {name: {**each, **bounds[name]._asdict()} for name, each in events.items()}
+        return {
+            name: {**each, **bounds[name]._asdict()}
+            | {"seed_bases": [bounds[name].basis] * len(each["per_seed"])}
+            for name, each in events.items()
+        }
 
     stored = summary["inferred_rewards"]
     rewards = {agent: stated(events) for agent, events in stored.items()}

@@ -31,6 +31,7 @@ class _Estimate(BaseModel):
 
 class _Reward(_Estimate):
     basis: Basis | None = None
+    seed_bases: list[Basis] = Field(default_factory=list)
 
 
 class _Summary(BaseModel):
@@ -55,7 +56,8 @@ class TrainingSummary(_Summary):
         rewards = [each for table in self.inferred_rewards.values() for each in table.values()]
         stated: list[object] = [self.fit, self.sentences, self.cross_entropy]
         stated += [value for each in rewards for value in (each.basis, each.low, each.high)]
-        if self.acted_on is not None and None in stated:
+        is_whole = None not in stated and all(len(each.seed_bases) == seeds for each in rewards)
+        if self.acted_on is not None and not is_whole:
             raise InputError(f"{_damaged(folder)}: what it says of the other agents is not whole")
         tables: list[Mapping[str, _Estimate]] = [self.metrics, *self.inferred_rewards.values()]
         for table in (*tables, *(self.acted_on or {}).values()):
