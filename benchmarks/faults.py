@@ -78,7 +78,8 @@ class Faults:
     def __init__(self, folder: Path, rounds: int, kills: int, shared_disk: bool) -> None:
         self.folder, self.rounds, self.kills, self.shared_disk = folder, rounds, kills, shared_disk
         options = ("--rounds", rounds, "--seeds", 2, "--set", "episodes=50", "--cores", 1)
-        options += ("--set", f"seat_rounds={rounds // 10}")
+        self.measuring = f"seat_rounds={rounds // 10}"
+        options += ("--set", self.measuring)
         self.train = ("sonder", "train", "adversarial-1", *options)
         self.cooperate = ("sonder", "cooperate", "unequal", "--seeds", 1500)
         self.unbroken, self._one_reference = cache(self._run_unbroken), threading.Lock()
@@ -200,7 +201,7 @@ class Faults:
         """The same run as `self.train`."""
         file.parent.mkdir(parents=True, exist_ok=True)
         lines = ['games = ["adversarial-1"]', "seeds = 2", "[parameters]", "episodes = 50"]
-        file.write_text("\n".join([*lines, f"rounds = {self.rounds}", *parameters]))
+        file.write_text("\n".join([*lines, f"rounds = {self.rounds}", self.measuring, *parameters]))
 
     def node(self, folder: Path) -> str:
         """A sweep through `ray job submit`, whose worker nodes cannot see its folder."""
