@@ -17,6 +17,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.logs import Moves, is_log
 from sonder_envs.opening import GameLike, name_of
+from sonder_policies.settings import SEAT_ROUNDS
 from sonder_policies.values.logs import judge_stretches, moves_to_judge
 
 FRESH_DECISIONS = 1000
@@ -37,7 +38,7 @@ def infer(
     trajectories: PathLike | None = None,
     decisions: int | None = None,
     stretches: int = 1,
-    rounds: int = 400_000,
+    rounds: int = SEAT_ROUNDS,
     seed: int = 0,
     env_arguments: Mapping[str, Any] | None = None,
     max_rounds: int | None = None,

@@ -7,7 +7,7 @@ from sonder_policies.emote.module import Emote
 from sonder_policies.inference.base import Inference
 from sonder_policies.values.beliefs import NEGLIGIBLE, Beliefs
 from sonder_policies.values.events import values_entries
-from sonder_policies.values.priors import above_step, assumed, prize_of, weigh, with_step
+from sonder_policies.values.priors import above_step, assumed, prize_of, unknown, weigh, with_step
 from sonder_policies.values.verdicts import Evidence, Reward, Values
 
 
@@ -81,7 +81,7 @@ class Answer:
         rewards, named = {}, self.task.named_events
         asked = [] if values_entries(self.task) else [*named, *self.values.rewards]
         for name, is_met in zip(self.beliefs.names, self.beliefs.met[self.place], strict=True):
-            reward = self.values.rewards.get(name, Reward(0.0, -self.unit, self.unit, "unknown"))
+            reward = self.values.rewards.get(name, unknown(self.unit))
             if reward.basis != "unknown" or (is_met and name in asked):
                 rewards[name] = reward
         if not self.task.pays_by_event:

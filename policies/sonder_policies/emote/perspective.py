@@ -7,10 +7,10 @@ import torch
 
 from sonder_envs.rollout import Rollout
 from sonder_policies.clock import Clock
-from sonder_policies.data.batches import as_batch, rows_by_seed
 from sonder_policies.emote.answers import Answer
 from sonder_policies.emote.imagining import decisions_in, refresh_is_due
 from sonder_policies.emote.model import Model
+from sonder_policies.emote.payoffs import batch_for
 from sonder_policies.equations import cross_entropy
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.values.beliefs import Beliefs
@@ -66,7 +66,7 @@ def score_analogy(model: Model, beliefs: Beliefs, rollouts: list[Rollout]) -> No
         for rollout in rollouts:
             rows, kept = decisions_in(rollout, imagination.seat, moves_only=True)
             rows |= {"action": rows["action"].clip(0), "kept": kept}
-            moves = as_batch(rows_by_seed(rows, model.settings.seeds))
+            moves = batch_for(model, rows)
             logits = imagination.logits(model.emote.q_copy, moves)
             chance = moves["legal"].sum(-1).log()
             gain = chance - cross_entropy(logits, moves["legal"], moves["action"])

@@ -29,6 +29,10 @@ def assumed(gain: float, unit: float) -> Reward:
     return Reward(gain, min(gain, 0) - unit, max(gain, 0) + unit, "assumed")
 
 
+def unknown(unit: float) -> Reward:
+    return Reward(0.0, -unit, unit, "unknown")
+
+
 def prize_of(prior: Mapping[str, float], reward_scale: float) -> float:
     """The size of an ordinary prize: the analogy's best, unless it has none to speak of."""
     prize = max(prior.values(), default=0)
@@ -61,7 +65,7 @@ def weigh(
     if found is None:
         return Values(rewards, [UNMEASURED, *_assumptions(rewards)], False, None, 0, {})
     alone, said = verdict_on(found), []
-    rewards = dict.fromkeys(alone.rewards, Reward(0.0, -unit, unit, "unknown")) | rewards
+    rewards = dict.fromkeys(alone.rewards, unknown(unit)) | rewards
     anchor, worth, matched = _anchor(alone.rewards, prior, unit)
     if anchor is not None:
         like = "it would to me"
