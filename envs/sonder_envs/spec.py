@@ -90,6 +90,11 @@ class Codes(Settings):
 class EnvSpec(Settings):
     agents: list[str]
     learner: int
+    """The first seat that learns. A round runs from one of its decisions to its next."""
+    teammates: list[int] = Field([], exclude_if=lambda seats: not seats)
+    """The later seats that learn too."""
+    alike: bool = Field(default=False, exclude_if=lambda alike: not alike)
+    """Whether several seats learn, and are known to have one table of rewards."""
     actions: int
     observation: Grid | Vector
     events: list[str]
@@ -115,6 +120,7 @@ class EnvSpec(Settings):
         view, seats = self.observation, len(self.agents)
         fits = 0 <= self.learner < seats == len(self.weights) and 0 < self.actions < 128
         fits = fits and self.events[-1:] == [STEP] and len(self.named_events) <= MOST_EVENTS
+        fits = fits and self.learners == sorted({*self.learners} & {*range(seats)})
         if isinstance(view, Grid):
             fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
             fits = (
@@ -125,6 +131,15 @@ class EnvSpec(Settings):
         if not fits:
             raise ValueError("its agents, actions and observations do not fit each other")
         return self
+
+    @property
+    def learners(self) -> list[int]:
+        return [self.learner, *self.teammates]
+
+    @property
+    def frozen(self) -> list[int]:
+        """The seats that do not learn."""
+        return [seat for seat in self.others if seat not in self.teammates]
 
     @property
     def others(self) -> list[int]:

@@ -161,11 +161,14 @@ class Perceptron(nn.Module):
 
 
 class QNetwork(Perceptron):
-    """Action values in the learner's reward units."""
+    """Action values in the learner's reward units, and then any `extra` outputs."""
 
-    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
-        encode, seeds = encoder_for(task.observation), settings.seed_list
-        super().__init__(encode, settings.hidden, task.actions, seeds, name, task.reward_scale)
+    def __init__(
+        self, task: EnvSpec, settings: TrainingSettings, name: str, extra: int = 0
+    ) -> None:
+        encode, outputs = encoder_for(task.observation), task.actions + extra
+        seeds = settings.seed_list
+        super().__init__(encode, settings.hidden, outputs, seeds, name, task.reward_scale)
 
 
 class PerSeed(nn.Module):
