@@ -46,7 +46,7 @@ def open_seat(
         return open_environment(game, {}, options)
     if agent is None:
         raise InputError("say whose values to infer, and how it plays, with --other NAME=POLICY")
-    return open_with_grid(game, {}, {**options, "learner": agent, "default_policy": "random"})
+    return open_with_grid(game, {"*": "random"}, {**options, "learner": agent})
 
 
 def open_with_grid(

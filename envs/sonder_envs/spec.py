@@ -91,7 +91,7 @@ class EnvSpec(Settings):
     agents: list[str]
     learner: int
     """The first seat that learns. A round runs from one of its decisions to its next."""
-    teammates: list[int] = Field([], exclude_if=lambda seats: not seats)
+    teammates: list[int] = Field(default=[], exclude_if=lambda seats: not seats)
     """The later seats that learn too."""
     alike: bool = Field(default=False, exclude_if=lambda alike: not alike)
     """Whether several seats learn, and are known to have one table of rewards."""

@@ -53,7 +53,7 @@ def test_a_function_refuses_a_fraction_before_it_starts(function):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("train x --learner a --learner=b", "--learner is given 2 times"),
+        ("train x --method a --method=b", "--method is given 2 times"),
         ("report x --out a --out b", "--out is given 2 times"),
         ("train x --other a=random --other a=b:c", "--other gives 'a' twice"),
         ("train x --env-argument n=1 --env-argument n=2", "--env-argument gives 'n' twice"),

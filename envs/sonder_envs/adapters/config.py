@@ -19,7 +19,7 @@ class PettingZooConfig(Settings):
     """package.module:function, which returns a PettingZoo environment."""
     arguments: dict[str, Any]
     others: dict[str, str]
-    """Each other agent's policy, as the user named it."""
+    """The policy of each agent that does not learn, as the user named it."""
     max_rounds: int = Bounded(ge=1, le=10**6, strict=True)
     fields: list[Field]
     task: EnvSpec
@@ -29,7 +29,7 @@ class PettingZooConfig(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         require_fit(self.fields, self.task)
-        names = {self.task.agents[seat] for seat in self.task.others}
+        names = {self.task.agents[seat] for seat in self.task.frozen}
         if self.task.looks_ahead or self.others.keys() != names:
             raise ValueError("its task is not that of a PettingZoo environment with these agents")
         return self

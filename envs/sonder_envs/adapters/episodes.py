@@ -20,6 +20,25 @@ class Episode:
         self.history: list[dict[int, int]] = []
         self.waiting: dict[int, Any] = {}
         """The observation of each seat that has to decide."""
+        self.rounds, self.is_over = 0, False
+        self.moved: set[int] = set()
+        """The learners that have decided in this round."""
+        self.left: set[int] = set()
+        self.ahead: set[int] = set()
+        """The seats that moved before any learner did."""
+
+    def record(self, actions: dict[int, int], learners: frozenset[int]) -> None:
+        self.history.append(actions)
+        if deciding := learners.intersection(actions):
+            if not self.moved or deciding & self.moved:
+                self.rounds, self.moved = self.rounds + 1, set()
+            self.moved |= deciding
+        elif not self.rounds:
+            self.ahead |= actions.keys()
+
+    def is_between_rounds(self, learners: frozenset[int]) -> bool:
+        """Whether a learner is to decide for the first time of all, or again in this round."""
+        return not (self.moved or learners).isdisjoint(self.waiting)
 
     def draw(self, seat: int) -> float:
         """In [0, 1), for a frozen agent's decision. It is independent of the episode's seed."""

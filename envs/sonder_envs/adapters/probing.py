@@ -25,19 +25,18 @@ from sonder_envs.inputs import Settings, validate
 from sonder_envs.spec import EnvSpec, Grid, Vector
 
 MOST_ACTIONS = 127
+THE_REST = "*"
 
 
 class Request(Settings):
     """What a user says about a PettingZoo environment."""
 
-    learner: str | None = None
+    learner: str | list[str] | None = None
     others: dict[str, str] = {}  # noqa: RUF012 (pydantic copies defaults)
     env_arguments: dict[str, Any] = {}  # noqa: RUF012
     max_rounds: int = 1000
     fixed_symbols: list[int] | None = None
     moves: list[str] | None = None
-    default_policy: str | None = None
-    """For each agent that is not the learner and not among `others`."""
 
 
 def probe(
@@ -50,14 +49,10 @@ def probe(
     _require_pettingzoo(function, env)
     with faults_of(function, InputError), ExitStack() as opened:
         opened.enter_context(closing(env))
-        if request.default_policy:
-            rest = [name for name in env.possible_agents if name != request.learner]
-            others = dict.fromkeys(rest, request.default_policy) | request.others
-            request = request.model_copy(update={"others": others})
-        names = _agents(env, request)
-        learner = names.index(str(request.learner))
+        names, learners, others = _seats(env, request)
+        learner = learners[0]
         actions, fields = _spaces(env, names, learner)
-        play = RandomPlay(names, learner, actions, request.max_rounds)
+        play = RandomPlay(names, learners, actions, request.max_rounds)
         with watching_globals() as generators:
             fields, arrivals, seen = measure(play, open_match(env, names), fields)
         events = _events(env, seen)
@@ -77,6 +72,7 @@ def probe(
     task = EnvSpec(
         agents=names,
         learner=learner,
+        teammates=learners[1:],
         actions=actions,
         observation=observation,
         events=events,
@@ -85,7 +81,7 @@ def probe(
         own_rewards=_own_rewards(events, arrivals, paid),
         reward_scale=float(np.abs(paid).max()) or 1.0,
     )
-    values = {"function": function, "arguments": request.env_arguments, "others": request.others}
+    values = {"function": function, "arguments": request.env_arguments, "others": others}
     found = {"fields": fields, "task": task, "generators": generators}
     return validate(PettingZooConfig, values | found | {"max_rounds": request.max_rounds}, "")
 
@@ -144,23 +140,35 @@ def _require_plain(arguments: dict[str, Any]) -> None:
             )
 
 
-def _agents(env: Any, request: Request) -> list[str]:
+def _seats(env: Any, request: Request) -> tuple[list[str], list[int], dict[str, str]]:
+    """The agents' names, the seats that learn, and the policies of the rest."""
     names = list(env.possible_agents)
     if not all(isinstance(name, str) for name in names):
         raise InputError("its agents' names must be strings")
     if not 2 <= len(names) <= MAX_AGENTS:
         raise InputError(f"it must have 2 to {MAX_AGENTS} agents, not {len(names)}")
-    if request.learner is None:
+    learners = [request.learner] if isinstance(request.learner, str) else request.learner
+    if not learners:
         raise InputError(f"say which agent learns, with --learner: {', '.join(names)}")
-    for name in (request.learner, *request.others):
+    others = dict(request.others)
+    default = None if THE_REST in names else others.pop(THE_REST, None)
+    for name in (*learners, *others):
         if name not in names:
             raise unknown("agent", name, names)
-    if request.learner in request.others:
-        raise InputError(f"{request.learner!r} cannot both learn and have a frozen policy")
+    for name in learners:
+        if name in others:
+            raise InputError(f"{name!r} cannot both learn and have a frozen policy")
+        if learners.count(name) > 1:
+            raise InputError(f"--learner gives {name!r} twice; give it once")
     for name in names:
-        if name != request.learner and name not in request.others:
-            raise InputError(f"{name!r} has no policy; give one with --other {name}=POLICY")
-    return names
+        if name not in learners and name not in others:
+            if default is None:
+                raise InputError(
+                    f"{name!r} has no policy; give one with --other {name}=POLICY, or one for all "
+                    "the rest with --other '*=POLICY'"
+                )
+            others[name] = default
+    return names, sorted(map(names.index, learners)), others
 
 
 def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Field]]:

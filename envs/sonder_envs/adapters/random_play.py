@@ -1,5 +1,6 @@
 """Playing a PettingZoo environment at random before training, to check it and to measure it."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -18,7 +19,7 @@ COMPARED_STEPS = 40
 
 class RandomPlay(NamedTuple):
     names: Sequence[str]
-    learner: int
+    learners: Sequence[int]
     actions: int
     max_rounds: int
 
@@ -27,17 +28,17 @@ class RandomPlay(NamedTuple):
         complete one of its transitions."""
         random, seed = np.random.default_rng(hashed("probe", first_seed)), first_seed
         while True:
-            arrivals, rounds, moved, seed = match.reset(seed), 0, set[int](), seed + 1
+            arrivals, decisions, seed = match.reset(seed), Counter[int](), seed + 1
+            staying = set(self.learners)
             while True:
-                own = next((each for each in arrivals if each.seat == self.learner), None)
-                yield arrivals, own if rounds else None
+                own = next((each for each in arrivals if each.seat == self.learners[0]), None)
+                yield arrivals, own if own and decisions[own.seat] else None
                 waiting = {each.seat: each.mask for each in arrivals if not each.ended}
-                if not waiting or (own and (own.ended or rounds == self.max_rounds)):
+                staying -= {each.seat for each in arrivals if each.ended}
+                is_late = any(decisions[s] == self.max_rounds for s in staying & waiting.keys())
+                if not waiting or not staying or is_late:
                     break
-                if not own and (twice := moved & waiting.keys()):
-                    name = self.names[min(twice)]
-                    raise InputError(f"{name!r} moves more than once between the learner's turns")
-                moved, rounds = (set(), rounds + 1) if own else (moved | waiting.keys(), rounds)
+                decisions.update(waiting.keys())
                 choices = {s: np.flatnonzero(m) if np.any(m) else None for s, m in waiting.items()}
                 arrivals = match.advance(
                     {

@@ -47,7 +47,8 @@ def train(
     ] = False,
     assignments: Assignments = None,
     learner: Annotated[
-        str | None, Option(help="In a PettingZoo environment, the agent that learns.")
+        list[str] | None,
+        Option(help="In a PettingZoo environment, an agent that learns; repeatable."),
     ] = None,
     other: Annotated[
         list[str] | None,
@@ -78,7 +79,7 @@ def train(
     parts["algorithm"] = algorithm
     named = {"method": method, "seed": seed, "seeds": seeds, "rounds": rounds, "device": device}
     adapter = {
-        "learner": learner,
+        "learner": learner or None,
         "others": parse_policies(other) or None,
         "env_arguments": parse_assignments(env_argument, "--env-argument") or None,
         "fixed_symbols": fixed_symbols and fixed_symbols.replace(",", " ").split(),

@@ -112,7 +112,7 @@ def _try_policies(problem: Problem) -> None:
     from sonder_policies.collection.collector import Collector
 
     try:
-        at_random = {problem.task.learner: RandomActor()}
+        at_random = dict.fromkeys(problem.task.learners, RandomActor())
         Collector(problem, np.arange(TRIAL_WORLDS), at_random).play(TRIAL_ROUNDS)
     except RunError as error:
         raise InputError(str(error)) from error.__cause__
