@@ -5,7 +5,6 @@ import copy
 import numba
 import numpy as np
 import pytest
-from numba.core.codegen import JITCPUCodegen
 
 from sonder_envs.errors import RunError
 from sonder_policies.kernels import checking, references, sparse
@@ -65,11 +64,7 @@ def test_a_check_would_notice_any_result_left_unwritten(kernel, written):
     assert sum(not checking.agree((one,), (other,)) for one, other in pairs) == written
 
 
-@pytest.mark.parametrize("machine", ["aarch64", "arm64", "powerpc64le"])
-def test_other_cpus_list_a_row_without_vector_compress(machine, monkeypatch):
-    target = f"{machine}-unknown-linux-gnu", "neoverse-v1", ""
-    monkeypatch.setattr(JITCPUCodegen, "magic_tuple", lambda self: target)
-    monkeypatch.delattr(sparse, "_list_by_vectors")
+def test_a_rows_list_has_nan_and_neither_zero():
     listing = numba.njit(lambda values, places: sparse.list_nonzero(values, places))
     values, places = np.zeros(32, np.float32), np.zeros(32, np.uint32)
     values[[0, 1, 2, 3, 8, 20, 31]] = 1, -1, np.nan, 2, 3, -0.0, 4

@@ -19,22 +19,24 @@ from sonder_policies.trainer import run_kernel
 SIZES = [7, 7, 3, 2, 9, 9, 4]
 
 
-def random_case(rows, hidden):
+def random_case(rows, hidden, sizes=SIZES):
     torch.manual_seed(rows)
-    network = Perceptron(OneHot(SIZES), hidden, 5, [3, 4, 5], "test", scale=2.5)
+    network = Perceptron(OneHot(sizes), hidden, 5, [3, 4, 5], "test", scale=2.5)
     torch.nn.init.normal_(network.second_bias, std=0.1)
     torch.nn.init.normal_(network.last_bias)
-    return network, (torch.rand(3, rows, len(SIZES)) * torch.tensor(SIZES)).byte()
+    return network, (torch.rand(3, rows, len(sizes)) ** 3 * torch.tensor(sizes)).byte()
 
 
 @pytest.mark.parametrize(("rows", "hidden"), [(1, 32), (13, 64), (64, 32), (259, 128)])
-def test_outputs_and_gradients_equal_torchs(rows, hidden):
-    network, observation = random_case(rows, hidden)
+@pytest.mark.parametrize("sizes", [SIZES, [14] * 121 + [256, 1, 4]], ids=["narrow", "wide"])
+def test_outputs_and_gradients_equal_torchs(rows, hidden, sizes):
+    network, observation = random_case(rows, hidden, sizes)
     slope = torch.randn(3, rows, 5) * (torch.rand(3, rows, 5) < 0.5)
     plain, fast = network.on_features(network.encode(observation)), network(observation)
     torch.testing.assert_close(fast, plain)
     with torch.no_grad():
         assert torch.equal(network(observation), fast)
+        assert torch.equal(network(observation[:, -1:]), fast[:, -1:])
     gradients = [torch.autograd.grad(out, network.weights(), slope) for out in (fast, plain)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 

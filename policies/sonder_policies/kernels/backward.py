@@ -7,9 +7,17 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
-from sonder_policies.kernels.forward import of_seed
+from sonder_policies.kernels.first_layer import find_commonest, to_commonest, to_first
+from sonder_policies.kernels.forward import BLOCK, Places, make_places, of_seed
 from sonder_policies.kernels.rows import add, gate
-from sonder_policies.kernels.sparse import LANES, list_nonzero, sum_rows, transpose_tile
+from sonder_policies.kernels.sparse import (
+    LANES,
+    add_rows,
+    add_to_rows,
+    list_nonzero,
+    sum_rows,
+    transpose_tile,
+)
 
 
 class Room(NamedTuple):
@@ -18,29 +26,29 @@ class Room(NamedTuple):
     to_lower: Array
     to_upper: Array
     by_unit: Array
-    """`to_upper`, transposed and padded with zeros."""
-    square: Array
-    """The second layer's weights or their gradient, transposed."""
-    members: Array
-    """For each feature, the rows that have it."""
-    counts: Array
-    places: Array
+    """`to_upper`, transposed."""
+    second: Array
+    """The second layer's weights, transposed."""
+    to_second: Array
+    """Their gradient, transposed."""
+    total: Array
+    """Of `to_lower`, over all blocks."""
+    votes: Array
+    places: Places
 
 
 @allocating
-def make_room(rows: int, entries: int, features: int, units: int) -> Room:
-    # Rows that lie a power of two apart would compete for the same few lines of the cache.
-    padded = ((rows + LANES - 1) // LANES | 1) * LANES
-    by_unit = aligned(units, padded)
-    by_unit[:, rows:] = 0
+def make_room(entries: int, units: int, outputs: int) -> Room:
     return Room(
-        aligned(rows, units),
-        aligned(rows, units),
-        by_unit,
+        aligned(BLOCK, units),
+        aligned(BLOCK, units),
+        # Rows that lie a power of two apart would compete for the same few lines of the cache.
+        aligned(units, BLOCK + LANES),
         aligned(units, units),
-        np.empty((features, padded), np.uint32),
-        np.empty(features, np.uint32),
-        np.empty(max(entries, units, padded), np.uint32),
+        aligned(units, units),
+        aligned(1, units),
+        np.empty((2, entries), np.int16),
+        make_places(units + outputs),
     )
 
 
@@ -49,7 +57,7 @@ def backward(
     observation: Array, starts: Array, weights: Any, hidden: Array, gradient: Array, results: Any
 ) -> None:
     """Writes each weight's gradient into `results`."""
-    (seeds, rows, entries), (_, features, units) = observation.shape, weights[0].shape
+    (seeds, _, entries), (_, outputs, units) = observation.shape, weights[3].shape
     for seed in numba.prange(seeds):
         backward_seed(
             observation[seed],
@@ -57,7 +65,7 @@ def backward(
             of_seed(weights, seed),
             hidden[seed],
             gradient[seed],
-            make_room(rows, entries, features, units),
+            make_room(entries, units, outputs),
             of_seed(results, seed),
         )
 
@@ -73,70 +81,60 @@ def backward_seed(
     results: Any,
 ) -> None:
     _, second, _, last, _ = weights
-    to_first, to_second, to_second_bias, to_last, to_last_bias = results
-    _through_last(gradient, hidden[1], last, room.to_upper, to_last, to_last_bias[0])
-    _transpose(room.square, second)
-    _through_second(hidden[0], room)
-    _to_first(observation, starts, room, to_first)
-    _to_second(hidden[0], room, to_second, to_second_bias[0])
+    for result in results:
+        result[:] = 0
+    room.to_second[:], room.total[:] = 0, 0
+    _transpose(room.second, second)
+    commonest, places = room.votes[0], room.places.by_row
+    find_commonest(observation[:BLOCK], commonest, room.votes[1])
+    for top in range(0, len(observation), BLOCK):
+        rows = slice(top, top + BLOCK)
+        lower, upper = hidden[0][rows], hidden[1][rows]
+        _through_last(gradient[rows], upper, last, room, results[3], results[4][0])
+        _through_second(lower, room, results[2][0])
+        to_first(observation[rows], starts, commonest, room.to_lower, places, results[0])
+    to_commonest(starts, commonest, room.total[0], results[0])
+    _transpose(results[1], room.to_second)
 
 
 @inner
 def _through_last(
-    gradient: Array, upper: Array, last: Array, to_upper: Array, to_last: Array, to_bias: Array
+    gradient: Array, upper: Array, last: Array, room: Room, to_last: Array, to_bias: Array
 ) -> None:
-    to_last[:], to_bias[:] = 0, 0
+    places = room.places.of_units
     for row in range(len(gradient)):
-        to_upper[row][:] = 0
+        slopes, count = gradient[row], 0
         for output in range(len(last)):
             # A TD error reaches one action alone.
-            if gradient[row, output] != 0:
-                add(to_upper[row], last[output], gradient[row, output])
-                add(to_last[output], upper[row], gradient[row, output])
-                to_bias[output] += gradient[row, output]
-        gate(to_upper[row], upper[row])
+            places[count] = output
+            count += slopes[output] != 0
+            to_bias[output] += slopes[output]
+        sum_rows(room.to_upper[row], last, places[:count], slopes)
+        add_to_rows(upper[row], to_last, places[:count], slopes)
+        gate(room.to_upper[row], upper[row])
+
+
+@inner
+def _through_second(lower: Array, room: Room, to_bias: Array) -> None:
+    places = room.places.of_units
+    for row in range(len(lower)):
+        active = places[: list_nonzero(room.to_upper[row], places)]
+        sum_rows(room.to_lower[row], room.second, active, room.to_upper[row])
+        gate(room.to_lower[row], lower[row])
+        add(to_bias, room.to_upper[row])
+        add(room.total[0], room.to_lower[row])
+    # The upper layer is the sparser, so the sums run over its active rows.
+    padded = -(-len(lower) // LANES) * LANES
+    room.to_upper[len(lower) : padded] = 0
+    _transpose(room.by_unit, room.to_upper[:padded])
+    for unit in range(len(to_bias)):
+        slopes = room.by_unit[unit][:padded]
+        active = places[: list_nonzero(slopes, places)]
+        add_rows(room.to_second[unit], lower, active, slopes)
 
 
 @inner
 def _transpose(out: Array, matrix: Array) -> None:
-    rows, columns = matrix.shape
-    for top in range(0, rows - LANES + 1, LANES):
-        for left in range(0, columns, LANES):
+    for top in range(0, matrix.shape[0], LANES):
+        for left in range(0, matrix.shape[1], LANES):
             transpose_tile(out, matrix, top, left)
-    for row in range(rows - rows % LANES, rows):
-        for column in range(columns):
-            out[column, row] = matrix[row, column]
-
-
-@inner
-def _through_second(lower: Array, room: Room) -> None:
-    for row in range(len(lower)):
-        active = room.places[: list_nonzero(room.to_upper[row], room.places)]
-        sum_rows(room.to_lower[row], room.square, active, room.to_upper[row])
-        gate(room.to_lower[row], lower[row])
-
-
-@inner
-def _to_second(lower: Array, room: Room, out: Array, to_bias: Array) -> None:
-    to_bias[:] = 0
-    for row in range(len(lower)):
-        add(to_bias, room.to_upper[row], np.float32(1))
-    # The upper layer is the sparser, so the sums run over its active rows.
-    _transpose(room.by_unit, room.to_upper)
-    for unit in range(len(out)):
-        active = room.places[: list_nonzero(room.by_unit[unit], room.places)]
-        sum_rows(room.square[unit], lower, active, room.by_unit[unit])
-    _transpose(out, room.square)
-
-
-@inner
-def _to_first(observation: Array, starts: Array, room: Room, out: Array) -> None:
-    members, counts = room.members, room.counts
-    counts[:] = 0
-    for row in range(len(observation)):
-        for entry in range(len(starts)):
-            feature = starts[entry] + observation[row, entry]
-            count = counts[feature]
-            members[feature, count], counts[feature] = row, count + 1
-    for feature in range(len(out)):
-        sum_rows(out[feature], room.to_lower, members[feature][: counts[feature]], None)

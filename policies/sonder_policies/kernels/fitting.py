@@ -43,7 +43,7 @@ def fit_seed(
 ) -> None:
     (observations, chosen, target), (moments, seed, step, rate) = minibatches, optimizer
     (_, rows, entries), (features, units) = observations.shape, weights[0].shape
-    outputs, room = len(weights[3]), make_room(rows, entries, features, units)
+    outputs, room = len(weights[3]), make_room(entries, units, len(weights[3]))
     hidden, gradient = aligned(2 * rows, units).reshape(2, rows, units), aligned(rows, outputs)
     results = (
         aligned(features, units),

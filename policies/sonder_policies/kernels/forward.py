@@ -1,17 +1,31 @@
 """The perceptron's forward pass. `weights` are those of `Perceptron.weights`."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
-from sonder_policies.kernels.rows import dot
+from sonder_policies.kernels.first_layer import STRETCH, through_first
+from sonder_policies.kernels.rows import dot, relu
 from sonder_policies.kernels.sparse import list_nonzero, relu_of_sum
 
 # Rows go through each layer in blocks, so that its weights stay in the processor's cache.
-BLOCK = 64
+# Each sum still takes its terms in order, so no bit depends on the size.
+BLOCK = 128
+
+
+class Places(NamedTuple):
+    """Scratch for lists of places."""
+
+    by_row: Array
+    of_units: Array
+
+
+@allocating
+def make_places(units: int) -> Places:
+    return Places(np.empty((BLOCK, STRETCH + 1), np.uint32), np.empty(BLOCK + units, np.uint32))
 
 
 @allocating
@@ -37,7 +51,7 @@ def forward_seed(
     units = len(weights[1])
     if not hidden.size:
         hidden = aligned(2 * BLOCK, units).reshape(2, BLOCK, units)
-    places = np.empty(max(len(starts), units), np.uint32)
+    places = make_places(units)
     for top in range(0, len(observation), BLOCK):
         block, start = observation[top : top + BLOCK], top % hidden.shape[1]
         lower, upper = hidden[0][start:], hidden[1][start:]
@@ -47,16 +61,14 @@ def forward_seed(
 
 @inner
 def activate(
-    observation: Array, starts: Array, weights: Any, places: Array, lower: Array, upper: Array
+    observation: Array, starts: Array, weights: Any, places: Places, lower: Array, upper: Array
 ) -> None:
-    """Writes the two hidden layers' activations. `places` is scratch."""
+    """Writes the two hidden layers' activations."""
     first, second, second_bias, _, _ = weights
+    through_first(observation, starts, first, places.by_row, lower)
     for row in range(len(observation)):
-        for entry in range(len(starts)):
-            places[entry] = starts[entry] + observation[row, entry]
-        relu_of_sum(lower[row], first, places[: len(starts)], None, None)
-    for row in range(len(observation)):
-        active = places[: list_nonzero(lower[row], places)]
+        relu(lower[row])
+        active = places.of_units[: list_nonzero(lower[row], places.of_units)]
         relu_of_sum(upper[row], second, active, lower[row], second_bias[0])
 
 

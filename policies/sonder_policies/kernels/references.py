@@ -14,7 +14,8 @@ from sonder_envs.rollout import Steps
 def _pass(observation: Array, starts: Array, weights: Any) -> tuple[Array, Array, Array, Array]:
     """The one-hot features, both hidden layers and the unscaled outputs."""
     first, second, second_bias, last, last_bias = weights
-    features = np.eye(first.shape[1], dtype=np.float32)[starts + observation].sum(2)
+    features = np.zeros((*observation.shape[:2], first.shape[1]), np.float32)
+    np.put_along_axis(features, starts + observation, 1, -1)
     lower = np.einsum("srf,sfu->sru", features, first).clip(0)
     upper = (np.einsum("sru,suv->srv", lower, second) + second_bias).clip(0)
     return features, lower, upper, np.einsum("sru,sou->sro", upper, last) + last_bias

@@ -13,9 +13,21 @@ def copy(out: Array, values: Array) -> None:
 
 
 @inner
-def add(out: Array, values: Array, factor: float) -> None:
+def add(out: Array, values: Array) -> None:
     for unit in range(len(out)):
-        out[unit] += factor * values[unit]
+        out[unit] += values[unit]
+
+
+@inner
+def subtract(out: Array, values: Array) -> None:
+    for unit in range(len(out)):
+        out[unit] -= values[unit]
+
+
+@inner
+def relu(values: Array) -> None:
+    for unit in range(len(values)):
+        values[unit] = np.float32(0) if values[unit] <= 0 else values[unit]
 
 
 @inner

@@ -13,9 +13,8 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
 
 SEEDS, ROWS, UNITS, ACTIONS = 2, 67, 160, 5
-ENTRIES, SYMBOLS = 37, 2
-_STARTS = SYMBOLS * np.arange(ENTRIES)
-_SHAPES = (ENTRIES * SYMBOLS, UNITS), (UNITS, UNITS), (1, UNITS), (ACTIONS, UNITS), (1, ACTIONS)
+# A narrow view and a wide one, which the first layer takes in another way.
+VIEWS, SYMBOLS = (13, 67), 3
 _SCALE, _STEP, _RATE = 2.5, 700, 0.01
 
 Samples = Iterator[tuple[Any, ...]]
@@ -25,12 +24,17 @@ def _numbers(random: RandomState, *shape: int) -> Array:
     return random.uniform(-1, 1, shape)
 
 
-def _weights(random: RandomState) -> tuple[Array, ...]:
-    return tuple(_numbers(random, SEEDS, *shape) / 6 for shape in _SHAPES)
+def _weights(random: RandomState, entries: int) -> tuple[Array, ...]:
+    shapes = (entries * SYMBOLS, UNITS), (UNITS, UNITS), (1, UNITS), (ACTIONS, UNITS), (1, ACTIONS)
+    return tuple(_numbers(random, SEEDS, *shape) / 6 for shape in shapes)
+
+
+def _network(random: RandomState, entries: int) -> tuple[Array, tuple[Array, ...]]:
+    return SYMBOLS * np.arange(entries), _weights(random, entries)
 
 
 def _observations(random: RandomState, *shape: int) -> Array:
-    return random.randint(SYMBOLS, size=(*shape, ENTRIES))
+    return random.randint(SYMBOLS, size=shape)
 
 
 def _flags(random: RandomState, *shape: int) -> Array:
@@ -42,46 +46,49 @@ def _moments(random: RandomState, values: int) -> Array:
     return random.uniform(0.01, 0.02, (2, SEEDS, values))
 
 
-def _training(random: RandomState, minibatches: int) -> tuple[Any, ...]:
+def _training(random: RandomState, minibatches: int, entries: int) -> tuple[Any, ...]:
     """The arguments with which `fit` and `learn` end."""
-    moments = tuple(_moments(random, rows * columns) for rows, columns in _SHAPES)
-    return _STARTS, _weights(random), _SCALE, moments, _STEP, _RATE, np.zeros((SEEDS, minibatches))
+    starts, weights = _network(random, entries)
+    moments = tuple(_moments(random, weight[0].size) for weight in weights)
+    return starts, weights, _SCALE, moments, _STEP, _RATE, np.zeros((SEEDS, minibatches))
 
 
-def _forward(random: RandomState) -> Samples:
-    given = _observations(random, SEEDS, ROWS), _STARTS, _weights(random), _SCALE
-    for kept in (ROWS, 0):
-        yield *given, np.zeros((SEEDS, 2, kept, UNITS)), np.zeros((SEEDS, ROWS, ACTIONS))
+def _forward(random: RandomState, entries: int) -> Samples:
+    rows = 2 * ROWS
+    given = _observations(random, SEEDS, rows, entries), *_network(random, entries), _SCALE
+    for kept in (rows, 0):
+        yield *given, np.zeros((SEEDS, 2, kept, UNITS)), np.zeros((SEEDS, rows, ACTIONS))
 
 
-def _backward(random: RandomState) -> Samples:
-    given = _observations(random, SEEDS, ROWS), _STARTS, _weights(random)
-    hidden = _numbers(random, SEEDS, 2, ROWS, UNITS).clip(0)
-    gradient = _numbers(random, SEEDS, ROWS, ACTIONS) * _flags(random, SEEDS, ROWS, ACTIONS)
-    yield *given, hidden, gradient, _weights(random)
+def _backward(random: RandomState, entries: int) -> Samples:
+    rows = 2 * ROWS
+    given = _observations(random, SEEDS, rows, entries), *_network(random, entries)
+    hidden = _numbers(random, SEEDS, 2, rows, UNITS).clip(0)
+    gradient = _numbers(random, SEEDS, rows, ACTIONS) * _flags(random, SEEDS, rows, ACTIONS)
+    yield *given, hidden, gradient, _weights(random, entries)
 
 
 def _adam(random: RandomState) -> Samples:
     yield *_numbers(random, 2, SEEDS, 211), _moments(random, 211), _STEP, _RATE
 
 
-def _fit(random: RandomState) -> Samples:
+def _fit(random: RandomState, entries: int) -> Samples:
     shape = SEEDS, 2, ROWS
-    rows = _observations(random, *shape), random.randint(ACTIONS, size=shape)
-    yield *rows, _numbers(random, *shape), *_training(random, 2)
+    rows = _observations(random, *shape, entries), random.randint(ACTIONS, size=shape)
+    yield *rows, _numbers(random, *shape), *_training(random, 2, entries)
 
 
-def _learn(random: RandomState) -> Samples:
+def _learn(random: RandomState, entries: int) -> Samples:
     replay = (
-        _observations(random, ROWS),
+        _observations(random, ROWS, entries),
         random.randint(ACTIONS, size=ROWS),
         _numbers(random, ROWS),
         0.9 * _flags(random, ROWS),
-        _observations(random, ROWS),
+        _observations(random, ROWS, entries),
         _flags(random, ROWS, ACTIONS),
     )
     slots = random.randint(ROWS, size=(SEEDS, 3, 19))
-    yield slots, 2, replay, _weights(random), *_training(random, 3)
+    yield slots, 2, replay, _weights(random, entries), *_training(random, 3, entries)
 
 
 def _choices(random: RandomState) -> Samples:
@@ -115,12 +122,16 @@ def _transitions(random: RandomState) -> Samples:
     yield out, steps, _numbers(random, *shape), 0.9, 3
 
 
+def _on_each_view(make: Callable[[RandomState, int], Samples]) -> Callable[[RandomState], Samples]:
+    return lambda random: (sample for entries in VIEWS for sample in make(random, entries))
+
+
 _SAMPLES: dict[str, Callable[[RandomState], Samples]] = {
-    "forward": _forward,
-    "backward": _backward,
+    "forward": _on_each_view(_forward),
+    "backward": _on_each_view(_backward),
     "adam": _adam,
-    "fit": _fit,
-    "learn": _learn,
+    "fit": _on_each_view(_fit),
+    "learn": _on_each_view(_learn),
     "write_choices": _choices,
     "write_transitions": _transitions,
 }
@@ -128,4 +139,4 @@ _SAMPLES: dict[str, Callable[[RandomState], Samples]] = {
 
 def samples(kernel: str) -> Samples:
     # NumPy never changes this stream. In it no unit is so near 0 that rounding decides its ReLU.
-    return _SAMPLES[kernel](RandomState(0))
+    return _SAMPLES[kernel](RandomState(1))

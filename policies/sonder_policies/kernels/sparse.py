@@ -4,6 +4,7 @@ A one-hot input is sparse, and so is a trained layer after ReLU: about a quarter
 Numba has no vector types, so these pieces are written in LLVM's.
 """
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -39,41 +40,50 @@ class _Array:
         return address if vector is None else self._where[1].bitcast(address, vector.as_pointer())
 
 
-def _generate_sum(
-    context: Any, builder: Any, signature: Any, arguments: Any, relu: bool = False
-) -> None:
-    out, table, rows, factors, *biases = (
+def _arrays(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    return [
         None if kind == numba.none else _Array(context, builder, kind, value)
         for kind, value in zip(signature.args, arguments, strict=True)
-    )
-    assert out and table and rows
-    size, bias = out.length.type, biases[0] if biases else None
+    ]
 
-    def sum_columns(start: Any, stop: Any, lanes: int) -> None:
-        vector = ir.VectorType(ir.FloatType(), lanes)
-        zeros = ir.Constant(vector, None)
-        with cgutils.for_range_slice(builder, start, stop, size(lanes)) as (column, _):
-            total = cgutils.alloca_once_value(builder, zeros)
-            with cgutils.for_range(builder, rows.length) as loop:
-                row = builder.zext(builder.load(rows.at(loop.index)), size)
-                term = builder.load(table.at(row, column, vector=vector), align=4)
-                if factors:
-                    factor = _spread(builder, builder.load(factors.at(row)), lanes)
-                    term = builder.fmul(factor, term, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-            result = builder.load(total)
-            if bias:
-                result = builder.fadd(result, builder.load(bias.at(column, vector=vector), align=4))
-            if relu:
-                result = builder.select(builder.fcmp_ordered("<=", result, zeros), zeros, result)
-            builder.store(result, out.at(column, vector=vector), align=4)
 
-    # Sums of this many numbers fill half of the registers.
+def _by_columns(context: Any, builder: Any, width: Any, write: Callable[[Any, Any], None]) -> None:
+    """Has `write(column, vector type)` make the code for each stretch of a row."""
+    # This many numbers fill half of the registers.
     _, _, features = context.codegen().magic_tuple()
-    wide = 128 if "+avx512f" in features.split(",") else 64
-    rest = builder.and_(out.length, size(-wide))
-    sum_columns(size(0), rest, wide)
-    sum_columns(rest, out.length, NARROW)
+    wide, size = 128 if "+avx512f" in features.split(",") else 64, width.type
+    rest = builder.and_(width, size(-wide))
+    for start, stop, lanes in ((size(0), rest, wide), (rest, width, NARROW)):
+        with cgutils.for_range_slice(builder, start, stop, size(lanes)) as (column, _):
+            write(column, ir.VectorType(ir.FloatType(), lanes))
+
+
+def _plus(builder: Any, total: Any, term: Any, factors: _Array | None, row: Any) -> Any:
+    if factors:
+        factor = _spread(builder, builder.load(factors.at(row)), term.type.count)
+        term = builder.fmul(factor, term, flags=["contract"])
+    return builder.fadd(total, term, flags=["contract"])
+
+
+def _generate_sum(context: Any, builder: Any, *call: Any, mode: str = "") -> None:
+    out, table, rows, factors, *biases = _arrays(context, builder, *call)
+
+    def write(column: Any, vector: Any) -> None:
+        zeros, place = ir.Constant(vector, None), out.at(column, vector=vector)
+        start = builder.load(place, align=4) if mode == "add" else zeros
+        total = cgutils.alloca_once_value(builder, start)
+        with cgutils.for_range(builder, rows.length) as loop:
+            row = builder.zext(builder.load(rows.at(loop.index)), column.type)
+            term = builder.load(table.at(row, column, vector=vector), align=4)
+            builder.store(_plus(builder, builder.load(total), term, factors, row), total)
+        result = builder.load(total)
+        for bias in filter(None, biases):
+            result = builder.fadd(result, builder.load(bias.at(column, vector=vector), align=4))
+        if mode == "relu":
+            result = builder.select(builder.fcmp_ordered("<=", result, zeros), zeros, result)
+        builder.store(result, place, align=4)
+
+    _by_columns(context, builder, out.length, write)
 
 
 @intrinsic
@@ -83,49 +93,69 @@ def sum_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
 
 
 @intrinsic
+def add_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
+    """The same, going on from the sum that `out` holds."""
+    return numba.void(out, table, rows, factors), partial(_generate_sum, mode="add")
+
+
+@intrinsic
 def relu_of_sum(typing: Any, out: Any, table: Any, rows: Any, factors: Any, bias: Any) -> Any:
-    """The same, plus `bias` if there is one, through a ReLU."""
-    return numba.void(out, table, rows, factors, bias), partial(_generate_sum, relu=True)
+    """`sum_rows`, plus `bias` if there is one, through a ReLU."""
+    return numba.void(out, table, rows, factors, bias), partial(_generate_sum, mode="relu")
 
 
-def _list_by_vectors(builder: Any, values: _Array, places: _Array, count: Any) -> None:
-    size = values.length.type
-    floats, whole = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_INT, LANES)
-    kind = ir.FunctionType(whole, [whole, ir.VectorType(ir.IntType(1), LANES), whole])
-    name = f"llvm.experimental.vector.compress.v{LANES}i32"
-    compress = cgutils.get_or_insert_function(builder.module, kind, name)
-    with cgutils.for_range_slice(builder, size(0), values.length, size(LANES)) as (start, _):
-        part = builder.load(values.at(start, vector=floats), align=4)
-        kept = builder.fcmp_unordered("!=", part, ir.Constant(floats, None))
-        first = _spread(builder, builder.trunc(start, _INT), LANES)
-        here = builder.add(first, ir.Constant(whole, list(range(LANES))))
-        packed = builder.call(compress, [here, kept, ir.Constant(whole, ir.Undefined)])
-        builder.store(packed, places.at(builder.load(count), vector=whole), align=4)
-        found = builder.ctpop(builder.bitcast(kept, ir.IntType(LANES)))
-        builder.store(builder.add(builder.load(count), builder.zext(found, size)), count)
+@intrinsic
+def add_to_rows(typing: Any, values: Any, table: Any, rows: Any, factors: Any) -> Any:
+    """table[row] += factors[row] * values for each of `rows`: the backward pass of `sum_rows`."""
+
+    def generate(context: Any, builder: Any, *call: Any) -> None:
+        values, table, rows, factors = _arrays(context, builder, *call)
+
+        def write(column: Any, vector: Any) -> None:
+            term = builder.load(values.at(column, vector=vector), align=4)
+            with cgutils.for_range(builder, rows.length) as loop:
+                row = builder.zext(builder.load(rows.at(loop.index)), column.type)
+                place = table.at(row, column, vector=vector)
+                total = _plus(builder, builder.load(place, align=4), term, factors, row)
+                builder.store(total, place, align=4)
+
+        _by_columns(context, builder, values.length, write)
+
+    return numba.void(values, table, rows, factors), generate
 
 
-def _list_one_by_one(builder: Any, values: _Array, places: _Array, count: Any) -> None:
-    # Every place is written, and only a kept one is counted, so there is no branch to mispredict.
-    with cgutils.for_range(builder, values.length) as loop:
-        value, found = builder.load(values.at(loop.index)), builder.load(count)
-        builder.store(builder.trunc(loop.index, _INT), places.at(found))
-        kept = builder.fcmp_unordered("!=", value, value.type(0))
-        builder.store(builder.add(found, builder.zext(kept, found.type)), count)
+def _places_of_bits(module: Any) -> Any:
+    """For each byte, the places of its set bits, padded to 8."""
+    places = b"".join(
+        bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
+    )
+    name = "places_of_bits"
+    if name not in module.globals:
+        cgutils.global_constant(module, name, cgutils.make_bytearray(places))
+    return module.globals[name].bitcast(ir.VectorType(ir.IntType(8), 8).as_pointer())
 
 
 @intrinsic
 def list_nonzero(typing: Any, values: Any, places: Any) -> Any:
-    """Writes the places of the values that are not 0, NaN included, and returns their count."""
+    """Writes the places of the values that are not 0, NaN included, and returns their count.
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pairs = zip(signature.args, arguments, strict=True)
-        values, places = (_Array(context, builder, *pair) for pair in pairs)
-        count = cgutils.alloca_once_value(builder, values.length.type(0))
-        # LLVM miscompiles `vector.compress` for Arm's SVE, which a CPU's name alone can turn on.
-        triple, _, _ = context.codegen().magic_tuple()
-        write = _list_by_vectors if triple.startswith("x86_64") else _list_one_by_one
-        write(builder, values, places, count)
+    The values number a multiple of 8, and `places` has room for them all.
+    """
+
+    # LLVM's `vector.compress` would be slow without AVX-512, and is miscompiled for Arm's SVE.
+    def generate(context: Any, builder: Any, *call: Any) -> Any:
+        values, places = _arrays(context, builder, *call)
+        size, table = values.length.type, _places_of_bits(builder.module)
+        floats, whole = ir.VectorType(ir.FloatType(), 8), ir.VectorType(_INT, 8)
+        count = cgutils.alloca_once_value(builder, size(0))
+        with cgutils.for_range_slice(builder, size(0), values.length, size(8)) as (start, _):
+            part = builder.load(values.at(start, vector=floats), align=4)
+            kept = builder.fcmp_unordered("!=", part, ir.Constant(floats, None))
+            byte = builder.zext(builder.bitcast(kept, ir.IntType(8)), size)
+            found = builder.zext(builder.load(builder.gep(table, [byte]), align=1), whole)
+            found = builder.add(found, _spread(builder, builder.trunc(start, _INT), 8))
+            builder.store(found, places.at(builder.load(count), vector=whole), align=4)
+            builder.store(builder.add(builder.load(count), builder.ctpop(byte)), count)
         return builder.load(count)
 
     return numba.intp(values, places), generate

@@ -1,0 +1,73 @@
+"""The perceptron's first layer, forward and backward: a row of its weights for each entry.
+
+A block of rows takes its entries a stretch at a time, so that the weights in use stay in the
+processor's first cache. `places` is scratch, with a row for each of the block's.
+"""
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_policies.kernels.compiling import inner
+from sonder_policies.kernels.rows import copy, subtract
+from sonder_policies.kernels.sparse import add_rows, add_to_rows
+
+STRETCH = 16
+# From this many entries on, the commonest value of each gets its gradient by subtraction.
+WIDE = 64
+NO_VALUE = -1
+
+
+@inner
+def through_first(
+    observation: Array, starts: Array, first: Array, places: Array, lower: Array
+) -> None:
+    """Writes the sums, before their ReLU."""
+    lower[: len(observation)] = 0
+    for left in range(0, len(starts), STRETCH):
+        own = starts[left : left + STRETCH]
+        for row in range(len(observation)):
+            values = observation[row][left:]
+            for entry in range(len(own)):
+                places[row, entry] = own[entry] + values[entry]
+        for row in range(len(observation)):
+            add_rows(lower[row], first, places[row][: len(own)], None)
+
+
+@inner
+def find_commonest(observation: Array, commonest: Array, leads: Array) -> None:
+    """Boyer and Moore's vote. Where no value has a majority, any that occurs will do."""
+    commonest[:], leads[:] = NO_VALUE, 0
+    for row in range(len(observation) if len(commonest) >= WIDE else 0):
+        for entry in range(len(commonest)):
+            value = observation[row, entry]
+            commonest[entry] = commonest[entry] if leads[entry] else value
+            leads[entry] += 1 if value == commonest[entry] else -1
+
+
+@inner
+def to_first(
+    observation: Array, starts: Array, commonest: Array, to_lower: Array, places: Array, out: Array
+) -> None:
+    """Adds these rows' gradient to `out`, for all but the `commonest` values."""
+    for left in range(0, len(starts), STRETCH):
+        own, skipped = starts[left : left + STRETCH], commonest[left:]
+        for row in range(len(observation)):
+            values, count = observation[row][left:], np.uintp(0)
+            for entry in range(len(own)):
+                places[row, count] = own[entry] + values[entry]
+                count += np.uintp(values[entry] != skipped[entry])
+            places[row, STRETCH] = count
+        for row in range(len(observation)):
+            add_to_rows(to_lower[row], out, places[row][: places[row, STRETCH]], None)
+
+
+@inner
+def to_commonest(starts: Array, commonest: Array, total: Array, out: Array) -> None:
+    """Each row has one value of an entry, so the values' gradients add up to the `total`."""
+    for entry in range(len(starts)):
+        if commonest[entry] != NO_VALUE:
+            own = out[starts[entry] : starts[entry + 1] if entry + 1 < len(starts) else len(out)]
+            copy(own[commonest[entry]], total)
+            for value in range(len(own)):
+                if value != commonest[entry]:
+                    subtract(own[commonest[entry]], own[value])
