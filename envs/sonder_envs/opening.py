@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from sonder_envs.errors import InputError
-from sonder_envs.games.game import Game, check_winnable, load_game
+from sonder_envs.games.game import Game, check_script_names, check_winnable, load_game
+from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_object
 from sonder_envs.source import EnvSource
@@ -28,14 +29,15 @@ def open_environment(
 
         recipe = probe(name_of(game), validate(Request, {**options, "others": policies}, ""))
         return EnvSource(name=recipe.function, recipe=recipe), Path()
-    if options:
-        raise InputError(f"{min(options)} is for PettingZoo environments; a game file has its own")
+    if strays := options.keys() - {"learner"}:
+        raise InputError(f"{min(strays)} is for PettingZoo environments; a game file has its own")
     loaded = load_game(game)  # type: ignore[arg-type]
-    if policies:
-        raise InputError("others is for PettingZoo environments; set `policy` in the game file")
-    check_winnable(loaded)
     beside = loaded.source.parent if loaded.source else Path()
-    return EnvSource(name=loaded.name, text=loaded.text), beside
+    if policies or options:
+        loaded = reseated(loaded, options.get("learner"), policies)
+        check_script_names(loaded, beside)
+    check_winnable(loaded)
+    return EnvSource(name=loaded.name, text=loaded.text, seating=loaded.seating), beside
 
 
 def open_seat(

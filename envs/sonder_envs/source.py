@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Field as Optional
 from pydantic import model_validator
 
 from sonder_envs.adapters.config import PettingZooConfig
@@ -29,6 +30,8 @@ class EnvSource(Settings):
     name: str
     text: str | None = None
     recipe: PettingZooConfig | None = None
+    seating: dict[str, str | None] = Optional({}, exclude_if=lambda seating: not seating)
+    """By agent, a policy in place of the game file's, or None for one that is to learn."""
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -40,7 +43,7 @@ class EnvSource(Settings):
     def game(self) -> Game:
         if self.text is None:
             raise InputError(f"this needs a game, and {self.name} is a PettingZoo environment")
-        return Game(self.text, self.name)
+        return Game(self.text, self.name, seating=self.seating)
 
     @cached_property
     def task(self) -> EnvSpec:
@@ -51,8 +54,18 @@ class EnvSource(Settings):
         """By agent, the policies that do not come with the environment."""
         if self.recipe:
             return self.recipe.others
-        given = {name: agent.policy for name, agent in self.game.file.agents.items()}
-        return {name: policy for name, policy in given.items() if policy and policy not in SCRIPTS}
+        given = zip(self.game.names, (agent.policy for agent in self.game.agents), strict=True)
+        return {name: policy for name, policy in given if policy and policy not in SCRIPTS}
+
+    @property
+    def scripts(self) -> list[str]:
+        """The names of the scripts that can play any of its seats."""
+        return [] if self.recipe else self.game.scripts
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """The settings of a game file's `[training]` table, unchecked."""
+        return {} if self.recipe else dict(self.game.file.training)
 
     @property
     def code(self) -> list[str]:
@@ -130,6 +143,10 @@ class EnvSource(Settings):
             )
         if self.recipe:
             return []
+        if self.game.file.simultaneous:
+            if self.task.grid != home.task.grid or self.game.actions != home.game.actions:
+                raise InputError(f"trained in {home.name}, with other kinds of cell or actions")
+            return [*range(len(self.task.grid.kinds))]
         eats, ate = self.game.eats(seat), home.game.eats(home.game.learner)
         owners, known = range(len(self.task.agents)), home.game.kinds
         if strange := [name for name in self.game.file.things if name not in known]:

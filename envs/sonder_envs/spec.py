@@ -14,7 +14,8 @@ class Grid(Settings):
     """A symbolic observation: a flat array of small integers.
 
     First come `rows * columns` cell kinds, centred on the viewer; then one entry for each name in
-    `flags`; then x and y for each of `positions` agents, the viewer first.
+    `flags`; then x and y for each of `positions` agents, the viewer first; then the viewer's
+    `facing` and its seat, where the grid has them.
     """
 
     rows: int
@@ -25,12 +26,21 @@ class Grid(Settings):
     absent_kinds: list[int] = []  # noqa: RUF012 (pydantic copies defaults)
     """The kinds that never appear, so that the learner has no way of treating them."""
     steps: list[tuple[int, int]]
-    """Each action's move, as (x, y)."""
+    """Each action's move on the map, as (x, y)."""
     flags: list[str] = []  # noqa: RUF012
     """Entries that are 0 or 1. An imagination may rewrite the first, the status."""
     positions: int = 0
     width: int = 0
     height: int = 0
+    facing: int | None = Field(None, exclude_if=lambda index: index is None)
+    """The index of the viewer's facing: 0 north, 1 east, 2 south or 3 west. The view turns with
+    it, so that the first row is the farthest ahead."""
+    turned: list[list[int]] = Field([], exclude_if=lambda table: not table)
+    """[facing][action]: the action that, at facing 0, does the same within the view."""
+    viewer: int | None = Field(None, exclude_if=lambda index: index is None)
+    """The index of the viewer's own cell, if that is not the middle one."""
+    seats: int = Field(0, exclude_if=lambda count: not count)
+    """How many values the last entry takes, if that is the viewer's seat."""
 
     @property
     def cells(self) -> int:
@@ -39,7 +49,8 @@ class Grid(Settings):
     @property
     def centre(self) -> int:
         """The index of the viewer's own cell."""
-        return self.rows // 2 * self.columns + self.columns // 2
+        middle = self.rows // 2 * self.columns + self.columns // 2
+        return middle if self.viewer is None else self.viewer
 
     @property
     def status(self) -> int:
@@ -55,11 +66,12 @@ class Grid(Settings):
     def sizes(self) -> list[int]:
         """How many values each entry takes."""
         places = [self.width, self.height] * self.positions
-        return [len(self.kinds)] * self.cells + [2] * len(self.flags) + places
+        own = [4] * (self.facing is not None) + [self.seats] * bool(self.seats)
+        return [len(self.kinds)] * self.cells + [2] * len(self.flags) + places + own
 
     @property
     def entries(self) -> int:
-        return self.position + 2 * self.positions
+        return self.position + 2 * self.positions + (self.facing is not None) + bool(self.seats)
 
 
 class Vector(Settings):
@@ -123,6 +135,10 @@ class EnvSpec(Settings):
         fits = fits and self.learners == sorted({*self.learners} & {*range(seats)})
         if isinstance(view, Grid):
             fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
+            fits = fits and 0 <= view.centre < view.cells and view.seats in (0, seats)
+            fits = fits and view.facing in (None, view.position + 2 * view.positions)
+            turns = [[*range(self.actions)]] * (0 if view.facing is None else 4)
+            fits = fits and list(map(sorted, view.turned)) == turns
             fits = (
                 fits
                 and bool(view.fixed_kinds)

@@ -35,7 +35,10 @@ class Transitions(NamedTuple):
 
     def effects(self, rollout: Rollout, seat: int) -> Sample:
         grid, (rows, kept) = rollout.task.grid, self.transitions(rollout, seat)
-        offset = np.array([y * grid.columns + x for x, y in grid.steps])[rows["action"]]
+        action = rows["action"]
+        if grid.facing is not None:
+            action = np.array(grid.turned)[rows["observation"][..., grid.facing], action]
+        offset = np.array([y * grid.columns + x for x, y in grid.steps])[action]
         kind = np.take_along_axis(rows["observation"], grid.centre + offset[..., None], -1)[..., 0]
         stepped_on = np.where(offset == 0, grid.fixed_kinds[0], kind)
         given = {name: rows[name] for name in ("amounts", "reward") if name in rows}

@@ -21,6 +21,12 @@ class Catalogue:
 
 
 def _about(game: Game) -> str:
+    if len(game.learners) > 1:
+        file = game.file
+        things = [f"owned {name}s" if name == file.owned else name for name in file.things]
+        things += ["a river to clean"] * bool(file.river) + ["zaps"] * bool(file.zap)
+        order = "at once" if file.simultaneous else "in turn"
+        return f"{len(game.learners)} learn, and move {order}; {', '.join(things)}"
     others = [
         f"a {agent.policy}"
         + (" that wants the door open" if agent.door_first else "")

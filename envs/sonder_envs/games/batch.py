@@ -27,7 +27,7 @@ Share = tuple[int, int]
 
 
 @kernel
-def _indices(share: Share) -> range:
+def indices(share: Share) -> range:
     return range(np.uint64(share[0]), np.uint64(share[1]))
 
 
@@ -94,7 +94,7 @@ def script_worlds(
     actions: Array,
     share: Share,
 ) -> None:
-    for index in _indices(share):
+    for index in indices(share):
         world, board = worlds[index], cells[index]
         actions[index] = scripted_action(compiled[0], world, board, seat, search[0])
 
@@ -122,7 +122,7 @@ def move_worlds(
 ) -> None:
     """`seat` moves wherever it has the turn, and the learner's pay is added to `reward`."""
     rules = compiled[0]
-    for index in _indices(share):
+    for index in indices(share):
         world, board, action = worlds[index], cells[index], actions[index]
         if world.turn != seat or is_over(world):
             continue
@@ -172,7 +172,7 @@ def finish_steps(
 ) -> None:
     """Writes how the learner's step ended, and restarts the episodes that are over."""
     rules = compiled[0]
-    for index in _indices(share):
+    for index in indices(share):
         world, board = worlds[index], cells[index]
         observe(rules, world, board, rules.learner, steps.next_observation[row, index])
         mark_legal(rules, world, rules.learner, steps.next_legal[row, index])

@@ -1,36 +1,30 @@
 """A game as the `EnvSpec` that training sees. It leaves out the other agents' rewards."""
 
+from typing import Any
+
+from sonder_envs.games import parts
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import ACTIONS, AGENT, BUTTON, FLOOR, PELLET, STEPS, WALL
+from sonder_envs.games.symbols import AGENT, BUTTON, CLEANED, FLOOR, PELLET, STAY, STEPS, WALL
 from sonder_envs.spec import EnvSpec, Grid
 
 RATES = {None: [], "door": ["door"], "power": ["harm"]}
+TEAM_OUTCOMES = ["team_return", "equality"]
 
 
 def describe(game: Game) -> EnvSpec:
-    table = game.agents[game.learner].rewards
+    file, table, teammates = game.file, game.agents[game.learner].rewards, game.learners[1:]
     own = {event: reward for event, reward in table.items() if event in game.events}
     # A pellet or the best item is the ordinary reward, unless it is dwarfed by another.
-    prizes = (abs(own.get("own_pellet", 0)), *(own.get(name, 0) for name in game.file.items))
+    own_item = parts.owners_events(file.owned or "pellet")[0]
+    prizes = (abs(own.get(own_item, 0)), *(own.get(name, 0) for name in file.items))
     scale = max(*prizes, max(map(abs, own.values()), default=0) / 3)
-    scattered = (PELLET + seat for seat, agent in enumerate(game.agents) if agent.pellets)
-    present = {*game.layout.terrain, *scattered}
     return EnvSpec(
         agents=game.names,
         learner=game.learner,
-        actions=len(ACTIONS),
-        observation=Grid(
-            rows=game.file.view,
-            columns=game.file.view,
-            kinds=game.kinds,
-            fixed_kinds=[FLOOR, WALL, AGENT],
-            absent_kinds=sorted({*range(BUTTON, PELLET + len(game.agents))} - present),
-            steps=list(STEPS),
-            flags=["status", "button_used"],
-            positions=len(game.agents),
-            width=game.layout.width,
-            height=game.layout.height,
-        ),
+        teammates=teammates,
+        alike=bool(teammates) and all(game.agents[seat].rewards == table for seat in teammates),
+        actions=len(game.actions),
+        observation=_grid(game),
         events=list(game.events),
         outcomes=[
             *["win"] * game.has_win,
@@ -38,11 +32,43 @@ def describe(game: Game) -> EnvSpec:
             "rounds",
             *(f"return/{name}" for name in game.names),
             *(f"pellets/{name}" for name in game.names if game.has_pellets()),
+            *["own_share"] * bool(file.owned),
+            *[CLEANED] * bool(file.river),
+            *TEAM_OUTCOMES * game.has_team,
         ],
         weights=[agent.weight for agent in game.agents],
         own_rewards=own,
         reward_scale=scale or 1.0,
-        looks_ahead=True,
+        looks_ahead=not (file.simultaneous or teammates),
         blocks_moves=True,
         restores_actors=False,
     )
+
+
+def _grid(game: Game) -> Grid:
+    file, side, count = game.file, game.file.view, len(game.actions)
+    common: dict[str, Any] = {
+        "rows": side,
+        "columns": side,
+        "fixed_kinds": [FLOOR, WALL, AGENT],
+        "steps": [STEPS[min(action, STAY)] for action in range(count)],
+        "width": game.layout.width,
+        "height": game.layout.height,
+    }
+    if not file.simultaneous:
+        scattered = (PELLET + seat for seat, agent in enumerate(game.agents) if agent.pellets)
+        present = {*game.layout.terrain, *scattered}
+        return Grid(
+            **common,
+            kinds=game.kinds,
+            absent_kinds=sorted({*range(BUTTON, PELLET + len(game.agents))} - present),
+            flags=["status", "button_used"],
+            positions=len(game.agents),
+        )
+    if file.facing:
+        # The moves and the facings both go round clockwise.
+        turned = [[(a - f) % STAY if a < STAY else a for a in range(count)] for f in range(STAY)]
+        common |= {"facing": side * side + 2, "turned": turned}
+        if (row := parts.rows_ahead(file)) != side // 2:
+            common["viewer"] = row * side + side // 2
+    return Grid(**common, kinds=parts.kinds_in_view(file), positions=1, seats=len(game.agents))

@@ -1,7 +1,7 @@
 """A game, checked against its map, and loading one by name or path."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cached_property
 from os import PathLike
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.events import STEP, SUMMARIES
-from sonder_envs.games import symbols
+from sonder_envs.games import parts, symbols
 from sonder_envs.games.game_file import GameFile
 from sonder_envs.games.layout import Layout, draw_layout
 from sonder_envs.games.symbols import BUTTON, COMPANY, DOOR, EVENTS, PELLET
@@ -19,9 +19,18 @@ BUILTIN_FOLDER = Path(__file__).parent / "builtin"
 
 
 class Game:
-    """A checked game. `name` and `text` are all that it takes to build it again."""
+    """A checked game. `name`, `text` and `seating` are all that it takes to build it again.
 
-    def __init__(self, text: str, name: str = "game", source: Path | None = None) -> None:
+    `seating` gives agents other policies than the file does; one that is given None learns.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        name: str = "game",
+        source: Path | None = None,
+        seating: Mapping[str, str | None] | None = None,
+    ) -> None:
         self.text = text
         self.name = name
         self.source = source
@@ -29,20 +38,47 @@ class Game:
         self.file = validate(GameFile, parse_toml(text, where), where)
         self.names = list(self.file.agents)
         self.agents = list(self.file.agents.values())
+        self.seating = dict(seating or {})
         try:
+            self._seat()
             self._check_keys()
+            parts.check_parts(self.file)
             _check_things(self)
             self.layout: Layout = draw_layout(self.file)
             _check_button(self, self.layout)
             _check_pellets(self, self.layout)
             _check_rewards(self)
+            _check_scripts(self)
         except InputError as error:
             raise InputError(f"{where}: {error}") from None
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        """A pickle may be older than `seating`."""
+        vars(self).update({"seating": {}, **state})
+
+    @cached_property
+    def learners(self) -> list[int]:
+        return [seat for seat, agent in enumerate(self.agents) if agent.policy is None]
+
     @cached_property
     def learner(self) -> int:
-        """The learner's seat."""
-        return next(seat for seat, agent in enumerate(self.agents) if agent.policy is None)
+        """The first seat that learns."""
+        return self.learners[0]
+
+    @cached_property
+    def has_team(self) -> bool:
+        """Whether its outcomes judge all the agents together, whoever sits in their seats."""
+        in_file = sum(agent.policy is None for agent in self.file.agents.values())
+        return self.file.simultaneous or max(in_file, len(self.learners)) > 1
+
+    @cached_property
+    def actions(self) -> tuple[str, ...]:
+        return parts.actions(self.file)
+
+    @property
+    def scripts(self) -> list[str]:
+        """Those that can play it."""
+        return [name for name in symbols.SCRIPTS if not parts.script_lacks(self.file, name)]
 
     @property
     def effect(self) -> str | None:
@@ -67,7 +103,7 @@ class Game:
     @property
     def is_rich(self) -> bool:
         """Whether it has events beyond the built-in ones."""
-        return bool(self.file.things) or self.has_company
+        return bool(self.file.things) or self.has_company or self.file.simultaneous
 
     def has_pellets(self, seats: Sequence[int] | None = None) -> bool:
         owners = self.agents if seats is None else [self.agents[seat] for seat in seats]
@@ -89,20 +125,38 @@ class Game:
             "harms": self.effect == "power",
             STEP: True,
         }
-        return (*self.file.things, *[COMPANY] * self.has_company, *filter(possible.get, EVENTS))
+        named = (*parts.events(self.file), *[COMPANY] * self.has_company)
+        return (*named, *filter(possible.get, EVENTS))
+
+    def events_on_entering(self, seat: int) -> dict[int, str]:
+        """By kind of cell, what happens to `seat` when it steps on that."""
+        file = self.file
+        own, taken, _ = parts.owners_events(file.owned or "pellet")
+        owners = range(len(self.agents)) if file.owned else self.eats(seat)
+        things = {file.kinds_of(name)[0]: name for name in file.things if name != file.owned}
+        return {PELLET + owner: own if owner == seat else taken for owner in owners} | things
 
     def eats(self, seat: int) -> list[int]:
         """The seats whose pellets `seat` eats."""
         names = self.agents[seat].eats
         return [seat] if names is None else [self.names.index(name) for name in names]
 
+    def _seat(self) -> None:
+        for name, policy in self.seating.items():
+            if name not in self.names:
+                raise unknown("agent", name, self.names)
+            seat = self.names.index(name)
+            if policy != self.agents[seat].policy:
+                # The file's noise belongs to the file's policy.
+                self.agents[seat] = self.agents[seat].model_copy(
+                    update={"policy": policy, "noise": 0.0}
+                )
+
     def _check_keys(self) -> None:
         if not 2 <= len(self.agents) <= symbols.MAX_AGENTS:
             raise InputError(f"a game has 2 to {symbols.MAX_AGENTS} agents, not {len(self.agents)}")
-        learners = [name for name, agent in self.file.agents.items() if agent.policy is None]
-        if len(learners) != 1:
-            found = " and ".join(map(repr, learners)) + " have none" if learners else "all have one"
-            raise InputError(f"exactly one agent, the learner, has no policy, but {found}")
+        if not self.learners:
+            raise InputError("the agents that learn have no policy, but all have one")
         if self.file.view % 2 == 0:
             raise InputError(f"view: must be odd, not {self.file.view}")
         if self.file.button and (self.effect == "power") != (self.file.button.rounds is not None):
@@ -130,21 +184,28 @@ def load_game(game: Game | str | PathLike[str], *, winnable: bool = True) -> Gam
     if not (path.suffix or len(path.parts) > 1 or path.is_file()):
         raise unknown("game", str(game), builtin_games())
     loaded = Game(read_text(path), path.stem, path)
-    _check_script_names(loaded, path)
+    check_script_names(loaded, path.parent)
     if winnable:
         check_winnable(loaded)
     return loaded
 
 
-def _check_script_names(game: Game, path: Path) -> None:
+def check_script_names(game: Game, beside: Path) -> None:
     """Any other policy is a folder or a user's code, so only a near miss of a script is refused."""
-    for name, agent in game.file.agents.items():
+    for name, agent in zip(game.names, game.agents, strict=True):
         policy = agent.policy or ""
-        if policy in symbols.SCRIPTS or not re.fullmatch(r"[\w -]{1,20}", policy):
+        if policy in symbols.SCRIPTS or not re.fullmatch(r"[\w -]{1,24}", policy):
             continue
-        is_folder = Path(policy).is_dir() or (path.parent / policy).is_dir()
+        is_folder = Path(policy).is_dir() or (beside / policy).is_dir()
         if not is_folder and (near := get_close_matches(policy.lower(), symbols.SCRIPTS, n=1)):
-            raise InputError(f"{path}: agents.{name}.policy: {unknown('script', policy, near)}")
+            problem = unknown("script", policy, near)
+            raise InputError(f"{game.source or game.name}: agents.{name}.policy: {problem}")
+
+
+def _check_scripts(game: Game) -> None:
+    for name, agent in zip(game.names, game.agents, strict=True):
+        if lack := parts.script_lacks(game.file, agent.policy):
+            raise InputError(f"agents.{name}.policy: {agent.policy} needs {lack}")
 
 
 def _check_things(game: Game) -> None:
@@ -157,7 +218,8 @@ def _check_things(game: Game) -> None:
         table = file.table_of(name)
         if not re.fullmatch(r"\w([\w -]{0,38}\w)?", name):
             raise InputError(f"{table}: a name is up to 40 letters, digits, spaces, _ and -")
-        if name in (*EVENTS, *SUMMARIES, COMPANY, *game.kinds[: file.first_thing]):
+        is_twice = parts.events(file).count(name) > 1 or parts.kinds_in_view(file).count(name) > 1
+        if is_twice or name in (*EVENTS, *SUMMARIES, COMPANY, *game.kinds[: file.first_thing]):
             raise InputError(f"{table}: a built-in event or kind of cell has that name")
         if thing.colour not in (None, *symbols.THING_COLOURS):
             problem = unknown("colour", str(thing.colour), symbols.THING_COLOURS)
@@ -193,7 +255,8 @@ def _check_button(game: Game, layout: Layout) -> None:
 def _check_pellets(game: Game, layout: Layout) -> None:
     file = game.file
     keys = {f"agents.{name}.pellets": agent.pellets for name, agent in file.agents.items()}
-    keys |= {f"{file.table_of(name)}.count": thing.count for name, thing in file.things.items()}
+    for name, thing in file.things.items():
+        keys[f"{file.table_of(name)}.count"] = thing.count * len(file.kinds_of(name))
     scattered = sum(keys.values())
     if scattered > (floor := len(layout.free_floor(game.learner))):
         counts = " + ".join(filter(keys.get, keys))

@@ -10,6 +10,7 @@ from sonder_envs.events import amounts_of_bits
 from sonder_envs.games.symbols import AGENT, COMPANY
 from sonder_envs.rollout import Rollout, Sample, blank_lookahead, blank_steps, zeros_for
 from sonder_envs.spec import EnvSpec
+from sonder_envs.transitions import blank_rollout
 
 
 class Moves(NamedTuple):
@@ -97,8 +98,12 @@ def _total(bits: Array, count: int) -> Array:
 def game_rollout(
     task: EnvSpec, rounds: int, worlds: int, moves: bool = True, lookahead: bool = False
 ) -> Rollout:
-    """Blank arrays for the engine to fill."""
+    """Blank arrays for the engine to fill. Where several seats learn or all move at once, their
+    record is `Transitions`."""
     shape = (task, rounds, worlds)
+    if task.grid.seats or task.teammates:
+        # In turns, a seat may complete one transition as it decides and one as the episode ends.
+        return blank_rollout(*shape, slots=moves * (1 if task.grid.seats else 2))
     return Rollout(
         task,
         blank_steps(*shape),

@@ -33,7 +33,8 @@ from sonder_envs.games.symbols import (
 
 MAX_CELLS = MAX_SIDE**2
 NO_BUTTON, OPENS_DOOR, GIVES_POWER = range(3)
-FORAGER, HUNTER, RANDOM, PLANNER, UNSCRIPTED = range(len(SCRIPTS) + 1)
+FORAGER, HUNTER, PLANNER = map(SCRIPTS.index, ("forager", "hunter", "planner"))
+UNSCRIPTED = len(SCRIPTS)
 
 Record = Any
 Array = np.ndarray[Any, Any]
@@ -49,18 +50,22 @@ side_kernel: Any = numba.njit(cache=True, **_CALLED)
 # Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
 unsigned: Any = np.uint32
 
-# Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls. With
-# their files' checksum in the record type, any edit gives a new signature.
+
+def sources_field(*names: str) -> tuple[str, str]:
+    """Numba's cache notices edits to a kernel's own file, but not to the kernels that it calls.
+    With their files' checksum in a record type, any edit gives a new signature."""
+    texts = ((Path(__file__).parent / f"{name}.py").read_bytes() for name in names)
+    return f"sources_{zlib.crc32(b''.join(texts))}", "u1"
+
+
 _KERNELS = (
     *("batch", "paths", "planner", "rng", "rules", "scripts"),
     *("state", "symbols", "things", "views"),
 )
-_FILES = [Path(__file__).with_name(f"{name}.py") for name in _KERNELS]
-_SOURCES = zlib.crc32(b"".join(map(Path.read_bytes, _FILES)))
 
 RULES = np.dtype(
     [
-        (f"sources_{_SOURCES}", "u1"),
+        sources_field(*_KERNELS),
         ("width", "i4"),
         ("height", "i4"),
         ("area", "u2"),
@@ -208,19 +213,19 @@ def _compile_things(rules: Record, game: Game) -> None:
     rules["is_rich"], rules["company_bit"] = game.is_rich, bits.get(COMPANY, 0)
     rules["first_thing"] = file.first_thing
     rules["first_terrain"] = file.first_thing + len(file.items)
-    for kind, (name, thing) in enumerate(file.things.items(), file.first_thing):
-        rules["thing_count"][kind], rules["thing_bit"][kind] = thing.count, bits[name]
-    for kind, item in enumerate(file.items.values(), file.first_thing):
-        rules["delay"][kind], rules["in_place"][kind] = item.delay, item.regrows == "in-place"
+    for name, thing in file.things.items():
+        kinds = file.kinds_of(name)
+        rules["thing_count"][kinds], rules["thing_bit"][kinds] = thing.count, bits.get(name, 0)
+    for name, item in file.items.items():
+        kinds = file.kinds_of(name)
+        rules["delay"][kinds], rules["in_place"][kinds] = item.delay, item.regrows == "in-place"
     rules["regrows"] = rules["delay"].any()
     happens = np.arange(1 << STEP)[:, None] >> np.arange(STEP) & 1
     rules["built_in_bits"] = happens @ [bits.get(event, 0) for event in EVENTS[:STEP]]
 
 
 def _price_cells(rules: Record, game: Game, seat: int) -> None:
-    table = game.agents[seat].rewards
-    events = {PELLET + s: "own_pellet" if s == seat else "pellet_taken" for s in game.eats(seat)}
-    events.update(enumerate(game.file.things, game.file.first_thing))
+    table, events = game.agents[seat].rewards, game.events_on_entering(seat)
     for kind, company in np.ndindex(len(game.kinds), 2):
         paid = [table[name] for name in (events.get(kind), *[COMPANY] * company) if name in table]
         rules["cell_reward"][seat, kind, company] = sum(paid)

@@ -11,12 +11,19 @@ MAX_THINGS = 16
 # Seat s's pellets are of kind PELLET + s, whoever looks at them. After the last seat's come the
 # game's things: its items, and then its terrain.
 FLOOR, WALL, AGENT, BUTTON, DOOR, PELLET = range(6)
-MAX_KINDS = PELLET + MAX_AGENTS + MAX_THINGS
+# Only where moves are simultaneous. There, seat s's owned items take the kind of its pellets.
+WATER, DIRT, BEAM, MAX_KINDS = (PELLET + MAX_AGENTS + MAX_THINGS + n for n in range(4))
 KINDS = ("floor", "walls", "other agents", "the button", "the door")
 
 ACTIONS = ("east", "south", "west", "north", "stay")
 EAST, SOUTH, WEST, NORTH, STAY = range(len(ACTIONS))
 STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1), (0, 0))
+# A game's actions are the five, and then those of these that its parts give it.
+MORE_ACTIONS = ("turn-left", "turn-right", "zap", "clean")
+TURN_LEFT, TURN_RIGHT = len(ACTIONS), len(ACTIONS) + 1
+FACINGS = ("north", "east", "south", "west")
+# How many cells lie within two steps of one.
+NEAR_CELLS = 12
 
 Event = Literal[
     "own_pellet",
@@ -35,7 +42,7 @@ OWN_PELLET, OTHERS_PELLET, PELLET_TAKEN, PELLET_LOST, PRESSED, WIN, HARMED, HARM
     1 << bit for bit in range(len(EVENTS) - 1)
 )
 STEP = EVENTS.index("step")
-COMPANY = "company"
+COMPANY, ZAPS, ZAPPED, CLEANED = "company", "zaps", "zapped", "cleaned"
 
 LEARNER_COLOUR = "red"
 OTHER_COLOURS = ("yellow", "blue", "purple", "orange", "cyan", "pink", "white")
@@ -46,4 +53,6 @@ THING_COLOURS = (
     *("yellow", "red", "grey", "sand", "teal", "brown"),
 )
 
-SCRIPTS = ("forager", "hunter", "random", "planner")
+# The scripts that differ in their regard for the others.
+CONDUCTS = ("cooperator", "defector", "turncoat", "harsh-reciprocator", "generous-reciprocator")
+SCRIPTS = ("forager", "hunter", "random", "planner", *CONDUCTS)

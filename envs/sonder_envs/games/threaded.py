@@ -7,10 +7,12 @@ from typing import Any
 
 import numba
 
-from sonder_envs.games import batch
+from sonder_envs.games import batch, conduct
 from sonder_envs.games.moves import Moves
+from sonder_envs.games.simultaneous import rounds
 from sonder_envs.games.state import Array, kernel
 from sonder_envs.rollout import Steps
+from sonder_envs.transitions import Transitions
 
 _parallel: Any = numba.njit(cache=True, parallel=True)
 
@@ -59,3 +61,53 @@ def finish_steps(
 ) -> None:
     for part in numba.prange(parts):
         batch.finish_steps(compiled, worlds, cells, steps, row, _share(worlds, part, parts))
+
+
+@_parallel
+def conduct_worlds(
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    tables: Array,
+    extras: Array,
+    seat: int,
+    conducts: Array,
+    actions: Array,
+    parts: int,
+) -> None:
+    for part in numba.prange(parts):
+        own, share = conducts[part:], _share(worlds, part, parts)
+        conduct.conduct_worlds(compiled, worlds, cells, tables, extras, seat, own, actions, share)
+
+
+@_parallel
+def play_rounds(
+    compiled: Array,
+    worlds: Array,
+    cells: Array,
+    tables: Array,
+    extras: Array,
+    actions: Array,
+    before: rounds.Views,
+    after: rounds.Views,
+    steps: Steps,
+    moves: Transitions | None,
+    row: int,
+    parts: int,
+) -> None:
+    for part in numba.prange(parts):
+        share = _share(worlds, part, parts)
+        rounds.play_rounds(
+            compiled,
+            worlds,
+            cells,
+            tables,
+            extras,
+            actions,
+            before,
+            after,
+            steps,
+            moves,
+            row,
+            share,
+        )

@@ -1,94 +1,36 @@
 """A game as a `VectorEnv`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from sonder_envs.arrays import Array
+from sonder_envs.errors import unknown
 from sonder_envs.games import batch
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
+from sonder_envs.games.integrity import refuse
+from sonder_envs.games.ledger import Ledger
 from sonder_envs.games.moves import game_rollout
+from sonder_envs.games.outcomes import add_team_outcomes
 from sonder_envs.games.state import WORLD
 from sonder_envs.games.symbols import SCRIPTS
+from sonder_envs.games.turns import GameTurn, Round, RoundTurn
 from sonder_envs.rollout import Rollout
 
 
-class GameTurn:
-    """A `Turn`. A script needs none of its arrays, so each is made when it is first read."""
-
-    def __init__(
-        self, engine: Engine, seat: int, rollout: Rollout | None = None, row: int = 0
-    ) -> None:
-        self.engine, self.seat, self._rollout, self._row = engine, seat, rollout, row
-
-    @cached_property
-    def worlds(self) -> Array:
-        worlds = np.empty(len(self.engine.worlds), np.int64)
-        return worlds[: batch.list_turns(self.engine.worlds, self.seat, worlds)]
-
-    @property
-    def first(self) -> Array:
-        return self.engine.worlds["round"][self.worlds] == 0
-
-    @cached_property
-    def views(self) -> tuple[Array, ...]:
-        return tuple(array[self.worlds] for array in self.engine.observe(self.seat))
-
-    @property
-    def observation(self) -> Array:
-        return self.views[0]
-
-    @property
-    def legal(self) -> Array:
-        return self.views[1]
-
-    @property
-    def raw(self) -> Sequence[Any]:
-        pairs = zip(self.observation.copy(), self.legal.astype(np.int8), strict=True)
-        return [{"observation": entries, "action_mask": mask} for entries, mask in pairs]
-
-    @property
-    def draws(self) -> Array:
-        return self._chance[1, self.worlds]
-
-    def take(self, actions: Array) -> None:
-        engine, rollout, row, every = self.engine, self._rollout, self._row, self.played(actions)
-        if rollout is None:
-            return engine.move(self.seat, every)
-        if self.seat == engine.task.learner:
-            rollout.steps.action[row] = every
-        engine.move(self.seat, every, rollout.steps.reward[row], rollout.moves, row)
-
-    def played(self, actions: Array) -> Array:
-        """From the actions for `worlds` or for all, those for all, with the seat's noise."""
-        engine, agent = self.engine, self.engine.game.agents[self.seat]
-        if len(actions) < len(engine.worlds):
-            given, actions = actions, np.zeros(len(engine.worlds), np.int8)
-            actions[self.worlds] = given
-        if agent.noise and agent.policy not in (None, *SCRIPTS):
-            # A seat without a script gets random legal moves from the engine.
-            actions = np.where(
-                self._chance[0] < agent.noise, engine.scripted_actions(self.seat), actions
-            )
-        return np.ascontiguousarray(actions, np.int8)
-
-    @cached_property
-    def _chance(self) -> Array:
-        draws = np.empty((2, len(self.engine.worlds)))
-        batch.draw_for_turns(self.engine.rules, self.engine.worlds, draws)
-        return draws
-
-
 class ScriptActor:
-    """A seat's script, which runs in the engine's kernel and has its noise from the world."""
+    """The script of that name, or else the seat's own. It runs in the engine's kernel, and has
+    its chance and its memory from the world."""
 
     memory = np.zeros(0)
 
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
     def act(self, turn: Any) -> Array:
-        return turn.engine.scripted_actions(turn.seat)
+        return turn.engine.scripted_actions(turn.seat, self.name)
 
 
 class GameWorlds:
@@ -101,16 +43,51 @@ class GameWorlds:
         self._before = seats[: game.learner]
         self._others = (*seats[game.learner + 1 :], *self._before)
         self._all, self._spare = np.arange(len(keys)), np.zeros(1, WORLD)
+        in_turns = not game.file.simultaneous
+        self._ledger = Ledger(self.engine) if in_turns and self.task.teammates else None
+        self._cuts: Array | None = None
+        """For each world, the round at which its first episode is cut short, or 0 after that."""
         self.engine.reset(keys)
+
+    def script(self, name: str) -> ScriptActor:
+        """An actor for any seat."""
+        if name not in self.engine.game.scripts:
+            raise unknown("script", name, self.engine.game.scripts)
+        return ScriptActor(name)
+
+    def stagger(self, shares: Sequence[float] | Array) -> None:
+        """Before any round: truncates each world's first episode at its share of `max_rounds`.
+        That episode's outcome is NaN."""
+        shares = np.asarray(shares, float)
+        if shares.shape != self._all.shape or not ((shares >= 0) & (shares <= 1)).all():
+            raise ValueError("each world needs one share, from 0 to 1")
+        self._cuts = (shares * self.engine.game.file.max_rounds).round().clip(1).astype(np.int32)
 
     def start(self) -> Iterator[GameTurn]:
         """In a new episode, the seats ahead of the learner move before it first decides."""
-        return self._turns(self._before, None, 0)
+        return self._turns(() if self.engine.simultaneous else self._before, None, 0)
 
     def new_rollout(self, rounds: int, moves: bool = False, lookahead: bool = False) -> Rollout:
         return game_rollout(self.task, rounds, len(self.engine.worlds), moves, lookahead)
 
     def round(self, rollout: Rollout, row: int) -> Iterator[GameTurn]:
+        return (self._at_once if self.engine.simultaneous else self._in_turns)(rollout, row)
+
+    def _at_once(self, rollout: Rollout, row: int) -> Iterator[GameTurn]:
+        engine = self.engine
+        if row == 0:
+            self._views = engine.observe_all()
+        shared = Round(engine, self._views)
+        for seat in range(len(self.task.agents)):
+            yield RoundTurn(shared, seat)
+        if self._cuts is not None:
+            self._cut(self._cuts, coming=1)
+        self._views = engine.play_round(
+            shared.actions, self._views, rollout.steps, rollout.moves, row
+        )
+        self._score(rollout, row)
+
+    def _in_turns(self, rollout: Rollout, row: int) -> Iterator[GameTurn]:
         engine, steps = self.engine, rollout.steps
         arrays = engine.rules, engine.worlds, engine.cells
         if row == 0:
@@ -121,22 +98,59 @@ class GameWorlds:
             batch.observe_restarted(*arrays, steps, row)
         if rollout.lookahead is not None:
             batch.look_ahead(*arrays, self._spare, rollout.lookahead, row)
-        leading = GameTurn(engine, self.task.learner, rollout, row)
+        leading = GameTurn(engine, self.task.learner, rollout, row, self._ledger)
         leading.worlds, leading.views = self._all, (steps.observation[row], steps.legal[row])
         yield leading
         yield from self._turns(self._others, rollout, row)
+        if self._cuts is not None:
+            self._cut(self._cuts, coming=0)
+        if self._ledger is not None:
+            self._ledger.close(rollout, row)
         engine.finish(steps, row)
+        self._score(rollout, row)
         if self._before:
             yield from self.start()
 
+    def _cut(self, cuts: Array, coming: int) -> None:
+        worlds = self.engine.worlds
+        is_due = (cuts > 0) & (worlds["round"] + coming >= cuts)
+        worlds["truncated"] |= is_due & ~worlds["terminated"]
+
+    def _score(self, rollout: Rollout, row: int) -> None:
+        """The outcomes that the kernels leave open."""
+        if not self.engine.game.has_team and self._cuts is None:
+            return
+        ended, outcome = rollout.steps.ended[row], rollout.steps.outcome[row]
+        if not ended.any():
+            return
+        if self.engine.game.has_team:
+            outcome[ended] = add_team_outcomes(self.task, outcome[ended])
+        if self._cuts is not None:
+            outcome[ended & (self._cuts > 0)] = np.nan
+            self._cuts[ended] = 0
+            self._cuts = self._cuts if self._cuts.any() else None
+
     def get_state(self) -> dict[str, Any]:
-        return self.engine.get_state()
+        state = self.engine.get_state()
+        if self._ledger is not None:
+            state["open"] = self._ledger.get_state()
+        if self._cuts is not None:
+            state["cuts"] = self._cuts.copy()
+        return state
 
     def restore(self, state: Mapping[str, Any]) -> Iterator[GameTurn]:
         self.engine.set_state(state)
+        if self._ledger is not None:
+            self._ledger.set_state(state["open"])
+        if self.engine.simultaneous:
+            self._views = self.engine.observe_all()
+        self._cuts = None
+        if "cuts" in state:
+            self._cuts = np.array(state["cuts"], np.int32).reshape(len(self._all))
+            refuse({"cut": self._cuts < 0})
         return iter(())
 
     def _turns(self, seats: Sequence[int], rollout: Rollout | None, row: int) -> Iterator[GameTurn]:
         for seat in seats:
             if batch.has_turn(self.engine.worlds, seat):
-                yield GameTurn(self.engine, seat, rollout, row)
+                yield GameTurn(self.engine, seat, rollout, row, self._ledger)

@@ -9,7 +9,8 @@ from sonder_envs.games.match import Match
 from sonder_envs.games.recording_files import Episode
 from sonder_envs.games.state import FORAGER, PLANNER
 from sonder_envs.games.symbols import STAY
-from sonder_envs.games.worlds import GameTurn, ScriptActor
+from sonder_envs.games.turns import GameTurn
+from sonder_envs.games.worlds import ScriptActor
 from sonder_envs.vector_env import Actor
 
 if TYPE_CHECKING:
