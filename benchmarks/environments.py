@@ -133,7 +133,11 @@ def main() -> None:
     )
     show(
         "Batched, agent steps per second",
-        {name: per_second(batched(name), seconds) for name in builtin_games()},
+        {
+            name: per_second(batched(name), seconds)
+            for name in builtin_games()
+            if not load_game(name).has_team
+        },
         jax_peers(options.peers, seconds) if options.peers else {},
     )
 

@@ -17,7 +17,7 @@ from sonder_envs.games.environments import GameEnv, ParallelGameEnv
 from sonder_envs.games.game import load_game
 from sonder_envs.games.match import Match, observation_space
 from sonder_envs.games.moves import game_rollout
-from sonder_envs.games.symbols import ACTIONS, SCRIPTS
+from sonder_envs.games.symbols import SCRIPTS
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.opening import open_environment
 from sonder_envs.source import EnvSource
@@ -54,7 +54,9 @@ class MultiAgentGame(MultiAgentEnv):
         )
         self.possible_agents, self.agents = list(self.game.names), list(self.game.names)
         self.observation_spaces = {n: self._space(seat) for n, seat in self.match.seats.items()}
-        self.action_spaces: ByAgent = {n: spaces.Discrete(len(ACTIONS)) for n in self.game.names}
+        self.action_spaces: ByAgent = {
+            n: spaces.Discrete(len(self.game.actions)) for n in self.game.names
+        }
         super().__init__()
 
     def reset(
@@ -154,6 +156,11 @@ def watch_for(
         blank = blank_rollout(recipe.task, 1, 1, 2 if is_turn_based(inner) else 1)
         return Watch(EnvSource(name=name, recipe=recipe), blank, shows_rewards)
     source, _ = open_environment(match.game, {}, options)
+    if not source.task.looks_ahead:
+        raise InputError(
+            f"RLlib's runners watch a game in which one agent learns and moves go in turn; "
+            f"train {source.name} with sonder.train"
+        )
     watch = Watch(source, game_rollout(source.task, 1, 1, True, looks_ahead), shows_rewards)
     if learner != watch.learner:
         raise InputError(f"the learner of {source.name} is {watch.learner!r}, not {learner!r}")

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from pydantic import Field as Optional
+from pydantic import Field as Declared
 from pydantic import model_validator
 
 from sonder_envs.adapters.config import PettingZooConfig
@@ -30,7 +30,7 @@ class EnvSource(Settings):
     name: str
     text: str | None = None
     recipe: PettingZooConfig | None = None
-    seating: dict[str, str | None] = Optional({}, exclude_if=lambda seating: not seating)
+    seating: dict[str, str | None] = Declared(default={}, exclude_if=lambda seating: not seating)
     """By agent, a policy in place of the game file's, or None for one that is to learn."""
 
     @model_validator(mode="after")

@@ -32,14 +32,14 @@ class Grid(Settings):
     positions: int = 0
     width: int = 0
     height: int = 0
-    facing: int | None = Field(None, exclude_if=lambda index: index is None)
+    facing: int | None = Field(default=None, exclude_if=lambda index: index is None)
     """The index of the viewer's facing: 0 north, 1 east, 2 south or 3 west. The view turns with
     it, so that the first row is the farthest ahead."""
-    turned: list[list[int]] = Field([], exclude_if=lambda table: not table)
+    turned: list[list[int]] = Field(default=[], exclude_if=lambda table: not table)
     """[facing][action]: the action that, at facing 0, does the same within the view."""
-    viewer: int | None = Field(None, exclude_if=lambda index: index is None)
+    viewer: int | None = Field(default=None, exclude_if=lambda index: index is None)
     """The index of the viewer's own cell, if that is not the middle one."""
-    seats: int = Field(0, exclude_if=lambda count: not count)
+    seats: int = Field(default=0, exclude_if=lambda count: not count)
     """How many values the last entry takes, if that is the viewer's seat."""
 
     @property

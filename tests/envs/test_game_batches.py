@@ -88,6 +88,7 @@ def check_move(engine, seat, actions):
     assert (engine.observe(seat)[0] < engine.task.observation.sizes).all()
 
 
+ONE_LEARNER = [name for name in builtin_games() if not load_game(name).has_team]
 PELLET_GAMES = [game for game in map(load_game, builtin_games()) if not game.is_rich]
 
 
@@ -189,7 +190,7 @@ def test_a_finished_episode_is_scored_and_restarts(small_game):
     }
 
 
-@pytest.mark.parametrize("name", [*builtin_games(), "learner second"])
+@pytest.mark.parametrize("name", [*ONE_LEARNER, "learner second"])
 def test_looking_ahead_foresees_the_move_that_is_then_taken(name, learner_second):
     game = learner_second if name == "learner second" else load_game(name)
     actions = np.random.default_rng(1).integers(5, size=(80, 32))

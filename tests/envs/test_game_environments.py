@@ -16,6 +16,8 @@ from sonder_envs.games.recordings import read_recording
 from sonder_envs.games.symbols import EAST, PELLET, STAY, WEST
 from sonder_envs.games.worlds import GameWorlds
 
+ONE_LEARNER = [name for name in builtin_games() if not load_game(name).has_team]
+
 
 @pytest.fixture(params=[*builtin_games(), "learner second"])
 def game(request, learner_second):
@@ -31,6 +33,7 @@ def test_pettingzoos_own_tests_pass(game):
     parallel_seed_test(partial(sonder_envs.parallel_env, game))
 
 
+@pytest.mark.parametrize("game", [*ONE_LEARNER, "learner second"], indirect=True)
 def test_a_plain_loop_plays_the_episodes_of_a_batch(game):
     worlds, env = GameWorlds(game, [11]), sonder_envs.env(game)
     steps, row = play(worlds, np.random.default_rng(0).integers(5, size=800)).steps, 0

@@ -6,6 +6,7 @@ import pytest
 from sonder_envs.errors import InputError
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import builtin_games, load_game
+from sonder_envs.games.match import Match
 from sonder_envs.games.state import compile_rules
 
 TEXT = load_game("assistive-2").text
@@ -57,7 +58,6 @@ def test_a_file_as_people_save_it_gives_the_same_game(load, saved):
         ("noise = 0.2", "noise = 2.0", "agents.other.noise: input should be less than or equal"),
         ("step = -1", "step = nan", "agents.learner.rewards.step: "),
         ("noise = 0.2", 'eats = "lerner"', "agents.other.eats: unknown agent 'lerner'; did you"),
-        ('policy = "forager"\n', "", "'learner' and 'other' have none"),
         ('"door"', '"power"', "button.rounds: a power button needs it"),
         ("#D#", "#.#", 'a door, D, and button.effect = "door" go together'),
         ("#########", "#" * 65, "65x9 is over the limit of 64x64"),
@@ -96,7 +96,10 @@ def test_a_damaged_file_either_plays_or_is_refused_with_a_message(load):
             assert "mine.toml" in str(error)
             continue
         engine.reset([0])
-        for seat in range(len(engine.game.agents)):
+        seats = range(len(engine.game.agents))
+        if engine.simultaneous:
+            Match(engine.game, engine).move(*(engine.scripted_actions(seat)[0] for seat in seats))
+        for seat in () if engine.simultaneous else seats:
             engine.move(seat, engine.scripted_actions(seat))
         played += 1
     assert 20 < played < 300

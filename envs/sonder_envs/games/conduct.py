@@ -193,7 +193,7 @@ def is_goal(
 @kernel
 def steps_between(rules: Record, one: int, another: int) -> int:
     across = np.int32(rules.x[one]) - np.int32(rules.x[another])
-    return abs(across) + abs(np.int32(rules.y[one]) - np.int32(rules.y[another]))
+    return int(abs(across) + abs(np.int32(rules.y[one]) - np.int32(rules.y[another])))
 
 
 @side_kernel
@@ -215,7 +215,7 @@ def steps_to_river(rules: Record, parts: Record, cell: int) -> int:
     steps = np.int64(rules.area)
     for index in range(unsigned(parts.river_count)):
         steps = min(steps, steps_between(rules, cell, parts.river[index]))
-    return steps
+    return int(steps)
 
 
 @kernel

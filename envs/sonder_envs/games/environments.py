@@ -11,7 +11,6 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.match import Match, Observation, observation_space
-from sonder_envs.games.symbols import ACTIONS
 
 Infos = dict[str, dict[str, Any]]
 
@@ -28,7 +27,7 @@ class _Seats:
             "name": self.game.name,
             "render_modes": ["rgb_array"],
             "render_fps": 8,
-            "is_parallelizable": False,
+            "is_parallelizable": self.game.file.simultaneous,
         }
         self.possible_agents = names = list(self.game.names)
         self.agents: list[str] = []
@@ -36,7 +35,9 @@ class _Seats:
         self.observation_spaces: dict[str, Any] = {
             name: observation_space(self.match.engine) for name in names
         }
-        self.action_spaces: dict[str, Any] = {name: spaces.Discrete(len(ACTIONS)) for name in names}
+        self.action_spaces: dict[str, Any] = {
+            name: spaces.Discrete(len(self.game.actions)) for name in names
+        }
 
     def observation_space(self, agent: str) -> spaces.Space[Any]:
         return self.observation_spaces[agent]
@@ -57,7 +58,10 @@ class _Seats:
 
 
 class GameEnv(_Seats, AECEnv):
-    """Seats move in turn. An agent's info lists its events since its own last move began."""
+    """Seats move in turn or, in a simultaneous game, choose in turn and then all move.
+
+    An agent's info lists its events since its own last move began.
+    """
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         self.match.reset(seed)
@@ -95,7 +99,7 @@ class GameEnv(_Seats, AECEnv):
 
 
 class ParallelGameEnv(_Seats, ParallelEnv):
-    """A step is a round: all choose from the view at its start, and move in seat order."""
+    """A step is a round: all choose from the view at its start, and then move."""
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None

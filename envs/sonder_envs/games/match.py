@@ -15,7 +15,8 @@ from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
 from sonder_envs.games.rng import derive
 from sonder_envs.games.rules import NEXT_EPISODE
-from sonder_envs.games.symbols import ACTIONS, SCRIPTS
+from sonder_envs.games.simultaneous.single import play_round
+from sonder_envs.games.symbols import CONDUCTS, SCRIPTS
 
 Observation = dict[str, Array]
 
@@ -69,9 +70,13 @@ class Match:
 
     def observe_all(self) -> dict[str, Observation]:
         engine, count = self.engine, len(self.seats)
-        seen = np.empty((count, engine.entries), np.uint8)
-        legal = np.empty((count, len(ACTIONS)), np.int8)
-        single.observe_seats(engine.rules, engine.worlds, engine.cells, seen, legal)
+        if engine.simultaneous:
+            seen, legal = (side[:, 0] for side in engine.observe_all())
+            legal = legal.view(np.int8)
+        else:
+            seen = np.empty((count, engine.entries), np.uint8)
+            legal = np.empty((count, engine.task.actions), np.int8)
+            single.observe_seats(engine.rules, engine.worlds, engine.cells, seen, legal)
         return {
             name: {"observation": seen[seat], "action_mask": legal[seat]}
             for name, seat in self.seats.items()
@@ -83,15 +88,17 @@ class Match:
             self.seat(agent)
             raise InputError(f"{agent!r} has no script, so its action is yours to choose")
         engine, seat = self.engine, self.scripted[agent]
+        if engine.simultaneous or self.game.agents[seat].policy in CONDUCTS:
+            return int(engine.scripted_actions(seat)[0])
         return single.script_seat(engine.rules, engine.worlds, engine.cells, seat, engine.search)
 
     def checked_action(self, agent: str, action: Any) -> int:
         try:
-            if 0 <= (number := operator.index(action)) < len(ACTIONS):
+            if 0 <= (number := operator.index(action)) < len(self.game.actions):
                 return number
         except TypeError:
             pass
-        choices = ", ".join(f"{number} ({name})" for number, name in enumerate(ACTIONS))
+        choices = ", ".join(f"{number} ({name})" for number, name in enumerate(self.game.actions))
         raise InputError(f"{agent!r} cannot take the action {action!r}; choose from {choices}")
 
     def action_in(self, actions: Mapping[str, Any], agent: str) -> int:
@@ -106,6 +113,8 @@ class Match:
     def move(self, *actions: int) -> Report:
         """Plays checked actions in turn, up to the end of this round at most."""
         engine, moves = self.engine, bytes(actions)
+        if engine.simultaneous:
+            return self._choose(moves)
         single.play_moves(engine.rules, engine.worlds, engine.cells, moves, self._report)
         self.played += moves
         # Few different things happen in a game, and looking one up is faster than reading it.
@@ -116,6 +125,27 @@ class Match:
             report = self._reports[written] = self._read_report()
         self.turn, self.is_running = report.turn, not (report.terminated or report.truncated)
         return report
+
+    def _choose(self, moves: bytes) -> Report:
+        """Where moves are simultaneous, nothing happens until the last seat has chosen."""
+        engine, names = self.engine, self.game.names
+        self.played += moves
+        self.turn = len(self.played) % len(names)
+        if self.turn:
+            unpaid = dict.fromkeys(names, 0.0)
+            return Report(
+                unpaid, dict.fromkeys(names, ()), self.turn, terminated=False, truncated=False
+            )
+        play_round(*engine.arrays, np.array(self.played[-len(names) :], np.int8)[:, None])
+        world, amounts = engine.worlds[0], engine.extras["amounts"][0].tolist()
+        *named, step = self.game.events
+        events, idle = {}, int(world["idle"])
+        for name, seat in self.seats.items():
+            happened = [each for i, each in enumerate(named) for _ in range(amounts[seat][i])]
+            events[name] = (*happened, *[step] * (idle >> seat & 1))
+        self.is_running = not world["truncated"]
+        paid = dict(zip(names, world["reward"].tolist(), strict=False))
+        return Report(paid, events, 0, terminated=False, truncated=not self.is_running)
 
     def _read_report(self) -> Report:
         rewards, by_move, idle, turn, terminated, truncated = self._report[0].tolist()
@@ -148,7 +178,7 @@ def observation_space(engine: Engine, state: bool = False) -> spaces.Dict:
     """With `state`, it also holds the whole world, as `Engine.snapshots` gives it."""
     parts: dict[str, spaces.Space[Any]] = {
         "observation": spaces.MultiDiscrete(engine.task.observation.sizes, np.uint8),
-        "action_mask": spaces.Box(0, 1, (len(ACTIONS),), np.int8),
+        "action_mask": spaces.Box(0, 1, (engine.task.actions,), np.int8),
     }
     if state:
         parts["state"] = spaces.Box(0, 255, engine.snapshots().shape[1:], np.uint8)

@@ -11,7 +11,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.match import observation_space
-from sonder_envs.games.symbols import ACTIONS, SCRIPTS
+from sonder_envs.games.symbols import SCRIPTS
 from sonder_envs.games.worlds import ScriptActor
 
 TURN = "turn"
@@ -28,7 +28,8 @@ class ScriptedModule(RLModule):
 
     def setup(self) -> None:
         config: Any = self.model_config
-        self.engine, self.seat = Engine(Game(config["text"], config["name"])), config["seat"]
+        game = Game(config["text"], config["name"], seating=config.get("seating"))
+        self.engine, self.seat = Engine(game), config["seat"]
 
     def _forward(self, batch: dict[str, Any], **kwargs: Any) -> dict[str, Any]:
         if TURN in batch:
@@ -46,8 +47,13 @@ def scripted_specs(game: Game | str | PathLike[str]) -> dict[str, RLModuleSpec]:
         game.names[seat]: RLModuleSpec(
             ScriptedModule,
             observation_space=observation_space(Engine(game), state=True),
-            action_space=spaces.Discrete(len(ACTIONS)),
-            model_config={"text": game.text, "name": game.name, "seat": seat},
+            action_space=spaces.Discrete(len(game.actions)),
+            model_config={
+                "text": game.text,
+                "name": game.name,
+                "seating": game.seating,
+                "seat": seat,
+            },
         )
         for seat, agent in enumerate(game.agents)
         if agent.policy in SCRIPTS

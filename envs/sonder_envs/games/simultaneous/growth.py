@@ -92,4 +92,4 @@ def seat_at(rules: Record, world: Record, cell: int) -> int:
     found = np.int64(-1)
     for seat in range(rules.seats):
         found = np.int64(seat) if world.cell[seat] == cell else found
-    return found
+    return int(found)

@@ -29,9 +29,9 @@ def observe(
     first_row = max(own_row - parts.room[here, facing], 0)
     for row in range(first_row, min(own_row + parts.room[here, back] + 1, side)):
         cell = here + (row - own_row) * down + (first_column - own_column) * across
-        entry = np.uint64(row * side + first_column)
+        first = np.uint64(row * side + first_column)
         for column in range(np.uint64(columns)):
-            observation[entry + column] = shown_as[cells[np.uint64(cell)]]
+            observation[first + column] = shown_as[cells[np.uint64(cell)]]
             cell += across
     for other in range(rules.seats):
         x = np.int64(rules.x[world.cell[other]]) - np.int64(rules.x[here])
