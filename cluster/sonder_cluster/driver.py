@@ -44,7 +44,7 @@ def run_training(
 
     The curves are `rounds`, [points], and for each tag [points, seeds], with NaN for no figure.
     """
-    config = EmoteConfig().emote(problem, **settings.model_dump())
+    config = EmoteConfig().emote(problem, **dict(settings))
     with ExitStack() as stack:
         stack.enter_context(ray_session(address, log_file=folder / RAY_LOG))
         config.env_runners(num_env_runners=env_runners)

@@ -97,8 +97,16 @@ class Rollout:
         return self._record.event_amounts(self, seats)
 
     def true_rewards(self, seat: int) -> Array:
-        """For each row of `transitions`. Only `oracle` and the scoring of an inference may ask."""
+        """For each row of `transitions`. A learning seat may ask for its own. Only the methods
+        that are told them, and the scoring of an inference, may ask for another's."""
         return self._record.true_rewards(seat)
+
+    def round(self, row: int) -> "Rollout":
+        """That round alone, in the same memory."""
+        slots = len(self._record.action) // len(self.steps.action)
+        moves = (array[row * slots : (row + 1) * slots] for array in self.moves)
+        steps = Steps(*(array[row : row + 1] for array in self.steps))
+        return Rollout(self.task, steps, type(self.moves)(*moves))
 
     @property
     def nbytes(self) -> int:

@@ -152,6 +152,11 @@ class EnvSpec(Settings):
     def learners(self) -> list[int]:
         return [self.learner, *self.teammates]
 
+    def seen_from(self, seat: int) -> Self:
+        """With `seat` as the learner, and the other learning seats as its teammates."""
+        mates = [each for each in self.learners if each != seat]
+        return self.model_copy(update={"learner": seat, "teammates": mates})
+
     @property
     def frozen(self) -> list[int]:
         """The seats that do not learn."""

@@ -41,7 +41,7 @@ class Agent:
         for observer in self.observers.values():
             observer.observe(rollout, self.clock)
         shaped = self.shaper(rollout)
-        self.learner.observe(rollout.steps, shaped.reward, shaped.discount)
+        self.learner.learn_from(rollout, shaped.reward, shaped.discount)
         self.means.add_metrics(shaped.metrics, self.clock.rounds)
 
     @property
@@ -58,6 +58,7 @@ class Agent:
     def get_state(self) -> dict[str, Any]:
         """All that an exact resume needs, but for the model's tensors."""
         return {
+            **({"shaper": shaper} if (shaper := self.shaper.get_state()) else {}),
             "rounds": self.clock.rounds,
             "means": self.means.get_state(),
             "parts": {name: part.get_state() for name, part in self.parts.items()},
@@ -66,5 +67,6 @@ class Agent:
     def set_state(self, state: Mapping[str, Any]) -> None:
         self.clock = Clock(self.settings, state["rounds"])
         self.means.set_state(state["means"])
+        self.shaper.set_state(state.get("shaper", {}))
         for name, part in self.parts.items():
             part.set_state(state["parts"][name])

@@ -1,4 +1,4 @@
-"""The equations of EMOTE and the Sympathy framework. Actions are always the last axis."""
+"""The equations of the learners and the methods. Actions are always the last axis."""
 
 import torch
 from torch import Tensor
@@ -40,6 +40,26 @@ def squared_error(value: Tensor, target: Tensor, scale: float) -> Tensor:
     return ((value - target) / scale).square().mean(-1)
 
 
+def generalized_advantages(
+    reward: Tensor, value: Tensor, next_value: Tensor, ended: Tensor, discount: float, decay: float
+) -> Tensor:
+    """GAE, over [seeds, rounds, worlds]. `next_value` is 0 where the episode terminated."""
+    advantages, carried = reward + discount * next_value - value, discount * decay * ~ended
+    rows, shares = advantages.unbind(1), carried.unbind(1)
+    for row in reversed(range(len(rows) - 1)):
+        rows[row].addcmul_(shares[row], rows[row + 1])
+    return advantages
+
+
+def clipped_objective(ratio: Tensor, advantage: Tensor, clip: float) -> Tensor:
+    """PPO's, where `ratio` is an action's chance now over its chance when it was taken."""
+    return torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+
+
+def entropy(log_chances: Tensor) -> Tensor:
+    return -(log_chances.exp() * log_chances).sum(-1)
+
+
 def cross_entropy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
     """Minus the log of equation 3's softmax at the action taken, over the legal actions."""
     return -value_of(among_legal(logits, legal).log_softmax(-1), action)
@@ -70,6 +90,18 @@ def selfishness(other_value: Tensor, own_value: Tensor, legal: Tensor, action: T
     lead = other_value - own_value
     largest = state_value(lead.abs(), legal).clamp_min(1e-12)
     return torch.sigmoid(value_of(lead, action) / largest)
+
+
+def reward_angle(own: Tensor, others: Tensor) -> Tensor:
+    """Social value orientation's, from [...] and [..., others]: 0 where the seat gets all, and
+    pi / 2 where the others do."""
+    return torch.atan2(others.mean(-1), own)
+
+
+def inequity(own: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:
+    """Fehr and Schmidt's: how far the seat is behind the others on average, and how far ahead."""
+    lead = own.unsqueeze(-1) - others
+    return (-lead).clamp_min(0).mean(-1), lead.clamp_min(0).mean(-1)
 
 
 def fit_event_weights(events: Tensor, rewards: Tensor, valid: Tensor) -> Tensor:

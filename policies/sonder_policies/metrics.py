@@ -33,7 +33,8 @@ class RunningMeans:
 
     def add_episodes(self, rollout: Rollout) -> None:
         settings, steps = self.settings, rollout.steps
-        rounds, worlds = steps.ended.nonzero()
+        # An episode that was cut short to stagger the clocks has no figures.
+        rounds, worlds = (steps.ended & ~np.isnan(steps.outcome[..., 0])).nonzero()
         seeds = worlds // settings.worlds
         episodes = np.bincount(seeds, minlength=settings.seeds)
         totals = np.zeros((settings.seeds, steps.outcome.shape[2]))

@@ -94,8 +94,53 @@ def _type_of(parameter: inspect.Parameter, built: Any) -> Any:
     return type(default) if isinstance(default, bool | int | float | str) else Any
 
 
+def defaults_for(source: EnvSource) -> dict[str, Any]:
+    """The settings that stand where a user gives none: a game file's, and PPO for a team."""
+    return ({"algorithm": "ppo"} if _needs_team(source.task) else {}) | source.training
+
+
+def is_team(task: EnvSpec, settings: TrainingSettings) -> bool:
+    """Whether each learning seat trains on its own transitions, and imagines no views."""
+    return _needs_team(task) or settings.reciprocity
+
+
+def imagines(task: EnvSpec, settings: TrainingSettings) -> bool:
+    return settings.imagination != "none" and not is_team(task, settings)
+
+
+def _needs_team(task: EnvSpec) -> bool:
+    return bool(task.teammates) or getattr(task.observation, "facing", None) is not None
+
+
+def shares_network(task: EnvSpec, settings: TrainingSettings) -> bool:
+    return task.alike if settings.share_network is None else settings.share_network
+
+
+def _check_team(source: EnvSource, settings: TrainingSettings) -> None:
+    task, inferred = source.task, settings.inference == "measured"
+    if settings.inference not in ("none", "measured", "true-rewards") or uses_beta(settings):
+        raise InputError(
+            f"the method {settings.method!r} imagines views for one learner, which must not have a "
+            "facing; use perspective, reciprocal, selfish, shared, svo or inequity-aversion"
+        )
+    if inferred and settings.imagination not in ("search", FOR_VECTORS["search"]):
+        raise InputError("imagination: it has no effect here, where no views are imagined")
+    is_known = source.true_rewards(task.learner) is not None
+    if inferred and settings.share_network and task.teammates and is_known and not task.alike:
+        raise InputError(
+            "share_network: these seats' rewards differ, and one network would let each read the "
+            "others'"
+        )
+    if settings.reciprocity and not (len(task.agents) == 2 and task.named_events):
+        raise InputError(
+            "the method 'reciprocal' needs two agents, and their events: a game, or info[\"events\"]"
+        )
+
+
 def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings:
     """The settings with the imagination that suits the observations."""
+    if is_team(source.task, settings):
+        _check_team(source, settings)
     if settings.imagination in ("swap", "swap-hide"):
         source.given_analogy(source.task.others[0])
     if isinstance(source.task.observation, Grid) or settings.imagination not in FOR_VECTORS:

@@ -24,18 +24,27 @@ METHOD_OF_PARTS = "analogy"
 METHODS = {
     "perspective": Method("search", "measured", "equal", "measures what the other values (ours)"),
     "analogy": Method("search", "own-reward", "gains", "searches for a hard analogy (ours)"),
-    "selfish": Method("none", "none", "none", "a double DQN on its own reward"),
+    "selfish": Method("none", "none", "none", "learns from its own reward alone"),
     "sympathy": Method("classifier", "bellman", "beta", "a free classifier models the other"),
     "e-feature": Method("feature", "bellman", "beta", "EMOTE, imagining cell by cell"),
     "e-image": Method("image", "bellman", "beta", "EMOTE, imagining the whole view"),
     "b-vis": Method("swap", "bellman", "beta", "is given the analogy: swapped pellets"),
     "b-invis": Method("swap-hide", "bellman", "beta", "as b-vis, and the button is floor"),
     "oracle": Method("none", "true-rewards", "gains", "control: is given the true rewards"),
+    "reciprocal": Method("search", "measured", "equal", "perspective, but answers in kind (ours)"),
+    "shared": Method("none", "true-rewards", "sum", "is paid the sum of the true rewards"),
+    "svo": Method("none", "true-rewards", "svo", "social value orientation, on true rewards"),
+    "inequity-aversion": Method(
+        "none", "true-rewards", "inequity", "envy and guilt, on true rewards"
+    ),
 }
 
 # Each part's built-in choices. A user's own is named in the same way, as package.module:name.
 PARTS = {
-    "algorithm": {"dqn": "sonder_policies.learners.dqn:DQNLearner"},
+    "algorithm": {
+        "dqn": "sonder_policies.learners.dqn:DQNLearner",
+        "ppo": "sonder_policies.learners.ppo:PPOLearner",
+    },
     "imagination": {
         "search": "sonder_policies.imagination.search:SearchedAnalogy",
         "feature": "sonder_policies.imagination.cell_maps:LearnedCellMap",
@@ -56,14 +65,24 @@ PARTS = {
         "gains": "sonder_policies.weighting:Gains",
         "equal": "sonder_policies.weighting:Equal",
         "beta": "sonder_policies.weighting:Selfishness",
+        "sum": "sonder_policies.baselines:Sum",
+        "svo": "sonder_policies.baselines:SocialValueOrientation",
+        "inequity": "sonder_policies.baselines:InequityAversion",
     },
 }
+
+INFERRED = ("own-reward", "measured")
 
 # What stands in for an imagination of grids where observations are vectors.
 FOR_VECTORS = {"search": "residual", "image": "residual", "feature": "entrywise"}
 
 # Departures from equation 2. `as_printed` turns them all off, and gives L1 its full weight.
 REPAIRS = ("temperature", "fixed_kinds", "discrete_status", "moves_only")
+
+# The defaults that differ from the DQN's.
+PPO_DEFAULTS = {"rollout": 128, "discount": 0.99, "considerate_discount": 0.99}
+# Of a selfish or a considerate manner in each of two seats.
+PAIRINGS = 4
 
 SEAT_ROUNDS, FEWEST_TO_MEASURE = 400_000, 100_000
 
@@ -74,14 +93,18 @@ Discount = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Rate = Annotated[float, Field(gt=0, strict=True)]
 
 
+def unstored(default: Any, **limits: Any) -> Any:
+    """A field that is not stored at its default, so that a sweep knows older formats' trials."""
+    return Field(default, exclude_if=lambda value: value == default, strict=True, **limits)
+
+
 class TrainingSettings(Settings):
     method: str = DEFAULT_METHOD
     imagination: str
     inference: str
     weighting: str
-    # At their defaults these two are not stored, so that a sweep knows format 1's trials.
-    algorithm: str = Field("dqn", exclude_if=lambda name: name == "dqn")
-    part_settings: dict[str, dict[str, JsonValue]] = Field({}, exclude_if=lambda own: not own)
+    algorithm: str = unstored("dqn")
+    part_settings: dict[str, dict[str, JsonValue]] = unstored({})
     """By part, the settings of a user's own."""
 
     seed: int = Field(0, ge=0, lt=2**63, strict=True)
@@ -104,6 +127,19 @@ class TrainingSettings(Settings):
     explore: Share = 0.2
     memory: float = Field(0.01, ge=0, strict=True)
 
+    epochs: int = unstored(2, ge=1, le=1000)
+    minibatches: int = unstored(16, ge=1, le=10**6)
+    clip: float = unstored(0.2, gt=0)
+    entropy: float = unstored(0.01, ge=0)
+    gae_lambda: float = unstored(0.95, ge=0, le=1)
+
+    share_network: bool | None = unstored(None)
+    svo_angle: float = unstored(45.0, ge=-180, le=180)
+    svo_weight: float = unstored(0.2, ge=0)
+    envy: float = unstored(0.0, ge=0)
+    guilt: float = unstored(1.0, ge=0)
+    smoothing: float = unstored(0.97, ge=0, lt=1)
+
     selfish_share: Share = 0.5
     delta: Share = 0.5
     as_printed: bool = False
@@ -113,7 +149,7 @@ class TrainingSettings(Settings):
     moves_only: bool = True
     search_every: Count = 64_000
     change_cost: float = Field(0.004, ge=0, strict=True)
-    seat_rounds: SeatRounds | None = Field(None, exclude_if=lambda rounds: rounds is None)
+    seat_rounds: SeatRounds | None = unstored(None)
     own_weight: Share = 0.23
     considerate_discount: Discount = 0.96
 
@@ -127,7 +163,11 @@ class TrainingSettings(Settings):
         if method not in METHODS:
             raise unknown("method", method, METHODS)
         preset = {"method": method, **dict(zip(METHOD_PARTS, METHODS[method], strict=False))}
-        return preset | dict.fromkeys(REPAIRS, not values.get("as_printed")) | values
+        # A method on true rewards runs on inferred ones by naming the inference alone.
+        if preset["inference"] == "true-rewards" and values.get("inference") in INFERRED:
+            preset["imagination"] = METHODS[DEFAULT_METHOD].imagination
+        defaults = PPO_DEFAULTS if values.get("algorithm") == "ppo" else {}
+        return preset | defaults | dict.fromkeys(REPAIRS, not values.get("as_printed")) | values
 
     @model_validator(mode="after")
     def _check_parts(self) -> Self:
@@ -142,15 +182,25 @@ class TrainingSettings(Settings):
             raise ValueError(f"the inference {self.inference!r} {need} imagination")
         if self.weighting == "beta" and self.imagination == "none":
             raise ValueError("the weighting 'beta' needs an imagination, for the other's values")
-        if self.inference in ("own-reward", "measured") and self.imagination == "classifier":
+        if self.inference in INFERRED and self.imagination == "classifier":
             raise ValueError(
                 f"the inference {self.inference!r} needs imagined views; 'classifier' has none"
             )
         if self.inference == "bellman" and self.rollout < 2:
             raise ValueError("the inference 'bellman' needs a rollout of 2 or more")
-        if self.replay < self.worlds * self.rollout:
+        if self.reciprocity and self.worlds % PAIRINGS:
+            raise ValueError(f"worlds must be a multiple of {PAIRINGS}, one for each pairing")
+        if self.replay < self.worlds * self.rollout and self.has_replay:
             raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
         return self
+
+    @property
+    def reciprocity(self) -> bool:
+        return self.method == "reciprocal"
+
+    @property
+    def has_replay(self) -> bool:
+        return self.algorithm != "ppo" or self.imagination != "none"
 
     @property
     def own_parts(self) -> list[str]:

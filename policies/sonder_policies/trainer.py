@@ -38,9 +38,12 @@ class Trainer:
         """Returns the minibatches' losses, each shaped [count, seeds]."""
         return self.optimizer.sgd_steps(self.module.losses, self.minibatches(count, clock))
 
+    def steps_due(self, clock: Clock) -> int:
+        return clock.updates_due(self.share)
+
     def update(self, clock: Clock) -> Metrics:
         """The learning rate falls in a straight line to 0."""
-        if not self.optimizer.weights or not (count := clock.updates_due(self.share)):
+        if not self.optimizer.weights or not (count := self.steps_due(clock)):
             return {}
         self.optimizer.slow_to(clock.remaining)
         return self.tagged(self.sgd_steps(count, clock))

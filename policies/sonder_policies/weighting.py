@@ -24,6 +24,8 @@ class Payoffs(NamedTuple):
     """[seeds, rows], for a weighting that sets `uses_beta`."""
     plain: Tensor | float = 0.0
     """[seeds, rows, others]: a plain step's reward, for each step that the other took part in."""
+    ended: Tensor | None = None
+    """[seeds, rounds, worlds], in the order of the rows: where an episode ended."""
 
 
 def event_gains(task: EnvSpec, weights: Tensor, known: Tensor) -> Tensor:

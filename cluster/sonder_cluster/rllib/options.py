@@ -10,7 +10,8 @@ from ray.rllib.utils import force_list
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.spec import EnvSpec
-from sonder_policies.registry import build_part, make_settings
+from sonder_policies.problem import Problem
+from sonder_policies.registry import build_part, defaults_for, make_settings
 from sonder_policies.settings import TrainingSettings
 
 # Each is None until it is given. `gamma` may set another discount: see `_acting_discount`.
@@ -73,12 +74,17 @@ def training_settings(config: Any) -> TrainingSettings:
             raise InputError(f"{name} conflicts with {given_as[key]}; give one of them")
         given_as.setdefault(key, name)
     try:
-        return make_settings(({"device": "cpu"} if config.stock_updates else {}) | values)
+        return make_settings(_defaults(config) | values)
     except InputError as error:
         key = str(error).partition(":")[0]
         if key in given_as and key not in config.settings:
             raise InputError(f"{given_as[key]} sets {error}") from None
         raise
+
+
+def _defaults(config: Any) -> dict[str, Any]:
+    own = defaults_for(config.problem) if isinstance(config.problem, Problem) else {}
+    return own | ({"device": "cpu"} if config.stock_updates else {})
 
 
 def _translations(config: Any) -> Iterator[tuple[str, str, Any]]:
@@ -91,7 +97,9 @@ def _translations(config: Any) -> Iterator[tuple[str, str, Any]]:
         if isinstance(value, list):
             raise InputError(f"{name}: EMOTE takes one number for {key}, and no schedule")
         if attribute == "gamma":
-            key = _acting_discount(config.problem.task, make_settings(config.settings))
+            key = _acting_discount(
+                config.problem.task, make_settings(_defaults(config) | config.settings)
+            )
         elif attribute == "num_envs_per_env_runner":
             value *= max(1, config.num_env_runners)
         yield name, key, value

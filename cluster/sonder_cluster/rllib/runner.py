@@ -44,7 +44,7 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         worlds = learner.settings.seeds * len(share_of_worlds(learner.settings, *share))
         others = {
             seat: ModuleSeat(self.module[frozen_id(task.agents[seat])], worlds)
-            for seat in task.others
+            for seat in task.frozen
         }
         return TrainingCollector(self.config.problem, learner, others, *share)
 

@@ -19,7 +19,6 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json
-from sonder_policies.registry import build_part
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
@@ -120,10 +119,11 @@ class StoredRun:
         """The learner of the seeds in `settings`, ready to act."""
         self.require_trust(settings.algorithm)
         tensors = self.share(settings, "learner.")
-        from sonder_policies.emote.model import TRAINING_ONLY
+        from sonder_policies.emote.model import is_kept
+        from sonder_policies.learners.team import build_learner
 
-        learner = build_part("algorithm", self.problem.task, settings)
-        kept = [k for k in learner.state_dict() if not f"learner.{k}".startswith(TRAINING_ONLY)]
+        learner = build_learner(self.problem.task, settings)
+        kept = [name for name in learner.state_dict() if is_kept(f"learner.{name}")]
         self._fill(learner, kept, tensors)
         return learner.eval()
 

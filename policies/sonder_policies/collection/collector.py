@@ -20,11 +20,16 @@ class Collector:
         self.env = problem.vector_env(keys, threads)
         own = frozen_actors(problem, len(keys), without=actors)
         self.actors = {**self.env.scripts, **own, **actors}
+        self._watchers: list[Any] = [a for a in self.actors.values() if getattr(a, "watches", 0)]
         self._take(self.env.start())
 
     def play(self, rounds: int, moves: bool = False, lookahead: bool = False) -> Rollout:
-        rollout = self.env.new_rollout(rounds, moves, lookahead)
-        self._take(turn for row in range(rounds) for turn in self.env.round(rollout, row))
+        """An actor that `watches` is shown each round as it ends."""
+        rollout = self.env.new_rollout(rounds, moves or bool(self._watchers), lookahead)
+        for row in range(rounds):
+            self._take(self.env.round(rollout, row))
+            for actor in self._watchers:
+                actor.watch(rollout.round(row))
         return rollout
 
     def get_state(self) -> dict[str, Any]:

@@ -21,7 +21,7 @@ def evaluate(learner: Learner, problem: Problem, episodes: int) -> Array:
 
 
 def _first_episodes(learner: Learner, problem: Problem, keys: Array) -> Array:
-    collector = Collector(problem, keys.ravel(), {problem.task.learner: learner.actor(keys.size)})
+    collector = Collector(problem, keys.ravel(), learner.actors(keys.size))
     outcomes = np.zeros((keys.size, len(problem.task.outcomes)))
     playing = np.ones(keys.size, bool)
     while playing.any():

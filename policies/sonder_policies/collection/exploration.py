@@ -11,7 +11,7 @@ from sonder_envs.vector_env import Actor
 from sonder_policies.collection.collector import Collector
 from sonder_policies.learners.base import Learner
 from sonder_policies.problem import Problem
-from sonder_policies.registry import uses_beta
+from sonder_policies.registry import is_team, uses_beta
 from sonder_policies.rng import episode_keys, uniform
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.torch_rng import seeded_for_own_parts
@@ -32,11 +32,14 @@ class TrainingCollector(Collector):
         self._share = share_of_worlds(settings, part, parts)
         keys = [episode_keys(seed, "training", settings.worlds) for seed in settings.seed_list]
         mine = np.stack(keys)[:, self._share].ravel()
-        self._explorer = learner.actor(len(mine))
-        self._watches, self._looks_ahead = settings.inference != "none", uses_beta(settings)
+        self._explorers = learner.actors(len(mine), np.tile(self._share, settings.seeds))
+        self._watches = settings.inference != "none" or is_team(problem.task, settings)
+        self._looks_ahead = uses_beta(settings)
         threads = max(1, min(usable_threads(), len(mine) // WORLDS_PER_THREAD))
-        actors = {**(others or {}), problem.task.learner: self._explorer}
-        super().__init__(problem, mine, actors, threads)
+        super().__init__(problem, mine, {**(others or {}), **self._explorers}, threads)
+        # Long episodes in step would give each rollout one phase of them alone.
+        if settings.algorithm == "ppo" and hasattr(self.env, "stagger"):
+            self.env.stagger(np.tile((self._share + 1) / settings.worlds, settings.seeds))
 
     def collect(self, rounds_done: int) -> Rollout:
         """The rollout that follows `rounds_done` rounds of each seed."""
@@ -44,7 +47,8 @@ class TrainingCollector(Collector):
         rounds = settings.next_rollout(rounds_done)
         draws = uniform(settings.seed_list, "exploring", rounds_done, rounds, settings.worlds)
         draws = np.ascontiguousarray(draws[..., self._share].swapaxes(0, 1)).reshape(rounds, -1)
-        self._explorer.explore(epsilon_at(rounds_done, settings), draws)
+        for actor in self._explorers.values():
+            actor.explore(epsilon_at(rounds_done, settings), draws)
         with seeded_for_own_parts(settings, f"acting from {self._share[0]}", rounds_done):
             return self.play(rounds, self._watches, self._looks_ahead)
 

@@ -41,6 +41,15 @@ def as_batch(rows: Rows) -> Batch:
     return {name: torch.from_numpy(np.require(array, None, "W")) for name, array in rows.items()}
 
 
+def take_rows(batch: Batch, chosen: Array) -> Batch:
+    """Each seed's rows `chosen` [seeds, rows]."""
+    seeds, rows = next(iter(batch.values())).shape[:2]
+    places = (chosen + rows * np.arange(seeds)[:, None]).astype(np.intp)
+    return as_batch(
+        {name: each.flatten(0, 1).numpy().take(places, 0) for name, each in batch.items()}
+    )
+
+
 def n_step_transitions(steps: Steps, reward: Array, discount: float, n: int, seeds: int) -> Rows:
     """Transitions over up to `n` steps, which stop short at an episode's or the rollout's end.
 

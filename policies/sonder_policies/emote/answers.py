@@ -1,6 +1,7 @@
 """From a model of the others, and what was measured of them, to what each is said to value."""
 
 import numpy as np
+import torch
 
 from sonder_envs.events import PER_TRANSITION, STEP
 from sonder_policies.emote.module import Emote
@@ -13,22 +14,23 @@ from sonder_policies.values.verdicts import Evidence, Reward, Values
 
 class Answer:
     """About one other agent, for one seed. `values` has gains above a plain step, and `step`
-    that step's reward."""
+    that step's reward. An agent that `is_purposeful` is taken to want something, whatever is found."""
 
     def __init__(
         self,
         beliefs: Beliefs,
         inference: Inference,
-        emote: Emote,
+        emote: Emote | None,
         place: tuple[int, int],
         found: Evidence | None,
+        is_purposeful: bool = False,
     ) -> None:
         self.beliefs, self.place, self.task = beliefs, place, beliefs.task
         weights, known = inference.weights[place].tolist(), inference.known[place].tolist()
         table = zip(self.task.events, weights, known, strict=True)
         self.estimates = {name: weight for name, weight, is_known in table if is_known}
         self.analogy_gain = float(beliefs.analogy_gain[place])
-        self.fits = bool(self.analogy_gain) or bool(found and found.fits)
+        self.fits = is_purposeful or bool(self.analogy_gain) or bool(found and found.fits)
         own = beliefs.own_gains(place[0])
         self.step, self.prior = self._prior(own, emote, bool(inference.beliefs or found))
         self.unit = prize_of(self.prior, self.task.reward_scale)
@@ -39,7 +41,7 @@ class Answer:
         self.by_events = own is not None or explained > self.analogy_gain / 2
 
     def _prior(
-        self, own: tuple[dict[str, float], float] | None, emote: Emote, is_weighed: bool
+        self, own: tuple[dict[str, float], float] | None, emote: Emote | None, is_weighed: bool
     ) -> tuple[float, dict[str, float]]:
         """The learner's own rewards come first: they set a true scale, and an imagined view seldom
         shows what is done to an agent. A method that weighs no evidence has only its estimates."""
@@ -47,7 +49,7 @@ class Answer:
         named = [name for name in self.task.named_events if name in self.estimates]
         imagined = {name: self.estimates[name] - step for name in named}
         gains, own_step = own or ({}, step)
-        if self.analogy_gain:
+        if self.analogy_gain and emote:
             images = emote[other].kind_images(seed) if not self.task.named_events else {}
             gains |= {kind: gains.get(image, 0.0) for kind, image in images.items()}
         if is_weighed:
@@ -75,6 +77,12 @@ class Answer:
             *(counted.get(name, 0.0) for name in self.beliefs.names),
             self.step * self.by_events,
         ]
+
+    def act_on(self) -> None:
+        beliefs, values = self.beliefs, self.values
+        beliefs.gains[self.place] = torch.tensor(self.gains())
+        beliefs.by_analogy[self.place] = bool(self.analogy_gain) and not self.by_events
+        beliefs.is_guessed[self.place] = bool(values.anchor) and not values.is_matched
 
     def stated(self) -> Values:
         """As a summary gives it, for the events that have happened to the agent."""

@@ -1,6 +1,8 @@
 """Everything that a method learns, for a population of seeds."""
 
+import re
 from collections.abc import Mapping
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -11,13 +13,15 @@ from sonder_policies.emote.dynamics import DynamicsModel
 from sonder_policies.emote.module import Emote
 from sonder_policies.imagination.base import OwnView
 from sonder_policies.inference.base import Inference
+from sonder_policies.inference.team import TeamInference
 from sonder_policies.learners.base import Learner
 from sonder_policies.learners.dqn import DQNLearner
+from sonder_policies.learners.team import build_learner
 from sonder_policies.problem import Problem
-from sonder_policies.registry import build_part, fitted_to, uses_beta
+from sonder_policies.registry import build_part, fitted_to, imagines, is_team, uses_beta
 from sonder_policies.settings import TrainingSettings
 
-TRAINING_ONLY = ("learner.target.", "selfish.", "foresight.")
+TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.target|selfish|foresight)\.")
 
 
 class Model(nn.Module):
@@ -29,16 +33,17 @@ class Model(nn.Module):
     def __init__(self, task: EnvSpec, settings: TrainingSettings, dynamics: bool = False) -> None:
         super().__init__()
         self.task, self.settings = task, settings
-        self.learner: Learner = build_part("algorithm", task, settings)
+        self.learner: Learner = build_learner(task, settings)
         self.selfish: DQNLearner | None = None
         self.emote: Emote | None = None
         self.inference: Inference | None = None
         self.foresight: DynamicsModel | None = None
-        if settings.imagination != "none":
+        if imagines(task, settings):
             self.selfish = DQNLearner(task, settings, "selfish")
             self.emote = Emote(task, settings, self.selfish.online)
         if settings.inference != "none":
-            self.inference = build_part("inference", task, settings)
+            build = TeamInference if is_team(task, settings) else partial(build_part, "inference")
+            self.inference = build(task, settings)
         if self.inference and self.emote:
             self.inference.own_view = OwnView(task, settings, task.learner), self.emote.q_copy
         if dynamics:
@@ -51,18 +56,22 @@ class Model(nn.Module):
 
     def inferred_rewards(self) -> dict[str, dict[str, Array]]:
         """By agent and event, what each seed goes by; NaN where it never saw the event."""
-        if self.inference is None:
-            return {}
-        names, weights, known = self.inference.acted_on()
-        figures = weights.masked_fill(~known, torch.nan).numpy()
-        return {
-            self.task.agents[seat]: {
+        tables = {}
+        for seat, view in self.inference.observers().items() if self.inference else ():
+            names, weights, known = view.acted_on()
+            figures = weights.masked_fill(~known, torch.nan).numpy()
+            other = view.task.others.index(seat)
+            tables[self.task.agents[seat]] = {
                 name: figures[:, other, event]
                 for event, name in enumerate(names)
                 if known[:, other, event].any()
             }
-            for other, seat in enumerate(self.task.others)
-        }
+        return tables
+
+
+def is_kept(name: str) -> bool:
+    """Whether a finished run keeps the tensor of that name. The rest only training needs."""
+    return not TRAINING_ONLY.match(name)
 
 
 def with_seed_axis(tensors: Mapping[str, Tensor], seeds: int) -> dict[str, Tensor]:
@@ -70,7 +79,7 @@ def with_seed_axis(tensors: Mapping[str, Tensor], seeds: int) -> dict[str, Tenso
     return {
         name: (tensor if tensor.shape[:1] == (seeds,) else tensor[None]).contiguous()
         for name, tensor in tensors.items()
-        if not name.startswith(TRAINING_ONLY)
+        if is_kept(name)
     }
 
 

@@ -7,6 +7,8 @@ from sonder_policies.emote.imagining import ImaginationObserver
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.perspective import ValuesObserver
 from sonder_policies.emote.rewards import RewardObserver
+from sonder_policies.emote.team_values import TeamObserver
+from sonder_policies.inference.team import TeamInference
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.learners.dqn import DQNLearner
 
@@ -30,6 +32,8 @@ class SelfishObserver(Observer):
 def observers_for(model: Model) -> dict[str, Observer]:
     """By the name of the module that each trains. One that descends has a `trainer`."""
     observers: dict[str, Observer] = {}
+    if isinstance(team := model.inference, TeamInference):
+        return {"values": TeamObserver(model, team)} if team.views else {}
     if model.selfish and model.emote:
         observers["selfish"] = SelfishObserver(model.selfish)
         observers["emote"] = ImaginationObserver(model.emote, model.selfish.online, model.settings)

@@ -5,19 +5,29 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from sonder_envs.arrays import Rows
+from sonder_envs.arrays import Array, Rows
+from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
-from sonder_policies.data.batches import Batch, as_batch, rows_by_seed
+from sonder_policies.data.batches import Batch, as_batch, by_seed, rows_by_seed
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import estimate
 from sonder_policies.inference.base import Inference
 from sonder_policies.inference.events import event_features
+from sonder_policies.interfaces import Metrics
+from sonder_policies.settings import TrainingSettings
 from sonder_policies.values.beliefs import Beliefs
-from sonder_policies.weighting import event_gains, harmless
+from sonder_policies.weighting import Payoffs, Weighting, event_gains, harmless
 
 # Harm is rare, so the learner is slow to see it coming. Counted once, it happens half as often
 # again, and the pair earns no more.
 HARM_COUNTS = 2
+
+
+class Shaped(NamedTuple):
+    reward: Array
+    """[rounds, worlds]"""
+    discount: float
+    metrics: Metrics
 
 
 class Brought(NamedTuple):
@@ -35,7 +45,8 @@ def brought_by(model: Model, rollout: Rollout) -> Brought:
     if (beliefs := inference.beliefs) is None:
         way = _by_event if model.task.pays_by_event else _by_transition
         return way(model, inference, rollout)
-    brought, by_analogy = _by_beliefs(beliefs, rollout), beliefs.by_analogy[:, None]
+    amounts = torch.stack([beliefs.amounts(rollout, seat) for seat in beliefs.task.others], 2)
+    brought, by_analogy = by_beliefs(beliefs, amounts), beliefs.by_analogy[:, None]
     if not by_analogy.any():
         return brought
     # Nothing measured backs these estimates, and their noise would drown a sparse reward of the
@@ -44,8 +55,8 @@ def brought_by(model: Model, rollout: Rollout) -> Brought:
     return brought._replace(inferred=torch.where(by_analogy, guess, brought.inferred))
 
 
-def _by_beliefs(beliefs: Beliefs, rollout: Rollout) -> Brought:
-    amounts = torch.stack([beliefs.amounts(rollout, seat) for seat in beliefs.task.others], 2)
+def by_beliefs(beliefs: Beliefs, amounts: Tensor) -> Brought:
+    """From the others' `amounts`: [seeds, rows, others, events + 1]."""
     stress = torch.tensor([HARM_COUNTS if name == "harmed" else 1 for name in beliefs.names])
     counted = harmless(beliefs.names, beliefs.gains[..., :-1]) * stress
     plain = beliefs.gains[..., -1] - beliefs.dwindling(counted)
@@ -77,6 +88,22 @@ def _by_transition(model: Model, inference: Inference, rollout: Rollout) -> Brou
     inferred, plain = torch.stack(estimates, -1), inference.weights[:, None, :, -1]
     counted = torch.stack(present, -1) & inference.known[:, None, :, -1]
     return Brought(inferred, (inferred - plain) * counted, plain * counted)
+
+
+def weighed(weighting: Weighting, payoffs: Payoffs) -> Tensor:
+    reward, shape = weighting.reward(payoffs), payoffs.own.shape
+    # The kernels trust its size, and a weighting may be a user's own.
+    if reward.shape[:2] != shape or reward.numel() != shape.numel():
+        raise InputError(
+            f"the weighting {weighting.settings.weighting} gave rewards shaped "
+            f"{list(reward.shape)}, not [seeds, rows], which is {list(shape)}"
+        )
+    return reward.float().reshape(shape)
+
+
+def endings_of(rollout: Rollout, settings: TrainingSettings) -> Tensor:
+    ended = rollout.steps.ended
+    return torch.tensor(by_seed(ended, settings.seeds)).view(settings.seeds, len(ended), -1)
 
 
 def batch_for(model: Model, rows: Rows) -> Batch:

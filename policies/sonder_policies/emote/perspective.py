@@ -49,11 +49,7 @@ class ValuesObserver(Observer):
             score_analogy(self.model, beliefs, [self._latest])
         if just_measured or clock.due(min(ANSWER_EVERY, max(1, settings.total_rounds // 16))):
             for answer in answers_of(self.model, beliefs, int(beliefs.is_in_use.sum())):
-                by_analogy = bool(answer.analogy_gain) and not answer.by_events
-                beliefs.gains[answer.place] = torch.tensor(answer.gains())
-                beliefs.by_analogy[answer.place] = by_analogy
-                values = answer.values
-                beliefs.is_guessed[answer.place] = bool(values.anchor) and not values.is_matched
+                answer.act_on()
         return {}
 
 

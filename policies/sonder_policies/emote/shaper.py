@@ -1,38 +1,43 @@
 """The considerate reward: the model of the others as a transform in front of any learner."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from sonder_envs.arrays import Array
-from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import by_round
 from sonder_policies.emote.model import Model
-from sonder_policies.emote.payoffs import Brought, batch_for, brought_by
+from sonder_policies.emote.payoffs import (
+    Brought,
+    Shaped,
+    batch_for,
+    brought_by,
+    endings_of,
+    weighed,
+)
+from sonder_policies.emote.team_shaper import TeamShaper
 from sonder_policies.equations import selfishness, state_value
-from sonder_policies.interfaces import Metrics
-from sonder_policies.registry import build_part
+from sonder_policies.interfaces import Stateful
+from sonder_policies.registry import build_part, is_team
 from sonder_policies.weighting import Payoffs
 
 
-class Shaped(NamedTuple):
-    reward: Array
-    """[rounds, worlds]"""
-    discount: float
-    metrics: Metrics
+def shaper_for(model: Model) -> "OwnReward | RewardShaper | TeamShaper":
+    if is_team(model.task, model.settings):
+        return TeamShaper(model)
+    return OwnReward(model) if model.inference is None else RewardShaper(model)
 
 
-def shaper_for(model: Model) -> Callable[[Rollout], Shaped]:
-    if model.inference is None:
-        return lambda rollout: Shaped(rollout.steps.reward, model.settings.discount, {})
-    return RewardShaper(model)
+class OwnReward(Stateful):
+    def __init__(self, model: Model) -> None:
+        self.discount = model.settings.discount
+
+    def __call__(self, rollout: Rollout) -> Shaped:
+        return Shaped(rollout.steps.reward, self.discount, {})
 
 
-class RewardShaper:
+class RewardShaper(Stateful):
     """With a fixed `beta`, it needs no look at what the learner's other actions would bring."""
 
     def __init__(self, model: Model, beta: float | None = None) -> None:
@@ -43,16 +48,10 @@ class RewardShaper:
     @torch.no_grad()
     def __call__(self, rollout: Rollout) -> Shaped:
         payoffs = self.payoffs(rollout)
-        reward, shape = self.weighting.reward(payoffs), payoffs.own.shape
-        # The kernels trust its size, and a weighting may be a user's own.
-        if reward.shape[:2] != shape or reward.numel() != shape.numel():
-            raise InputError(
-                f"the weighting {self.model.settings.weighting} gave rewards shaped "
-                f"{list(reward.shape)}, not [seeds, rows], which is {list(shape)}"
-            )
+        reward = weighed(self.weighting, payoffs)
         metrics = {} if payoffs.beta is None else {"beta": payoffs.beta.mean(1)}
         rounds = len(rollout.steps.reward)
-        return Shaped(by_round(reward.float().numpy(), rounds), self.weighting.discount, metrics)
+        return Shaped(by_round(reward.numpy(), rounds), self.weighting.discount, metrics)
 
     @torch.no_grad()
     def payoffs(self, rollout: Rollout) -> Payoffs:
@@ -65,7 +64,8 @@ class RewardShaper:
         if self.weighting.uses_beta:
             fixed = self.beta
             beta = self._selfishness(rollout) if fixed is None else torch.full_like(own, fixed)
-        return Payoffs(own, paid.inferred, paid.gains, beta, paid.plain)
+        ended = endings_of(rollout, self.model.settings)
+        return Payoffs(own, paid.inferred, paid.gains, beta, paid.plain, ended)
 
     def _selfishness(self, rollout: Rollout) -> Tensor:
         emote, dynamics, steps = self.model.emote, self.model.foresight, rollout.steps

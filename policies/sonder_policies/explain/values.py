@@ -6,7 +6,9 @@ from sonder_envs.arrays import Array
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.perspective import answers_of, score_analogy
 from sonder_policies.emote.rewards import TRANSITIONS
+from sonder_policies.emote.team_values import team_values
 from sonder_policies.explain.samples import exploring_play
+from sonder_policies.inference.team import TeamInference
 from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.values.measuring import measuring
 from sonder_policies.values.verdicts import Reward, Values
@@ -19,6 +21,8 @@ def final_values(model: Model) -> dict[str, list[Values]]:
     has them measured now, and once for all its seeds, since that can change nothing learned."""
     if model.inference is None:
         return {}
+    if isinstance(model.inference, TeamInference):
+        return team_values(model.inference)
     if model.emote is None:
         return {name: _as_told(model, table) for name, table in model.inferred_rewards().items()}
     beliefs, measured = model.inference.beliefs, model.settings.seeds

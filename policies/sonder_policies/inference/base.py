@@ -56,6 +56,10 @@ class Inference(nn.Module):
             return self.task.events, self.weights, self.known
         return beliefs.acted_on(self.weights[..., -2:][..., 0])
 
+    def observers(self) -> dict[int, "Inference"]:
+        """By seat, the inference that speaks of it."""
+        return dict.fromkeys(self.task.others, self)
+
     def evidence(self, rollout: Rollout, seat: int) -> Sample:
         """Arrays [rows, worlds, ...] about a seat, and which rows count."""
         return rollout.transitions(seat)

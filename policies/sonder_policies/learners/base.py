@@ -1,9 +1,11 @@
 """The interface of a learner, built-in or a user's own."""
 
+from typing import Any
+
 from torch import nn
 
 from sonder_envs.arrays import Array
-from sonder_envs.rollout import Steps
+from sonder_envs.rollout import Rollout, Steps
 from sonder_envs.spec import EnvSpec
 from sonder_policies.actors.base import LearnerActor
 from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
@@ -30,6 +32,16 @@ class Learner(nn.Module, Stateful):
     def actor(self, worlds: int) -> LearnerActor:
         """How it plays. In training, the actor is told to `explore` before each rollout."""
         return EpsilonGreedyActor(self.online, self.task, self.settings, worlds)
+
+    def actors(self, worlds: int, training: Array | None = None) -> dict[int, Any]:
+        """By learning seat. In `training`, that has each world's number within its seed."""
+        return {self.task.learner: self.actor(worlds)}
+
+    def network(self, seat: int) -> nn.Module:
+        return self.online
+
+    def learn_from(self, rollout: Rollout, reward: Array, discount: float) -> None:
+        self.observe(rollout.steps, reward, discount)
 
     def observe(self, steps: Steps, reward: Array, discount: float) -> None:
         """Takes in a rollout. `reward` [rounds, worlds] is the shaped one, to be maximized."""

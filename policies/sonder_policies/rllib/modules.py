@@ -19,6 +19,7 @@ from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.emote.model import build_model, needs_dynamics
 from sonder_policies.equations import among_legal
 from sonder_policies.problem import Problem
+from sonder_policies.registry import imagines
 from sonder_policies.rllib.players import frozen_specs, get_weights, set_weights, spaces_of
 from sonder_policies.settings import TrainingSettings
 
@@ -163,7 +164,7 @@ def population_spec(
 ) -> MultiRLModuleSpec:
     """With `inference_only`, it leaves out the modules that only the Learner needs."""
     classes: dict[str, type[PartModule]] = {LEARNER: DQNModule}
-    if not inference_only and settings.imagination != "none":
+    if not inference_only and imagines(problem.task, settings):
         classes |= {SELFISH: DQNModule, EMOTE: EmoteModule}
     if not inference_only and settings.inference != "none":
         classes |= {INFERENCE: PartModule}

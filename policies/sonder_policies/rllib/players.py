@@ -10,6 +10,7 @@ from ray.rllib.core.rl_module.rl_module import RLModule, RLModuleSpec
 from torch import nn
 
 from sonder_envs.arrays import Array
+from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.frozen import make_actor
@@ -59,6 +60,10 @@ class ModuleSeat:
     def __init__(self, module: RLModule, worlds: int) -> None:
         self.module = module
         self.memory = module.start(worlds) if isinstance(module, PlayerModule) else NO_MEMORY
+        self.watches = isinstance(module, PlayerModule) and getattr(module.player, "watches", False)
+
+    def watch(self, round_: Rollout) -> None:
+        self.module.player.watch(round_)
 
     def act(self, turn: Turn) -> Array:
         return self.module.forward_inference({TURN: turn})[Columns.ACTIONS]
@@ -84,7 +89,7 @@ def spaces_of(task: EnvSpec) -> tuple[spaces.Space, spaces.Space]:
 def frozen_specs(problem: Problem, worlds: int) -> dict[str, RLModuleSpec]:
     """A module for each other agent, by its name."""
     observation_space, action_space = spaces_of(problem.task)
-    specs = scripted_specs(problem.game) if len(problem.policies) < len(problem.task.others) else {}
+    specs = scripted_specs(problem.game) if len(problem.policies) < len(problem.task.frozen) else {}
     for name, policy in problem.policies.items():
         specs[name] = RLModuleSpec(
             PlayerModule,

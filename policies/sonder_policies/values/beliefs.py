@@ -1,5 +1,6 @@
 """What a population believes of the others' rewards: all that it has measured and may assume."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -86,8 +87,10 @@ class Beliefs(nn.Module):
         table = np.concatenate([amounts, present[..., None]], -1, dtype=np.float32)
         return torch.from_numpy(by_seed(table * present[..., None], self.settings.seeds))
 
-    def observe(self, rollout: Rollout) -> None:
-        paid, own = rollout.steps.reward, self.amounts(rollout, self.task.learner)
+    def observe(self, rollout: Rollout, known: Sequence[Tensor] = ()) -> None:
+        """`known` has every seat's `amounts`, where the caller has them already."""
+        known = known or [self.amounts(rollout, seat) for seat in range(len(self.task.agents))]
+        paid, own = rollout.steps.reward, known[self.task.learner]
         # Where a round has several rows, the learner's is the last.
         slots = own.shape[:2].numel() // paid.size
         own = own.unflatten(1, (len(paid), slots, -1))[:, :, -1].flatten(1, 2)
@@ -99,7 +102,7 @@ class Beliefs(nn.Module):
         self.totals *= RECENCY
         self.endings *= RECENCY
         for other, seat in enumerate(self.task.others):
-            amounts = self.amounts(rollout, seat)
+            amounts = known[seat]
             self.totals[:, other] += amounts.sum(1)
             self.endings[:, other] += (amounts * is_late[..., None]).sum(1)
             self.met[:, other] |= amounts[..., :-1].any(1)

@@ -1,0 +1,86 @@
+"""Reading how much a partner cares, and answering in kind."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from sonder_envs.arrays import Array
+from sonder_envs.rollout import Rollout
+from sonder_envs.vector_env import Turn
+from sonder_policies.actors.seats import SeatActor
+
+SELFISH, CONSIDERATE = MANNERS = range(2)
+# In nats. The log odds start at TRUST and stay within these two, so that the past is outlived.
+TRUST, DISTRUST = 10.0, -6.0
+MOST_EVIDENCE = 3.0
+# A round of its own that looks this selfish is a slip, for which the partner may strike back.
+SLIP, PARDON_ROUNDS = -1.5, 200
+RAREST = 1e-4
+LOG_ODDS, PARDON = range(2)
+
+
+def evidence_of_care(amounts: Array, rates: Array) -> Array:
+    """The log of how much likelier a round's events [..., events] are for a considerate agent than
+    for a selfish one, as Poisson counts with `rates` [..., MANNERS, events]."""
+    selfish, considerate = np.moveaxis(rates + RAREST, -2, 0)
+    each = amounts * np.log(considerate / selfish) - considerate + selfish
+    return each.sum(-1).clip(-MOST_EVIDENCE, MOST_EVIDENCE)
+
+
+class ReciprocalActor:
+    """It has a policy for each of MANNERS, and plays the one that its partner's play looks like.
+
+    `rates` [worlds, MANNERS, events] is how often each event happens under each. In training,
+    `fixed` gives each world's manner.
+    """
+
+    def __init__(
+        self, policies: Sequence[SeatActor], seat: int, rates: Array, fixed: Array | None = None
+    ) -> None:
+        self.policies, self.seat, self.rates, self.fixed = policies, seat, rates, fixed
+        self.memory = np.tile([TRUST, 0.0], (len(rates), 1))
+        self.watches = fixed is None
+
+    @property
+    def belief(self) -> Array:
+        """For each world, the chance that the partner is considerate."""
+        return 1 / (1 + np.exp(-self.memory[:, LOG_ODDS]))
+
+    @property
+    def is_considerate(self) -> Array:
+        return self.memory[:, LOG_ODDS] > 0 if self.fixed is None else self.fixed == CONSIDERATE
+
+    def explore(self, epsilon: float, draws: Array) -> None:
+        for policy in self.policies:
+            policy.explore(epsilon, draws)
+
+    def choose(self, observation: Array, legal: Array, worlds: Array, first: Array) -> Array:
+        self.memory[worlds[first]] = TRUST, 0
+        choices = [policy.choose(observation, legal, worlds, first) for policy in self.policies]
+        return np.choose(self.is_considerate[worlds], choices)
+
+    def act(self, turn: Turn) -> Array:
+        self.memory[turn.worlds[turn.first]] = TRUST, 0
+        choices = [policy.act(turn) for policy in self.policies]
+        return np.choose(self.is_considerate[turn.worlds], choices)
+
+    def watch(self, round_: Rollout) -> None:
+        amounts, present = round_.event_amounts([self.seat, 1 - self.seat])
+        self.read(*np.moveaxis((amounts * present[..., None]).sum(0), 1, 0))
+
+    def read(self, own: Array, partner: Array) -> None:
+        """Takes in a round's events, each shaped [worlds, events]."""
+        log_odds, pardon = self.memory.T
+        slipped = self.is_considerate & (evidence_of_care(own, self.rates) < SLIP)
+        pardon[:] = np.where(slipped, PARDON_ROUNDS, (pardon - 1).clip(0))
+        evidence = evidence_of_care(partner, self.rates)
+        log_odds += np.where(pardon > 0, evidence.clip(0), evidence)
+        log_odds.clip(DISTRUST, TRUST, out=log_odds)
+
+
+def in_words(partner: str, belief: float, is_pardoning: bool = False) -> str:
+    if belief <= 0.5:
+        return f"{partner} plays as I do when I am selfish, so I answer in kind."
+    if is_pardoning:
+        return f"I wronged {partner}, so for now I hold nothing against it, and stay considerate."
+    return f"Nothing that {partner} did lately outweighs my trust, so I am considerate."

@@ -1,0 +1,145 @@
+"""A population of PPO learners."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from sonder_envs.arrays import Array
+from sonder_envs.rollout import Steps
+from sonder_envs.spec import EnvSpec
+from sonder_policies.actors.base import LearnerActor
+from sonder_policies.actors.sampling import StochasticActor
+from sonder_policies.clock import Clock
+from sonder_policies.data.batches import Batch, Losses, as_batch, rows_by_seed, take_rows
+from sonder_policies.equations import (
+    among_legal,
+    clipped_objective,
+    entropy,
+    generalized_advantages,
+    squared_error,
+    value_of,
+)
+from sonder_policies.interfaces import Metrics
+from sonder_policies.layers import QNetwork
+from sonder_policies.learners.base import Learner
+from sonder_policies.settings import TrainingSettings
+from sonder_policies.trainer import Trainer
+
+VALUE_WEIGHT = 0.5
+# What each rollout counts for in the mean and the spread of the returns.
+RESCALING = 0.1
+# As a share of the reward scale. Before any reward is met, the returns have no spread.
+LEAST_SPREAD = 0.1
+
+
+class ActorCritic(nn.Module):
+    """One network gives the logits, and the state's value in standard units."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
+        super().__init__()
+        self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=1)
+        self._facing = getattr(task.observation, "facing", None)
+        self._turned = torch.tensor(getattr(task.observation, "turned", []))
+
+    def forward(self, observation: Tensor) -> Tensor:
+        return self.heads(observation)[0]
+
+    def heads(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+        """Where the view turns with the agent, the body's actions do too, so that what it learns
+        at one facing holds at all."""
+        out = self.body(observation)
+        logits = out[..., :-1]
+        if self._facing is not None:
+            logits = logits.gather(-1, self._turned[observation[..., self._facing].long()])
+        return logits, out[..., -1]
+
+
+class EpochTrainer(Trainer):
+    def steps_due(self, clock: Clock) -> int:
+        return self.settings.epochs * self.settings.minibatches
+
+
+class PPOLearner(Learner):
+    online: ActorCritic
+    returns: Tensor
+    """[seeds, 2]: the running mean and spread of the returns, which are the value's units."""
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
+        super().__init__(task, settings, name)
+        self.online = ActorCritic(task, settings, name)
+        self.register_buffer("returns", torch.tensor([[0, task.reward_scale]] * settings.seeds))
+
+    def start(self) -> None:
+        self.trainer = EpochTrainer(self.name, self, self.settings, 1, self._minibatches)
+
+    def actor(self, worlds: int) -> LearnerActor:
+        return StochasticActor(self.online, self.task, self.settings, worlds)
+
+    @torch.no_grad()
+    def observe(self, steps: Steps, reward: Array, discount: float) -> None:
+        seeds, rounds = self.settings.seeds, len(reward)
+        names = ("observation", "legal", "action", "terminated", "ended")
+        columns = {name: getattr(steps, name) for name in names} | {"reward": reward}
+        rows = as_batch(rows_by_seed(columns, seeds))
+        logits, values = self.online.heads(rows["observation"])
+        in_time = (seeds, rounds, -1)
+        values = self._in_reward_units(values).view(in_time)
+        advantages = generalized_advantages(
+            rows["reward"].view(in_time),
+            values,
+            self._next_values(steps, values) * ~rows["terminated"].view(in_time),
+            rows["ended"].view(in_time),
+            discount,
+            self.settings.gae_lambda,
+        ).flatten(1)
+        returns = advantages + values.flatten(1)
+        least = LEAST_SPREAD * self.task.reward_scale
+        now = torch.stack([returns.mean(1), returns.std(1, correction=0).clamp_min(least)], 1)
+        self.returns += RESCALING * (now - self.returns)
+        advantages -= advantages.mean(1, keepdim=True)
+        self._rows = {name: rows[name] for name in names[:3]} | {
+            "log_chance": value_of(_log_chances(logits, rows["legal"]), rows["action"]),
+            "advantage": advantages / (advantages.std(1, correction=0, keepdim=True) + 1e-8),
+            "target": (returns - self.returns[:, :1]) / self.returns[:, 1:],
+        }
+
+    def update(self, clock: Clock) -> Metrics:
+        return self.trainer.update(clock)
+
+    def losses(self, batch: Batch) -> Losses:
+        logits, value = self.online.heads(batch["observation"])
+        log_chances, settings = _log_chances(logits, batch["legal"]), self.settings
+        ratio = (value_of(log_chances, batch["action"]) - batch["log_chance"]).exp()
+        gain = clipped_objective(ratio, batch["advantage"], settings.clip).mean(-1)
+        spread, error = entropy(log_chances).mean(-1), squared_error(value, batch["target"], 1)
+        loss = VALUE_WEIGHT * error - gain - settings.entropy * spread
+        return {"loss": loss, "entropy": spread, "value_error": error}
+
+    def _in_reward_units(self, values: Tensor) -> Tensor:
+        return values * self.returns[:, 1:] + self.returns[:, :1]
+
+    def _next_values(self, steps: Steps, values: Tensor) -> Tensor:
+        """[seeds, rounds, worlds]. Only an episode's last step and the rollout's need a pass."""
+        seeds, rounds, worlds = values.shape
+        is_last = steps.ended | (np.arange(rounds) == rounds - 1)[:, None]
+        is_last = is_last.reshape(rounds, seeds, worlds).swapaxes(0, 1).reshape(seeds, -1)
+        # Every seed takes as many rows, its own last steps first.
+        places = np.argsort(~is_last, axis=1, kind="stable")[:, : is_last.sum(1).max()]
+        first_worlds = worlds * np.arange(seeds)[:, None]
+        seen = steps.next_observation[places // worlds, first_worlds + places % worlds]
+        passed = self._in_reward_units(self.online.heads(torch.from_numpy(seen))[1])
+        following = values.roll(-1, 1).flatten(1)
+        at_last = following.scatter(1, torch.from_numpy(places), passed)
+        return at_last.where(torch.from_numpy(is_last), following).view(values.shape)
+
+    def _minibatches(self, count: int, clock: Clock) -> Iterator[Batch]:
+        settings, rows = self.settings, self._rows["action"].shape[1]
+        for order in clock.draws(self.name, settings.epochs, rows).argsort().swapaxes(0, 1):
+            for chosen in np.array_split(order, min(rows, settings.minibatches), axis=1):
+                yield take_rows(self._rows, chosen)
+
+
+def _log_chances(logits: Tensor, legal: Tensor) -> Tensor:
+    return among_legal(logits, legal).log_softmax(-1)
