@@ -14,7 +14,7 @@ from sonder_policies.values.verdicts import Evidence, Reward, Values
 
 class Answer:
     """About one other agent, for one seed. `values` has gains above a plain step, and `step`
-    that step's reward. An agent that `is_purposeful` is taken to want something, whatever is found."""
+    that step's reward. One that `is_purposeful` wants something, whatever is found."""
 
     def __init__(
         self,
