@@ -132,9 +132,7 @@ def _check_team(source: EnvSource, settings: TrainingSettings) -> None:
             "others'"
         )
     if settings.reciprocity and not (len(task.agents) == 2 and task.named_events):
-        raise InputError(
-            "the method 'reciprocal' needs two agents, and their events: a game, or info[\"events\"]"
-        )
+        raise InputError('reciprocal needs two agents, and their events: a game, or info["events"]')
 
 
 def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings:
