@@ -9,7 +9,7 @@ from sonder_envs.inputs import Settings
 from sonder_envs.plugins import is_reference
 from sonder_envs.source import EnvSource
 from sonder_envs.spec import EnvSpec, Grid
-from sonder_policies.settings import TrainingSettings
+from sonder_policies.settings import TrainingSettings, unstored
 
 
 class FrozenWeights(Settings):
@@ -22,7 +22,7 @@ class FrozenWeights(Settings):
 
 
 class FrozenRun(FrozenWeights):
-    """The acting network of a finished run's first seed."""
+    """The acting network of one seed of a finished run."""
 
     kind: Literal["run"] = "run"
     task: EnvSpec
@@ -31,10 +31,15 @@ class FrozenRun(FrozenWeights):
     """Without `fields`: how it sees each kind of cell."""
     fields: list[Field]
     """How it reads an observation, unless that comes as the networks take it."""
+    seat: int | None = unstored(None)
+    """Of a team's run, the seat whose policy it is. `weights` are then the whole team's."""
 
     def fits(self, host: EnvSpec) -> bool:
         """The kernels trust that every index is in range, and a run may be a stranger's."""
         alike = self.task.actions == host.actions and self.settings.seeds == 1
+        alike = alike and self.seat in (None, *self.task.learners) and not self.settings.own_learner
+        if self.settings.reciprocity:
+            alike = alike and self.task.events == host.events and len(host.agents) == 2
         if self.fields:
             require_fit(self.fields, self.task)
             return alike and not self.kinds

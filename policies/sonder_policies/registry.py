@@ -10,7 +10,7 @@ from pydantic import PydanticUserError, TypeAdapter, create_model
 
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.plugins import load_callable, load_object, raised
+from sonder_envs.plugins import is_reference, load_callable, load_object, raised
 from sonder_envs.source import EnvSource
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_policies.settings import FOR_VECTORS, PARTS, TrainingSettings
@@ -22,6 +22,7 @@ BASES = {
     "weighting": "sonder_policies.weighting:Weighting",
 }
 ACTOR = "sonder_policies.actors.base:LearnerActor"
+TEAM = "sonder_policies.learners.team:Team"
 REQUIRED = {
     "algorithm": ("observe", "update"),
     "imagination": ("imagine",),
@@ -43,6 +44,12 @@ def build_part(part: str, task: EnvSpec, settings: TrainingSettings, *arguments:
         checked = validate(_settings_of(built, part), own, part)
         own = {key: getattr(checked, key) for key in own}
     return built(task, settings, *arguments, **own)
+
+
+def build_learner(task: EnvSpec, settings: TrainingSettings) -> Any:
+    if is_team(task):
+        return load_object(TEAM)(task, settings)
+    return build_part("algorithm", task, settings)
 
 
 def uses_beta(settings: TrainingSettings) -> bool:
@@ -96,19 +103,23 @@ def _type_of(parameter: inspect.Parameter, built: Any) -> Any:
 
 def defaults_for(source: EnvSource) -> dict[str, Any]:
     """The settings that stand where a user gives none: a game file's, and PPO for a team."""
-    return ({"algorithm": "ppo"} if _needs_team(source.task) else {}) | source.training
-
-
-def is_team(task: EnvSpec, settings: TrainingSettings) -> bool:
-    """Whether each learning seat trains on its own transitions, and imagines no views."""
-    return _needs_team(task) or settings.reciprocity
+    defaults = ({"algorithm": "ppo"} if is_team(source.task) else {}) | source.training
+    try:
+        validate(TrainingSettings, defaults, "")
+    except InputError as error:
+        raise InputError(f"{source.name}: training.{error}") from None
+    if own := [key for key, value in defaults.items() if is_reference(str(value))]:
+        raise InputError(f"{source.name}: training.{own[0]}: a game file's settings name no code")
+    return defaults
 
 
 def imagines(task: EnvSpec, settings: TrainingSettings) -> bool:
-    return settings.imagination != "none" and not is_team(task, settings)
+    return settings.imagination != "none" and not is_team(task)
 
 
-def _needs_team(task: EnvSpec) -> bool:
+def is_team(task: EnvSpec) -> bool:
+    """Whether each learning seat trains on its own transitions, and imagines no views. That is so
+    where several learn, or a view turns."""
     return bool(task.teammates) or getattr(task.observation, "facing", None) is not None
 
 
@@ -131,13 +142,19 @@ def _check_team(source: EnvSource, settings: TrainingSettings) -> None:
             "share_network: these seats' rewards differ, and one network would let each read the "
             "others'"
         )
-    if settings.reciprocity and not (len(task.agents) == 2 and task.named_events):
-        raise InputError('reciprocal needs two agents, and their events: a game, or info["events"]')
 
 
 def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings:
     """The settings with the imagination that suits the observations."""
-    if is_team(source.task, settings):
+    task = source.task
+    if settings.reciprocity and not (
+        len(task.agents) == len(task.learners) == 2 and task.named_events
+    ):
+        raise InputError(
+            "the method 'reciprocal' needs just two agents, which both learn and have events: a "
+            'game\'s, or those of info["events"]'
+        )
+    if is_team(task):
         _check_team(source, settings)
     if settings.imagination in ("swap", "swap-hide"):
         source.given_analogy(source.task.others[0])

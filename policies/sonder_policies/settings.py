@@ -190,7 +190,8 @@ class TrainingSettings(Settings):
             raise ValueError("the inference 'bellman' needs a rollout of 2 or more")
         if self.reciprocity and self.worlds % PAIRINGS:
             raise ValueError(f"worlds must be a multiple of {PAIRINGS}, one for each pairing")
-        if self.replay < self.worlds * self.rollout and self.has_replay:
+        has_replay = self.algorithm != "ppo" or self.imagination != "none"
+        if self.replay < self.worlds * self.rollout and has_replay:
             raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
         return self
 
@@ -199,8 +200,8 @@ class TrainingSettings(Settings):
         return self.method == "reciprocal"
 
     @property
-    def has_replay(self) -> bool:
-        return self.algorithm != "ppo" or self.imagination != "none"
+    def own_learner(self) -> bool:
+        return is_reference(self.algorithm)
 
     @property
     def own_parts(self) -> list[str]:

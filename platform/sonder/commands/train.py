@@ -37,7 +37,8 @@ def train(
         bool, Option("--baseline", help="Also train a selfish learner, and show both.")
     ] = False,
     algorithm: Annotated[
-        str | None, Option(help="The learner: dqn, or package.module:Class.  [default: dqn]")
+        str | None,
+        Option(help="dqn, ppo or package.module:Class.  [default: dqn; ppo for several learners]"),
     ] = None,
     imagination: Part = None,
     inference: Part = None,

@@ -41,12 +41,16 @@ class EmpatheticState:
 class Policy:
     """One seed of a finished run. `learner` is the name of the agent that it plays."""
 
-    def __init__(self, run: StoredRun, seed: int | None = None) -> None:
+    def __init__(self, run: StoredRun, seed: int | None = None, agent: str | None = None) -> None:
         self._run, self._settings = run, run.settings_for(seed)
         self.seed, self.task = self._settings.seed, run.problem.task
-        self.learner = self.task.agents[self.task.learner]
-        learner = run.learner(self._settings)
-        self._network, self._actor, self._first = learner.online, learner.actor(1), True
+        seats = {self.task.agents[seat]: seat for seat in self.task.learners}
+        self.learner = next(iter(seats)) if agent is None else agent
+        if self.learner not in seats:
+            raise unknown("learning agent", self.learner, seats)
+        learner, self._seat = run.learner(self._settings), seats[self.learner]
+        self._network, self._actor = learner.network(self._seat), learner.actors(1)[self._seat]
+        self._first = True
 
     @property
     def game(self) -> Any:
@@ -58,7 +62,8 @@ class Policy:
         self._first = True
 
     def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> int:
-        """The best legal action, given its memory of this episode, to which the visit is added.
+        """A DQN's best legal action, given its memory of this episode, to which the visit is
+        added; or a draw from PPO's policy.
 
         `info` is for environments that put the action mask there.
         """
@@ -68,8 +73,23 @@ class Policy:
         first, self._first = np.array([self._first]), False
         return int(self._actor.choose(entries[0].numpy(), legal, np.zeros(1, int), first)[0])
 
+    def watch(self, infos: Mapping[str, Any]) -> None:
+        """Shows a `reciprocal` learner the infos of a parallel environment's step."""
+        if self._settings.reciprocity:
+            names = (self.learner, self.task.agents[1 - self._seat])
+            self._actor.read(
+                *(np.array([self.task.amounts(events_in(infos.get(n)))]) for n in names)
+            )
+
+    @property
+    def opinion(self) -> str:
+        """What a `reciprocal` learner makes of its partner now, in words."""
+        if not self._settings.reciprocity:
+            raise InputError(f"the method {self._settings.method!r} does not read its partner")
+        return self._actor.opinion(self.task.agents[1 - self._seat])
+
     def q_values(self, observation: Observation) -> Array:
-        """The acting network's value for each action, before the mask and the memory."""
+        """The acting network's value or logit for each action, before the mask and the memory."""
         return self._network(self._entries(observation))[0, 0].numpy()
 
     def other_q_values(self, observation: Observation, agent: str | None = None) -> Array:
@@ -173,6 +193,13 @@ class Policy:
 
 
 @whole_arguments
-def load(path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()) -> Policy:
-    """The trained policy of one seed of a finished run, by default the first."""
-    return Policy(StoredRun(path, trust), seed)
+def load(
+    path: PathLike,
+    seed: int | None = None,
+    *,
+    agent: str | None = None,
+    trust: Collection[str] = (),
+) -> Policy:
+    """The trained policy of one seed and one learning agent of a finished run, by default the
+    first of each."""
+    return Policy(StoredRun(path, trust), seed, agent)

@@ -15,7 +15,13 @@ from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environ
 from sonder_envs.plugins import load_callable, require_module
 from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
-from sonder_policies.registry import check_own_parts, fitted_to, make_settings
+from sonder_policies.registry import (
+    check_own_parts,
+    defaults_for,
+    fitted_to,
+    is_team,
+    make_settings,
+)
 
 RLLIB_MARK = "class_and_ctor_args.pkl"
 RUN_OPTIONS = ("env_runners", "baseline")
@@ -33,8 +39,10 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     own = {key: settings.pop(key) for key in RUN_OPTIONS if key in settings}
     others = settings.pop("others", None) or {}
     adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
-    checked = make_settings(settings, (*RUN_OPTIONS, "others", *ADAPTER_OPTIONS))
+    reserved = (*RUN_OPTIONS, "others", *ADAPTER_OPTIONS)
+    checked = make_settings(settings, reserved)
     problem = resolve_problem(game, others, adapter, finds_grid=checked.inference == "measured")
+    checked = make_settings(defaults_for(problem) | settings, reserved)
     check_own_parts(problem.task, checked)
     checked = fitted_to(problem, checked)
     config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
@@ -84,10 +92,11 @@ def load_networks(
     return networks
 
 
-def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
+def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) -> FrozenRun:
+    """Of a team, it takes the policy of the agent of that seat's name, or else the first."""
     run = StoredRun(path)
-    home, settings = run.problem, run.settings_for(None)
-    if "algorithm" in settings.own_parts:
+    home, settings = run.problem, run.settings_for(seed)
+    if settings.own_learner:
         raise InputError(
             f"{path} acts through {settings.algorithm}; name a function that calls sonder.load"
         )
@@ -95,7 +104,11 @@ def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
         kinds = source.cells_for(seat, home)
     except InputError as error:
         raise InputError(f"{path} {error}") from None
-    weights = safetensors.numpy.save(run.share(settings, ACTING))
+    player, name = None, source.task.agents[seat]
+    if is_team(home.task):
+        learners = home.task.learners
+        player = next((each for each in learners if home.task.agents[each] == name), learners[0])
+    weights = safetensors.numpy.save(run.share(settings, ACTING if player is None else "learner."))
     return FrozenRun(
         source=str(path),
         weights=weights,
@@ -103,6 +116,7 @@ def load_run(path: Path, source: EnvSource, seat: int) -> FrozenRun:
         settings=settings,
         kinds=kinds,
         fields=home.fields,
+        seat=player,
     )
 
 

@@ -19,6 +19,7 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json
+from sonder_policies.registry import build_learner
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
@@ -120,7 +121,6 @@ class StoredRun:
         self.require_trust(settings.algorithm)
         tensors = self.share(settings, "learner.")
         from sonder_policies.emote.model import is_kept
-        from sonder_policies.learners.team import build_learner
 
         learner = build_learner(self.problem.task, settings)
         kept = [name for name in learner.state_dict() if is_kept(f"learner.{name}")]

@@ -18,7 +18,7 @@ from sonder_envs.events import events_in
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.transitions import one_round
 from sonder_policies.emote.shaper import RewardShaper
-from sonder_policies.registry import uses_beta
+from sonder_policies.registry import is_team, uses_beta
 
 
 class RoundShaper:
@@ -28,6 +28,8 @@ class RoundShaper:
         settings, self.task = run.settings_for(seed), run.problem.task
         if settings.inference in ("none", "true-rewards"):
             raise InputError(f"{run.path} inferred no rewards: its method is {settings.method!r}")
+        if is_team(self.task) or settings.weighting in ("svo", "inequity"):
+            raise InputError(f"{run.path} has several learners, or a reward with a memory")
         run.require_trust(settings.weighting)
         self.policy, self._fields, beta = Policy(run, seed), run.problem.fields, None
         self.learner = self.policy.learner

@@ -8,27 +8,30 @@ from torch import nn
 from sonder_envs.adapters.encoding import encode
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
+from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
-from sonder_policies.actors.epsilon_greedy import EpsilonGreedyActor
 from sonder_policies.actors.functions import NO_MEMORY
 from sonder_policies.actors.sampling import sample_actions
-from sonder_policies.layers import QNetwork, encoder_for, load_weights
+from sonder_policies.actors.seats import SeenTurn
+from sonder_policies.layers import encoder_for, load_weights
 from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
+from sonder_policies.registry import build_learner
 
 ACTIVATIONS = ("ELU", "GELU", "Identity", "ReLU", "SiLU", "Sigmoid", "Tanh")
 
 
 class RunActor:
-    """The acting network of a finished run, with its memory."""
+    """A finished run's learner, which reads the observations as it did at home."""
 
     def __init__(self, frozen: FrozenRun, worlds: int) -> None:
-        self.frozen = frozen
-        self.network = QNetwork(frozen.task, frozen.settings, "frozen")
-        tensors = safetensors.torch.load(frozen.weights)
-        load_weights(self.network, self.network.state_dict().keys(), tensors, frozen.source)
-        self._greedy = EpsilonGreedyActor(self.network, frozen.task, frozen.settings, worlds)
-        self.memory = self._greedy.memory
+        self.frozen, learner = frozen, build_learner(frozen.task, frozen.settings)
+        self.network = learner.online if frozen.seat is None else learner
+        names = [name for name in self.network.state_dict() if ".target." not in name]
+        load_weights(self.network, names, safetensors.torch.load(frozen.weights), frozen.source)
+        seat = frozen.task.learner if frozen.seat is None else frozen.seat
+        self.actor = learner.actors(worlds)[seat]
+        self.memory, self.watches = self.actor.memory, frozen.settings.reciprocity
 
     def act(self, turn: Turn) -> Array:
         frozen = self.frozen
@@ -36,8 +39,11 @@ class RunActor:
             observation = encode(frozen.fields, turn.raw)
         else:
             observation, cells = turn.observation.copy(), frozen.task.grid.cells
-            observation[:, :cells] = np.take(frozen.kinds, observation[:, :cells])
-        return self._greedy.choose(observation, turn.legal, turn.worlds, turn.first)
+            observation[:, :cells] = np.take(frozen.kinds, turn.observation[:, :cells])
+        return self.actor.act(SeenTurn(turn, observation=observation))
+
+    def watch(self, round_: Rollout) -> None:
+        self.actor.watch(round_)
 
 
 def stack_layers(layers: list[str], weights: bytes) -> nn.Sequential:

@@ -30,16 +30,18 @@ def evidence_of_care(amounts: Array, rates: Array) -> Array:
 class ReciprocalActor:
     """It has a policy for each of MANNERS, and plays the one that its partner's play looks like.
 
-    `rates` [worlds, MANNERS, events] is how often each event happens under each. In training,
+    `rates` [seeds, MANNERS, events] is how often each event happens under each. In training,
     `fixed` gives each world's manner.
     """
 
     def __init__(
-        self, policies: Sequence[SeatActor], seat: int, rates: Array, fixed: Array | None = None
+        self, policies: Sequence[SeatActor], rates: Array, fixed: Array | None = None
     ) -> None:
-        self.policies, self.seat, self.rates, self.fixed = policies, seat, rates, fixed
-        self.memory = np.tile([TRUST, 0.0], (len(rates), 1))
-        self.watches = fixed is None
+        self.policies, self.rates, self.fixed = policies, rates, fixed
+        self.memory = np.tile([TRUST, 0.0], (len(policies[0].memory), 1))
+        self.watches, self.seat = fixed is None, 0
+        self.turns = np.zeros(len(MANNERS), int)
+        """How many turns it has played in each manner."""
 
     @property
     def belief(self) -> Array:
@@ -61,8 +63,9 @@ class ReciprocalActor:
 
     def act(self, turn: Turn) -> Array:
         self.memory[turn.worlds[turn.first]] = TRUST, 0
-        choices = [policy.act(turn) for policy in self.policies]
-        return np.choose(self.is_considerate[turn.worlds], choices)
+        self.seat, manners = turn.seat, self.is_considerate[turn.worlds]
+        self.turns += np.bincount(manners, minlength=len(MANNERS))
+        return np.choose(manners, [policy.act(turn) for policy in self.policies])
 
     def watch(self, round_: Rollout) -> None:
         amounts, present = round_.event_amounts([self.seat, 1 - self.seat])
@@ -71,16 +74,20 @@ class ReciprocalActor:
     def read(self, own: Array, partner: Array) -> None:
         """Takes in a round's events, each shaped [worlds, events]."""
         log_odds, pardon = self.memory.T
-        slipped = self.is_considerate & (evidence_of_care(own, self.rates) < SLIP)
+        rates = self.rates.repeat(len(own) // len(self.rates), 0)
+        slipped = self.is_considerate & (evidence_of_care(own, rates) < SLIP)
         pardon[:] = np.where(slipped, PARDON_ROUNDS, (pardon - 1).clip(0))
-        evidence = evidence_of_care(partner, self.rates)
+        evidence = evidence_of_care(partner, rates)
         log_odds += np.where(pardon > 0, evidence.clip(0), evidence)
         log_odds.clip(DISTRUST, TRUST, out=log_odds)
 
-
-def in_words(partner: str, belief: float, is_pardoning: bool = False) -> str:
-    if belief <= 0.5:
-        return f"{partner} plays as I do when I am selfish, so I answer in kind."
-    if is_pardoning:
-        return f"I wronged {partner}, so for now I hold nothing against it, and stay considerate."
-    return f"Nothing that {partner} did lately outweighs my trust, so I am considerate."
+    def opinion(self, partner: str) -> str:
+        """Of the first world."""
+        (log_odds, pardon), answer = self.memory[0], "so I am considerate"
+        if log_odds <= 0:
+            return f"{partner} plays as I do when I care only for myself, so I answer in kind."
+        if pardon:
+            return f"I wronged {partner}, and hold nothing against it for now, {answer}."
+        if log_odds < TRUST - MOST_EVIDENCE / 2:
+            return f"I begin to doubt that {partner} cares about me, but I am still considerate."
+        return f"I have seen nothing to say that {partner} does not care about me, {answer}."

@@ -1,5 +1,7 @@
 """A learner's actor in any seat, whose turns may come in only some of the worlds."""
 
+from typing import Any
+
 import numpy as np
 
 from sonder_envs.arrays import Array
@@ -22,7 +24,7 @@ class SeatActor:
 
     def act(self, turn: Turn) -> Array:
         is_whole = len(turn.worlds) == len(self._worlds)
-        whole = turn if is_whole else _Padded(turn, self._worlds)
+        whole = turn if is_whole else _padded(turn, self._worlds)
         if self._epsilon is not None:
             self.actor.explore(self._epsilon, whole.draws[None])
         if is_whole:
@@ -33,11 +35,18 @@ class SeatActor:
         return actions[turn.worlds]
 
 
-class _Padded:
-    """A `Turn` in every world, since each seed of a network takes as many rows."""
+class SeenTurn:
+    """A `Turn` whose arrays may be replaced. The rest are the turn's own."""
 
-    def __init__(self, turn: Turn, worlds: Array) -> None:
-        self.seat, self.worlds, self.take, self.raw = turn.seat, worlds, turn.take, ()
-        nearest = np.searchsorted(turn.worlds, worlds).clip(max=len(turn.worlds) - 1)
-        self.observation, self.legal = turn.observation[nearest], turn.legal[nearest]
-        self.first, self.draws = turn.first[nearest], turn.draws[nearest]
+    def __init__(self, turn: Turn, **arrays: Array) -> None:
+        vars(self).update(arrays, _turn=turn)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._turn, name)
+
+
+def _padded(turn: Turn, worlds: Array) -> Any:
+    """In every world, since each seed of a network takes as many rows."""
+    nearest = np.searchsorted(turn.worlds, worlds).clip(max=len(turn.worlds) - 1)
+    names = ("observation", "legal", "first", "draws")
+    return SeenTurn(turn, worlds=worlds, **{name: getattr(turn, name)[nearest] for name in names})

@@ -33,7 +33,7 @@ class TrainingCollector(Collector):
         keys = [episode_keys(seed, "training", settings.worlds) for seed in settings.seed_list]
         mine = np.stack(keys)[:, self._share].ravel()
         self._explorers = learner.actors(len(mine), np.tile(self._share, settings.seeds))
-        self._watches = settings.inference != "none" or is_team(problem.task, settings)
+        self._watches = settings.inference != "none" or is_team(problem.task)
         self._looks_ahead = uses_beta(settings)
         threads = max(1, min(usable_threads(), len(mine) // WORLDS_PER_THREAD))
         super().__init__(problem, mine, {**(others or {}), **self._explorers}, threads)

@@ -16,9 +16,15 @@ from sonder_policies.inference.base import Inference
 from sonder_policies.inference.team import TeamInference
 from sonder_policies.learners.base import Learner
 from sonder_policies.learners.dqn import DQNLearner
-from sonder_policies.learners.team import build_learner
 from sonder_policies.problem import Problem
-from sonder_policies.registry import build_part, fitted_to, imagines, is_team, uses_beta
+from sonder_policies.registry import (
+    build_learner,
+    build_part,
+    fitted_to,
+    imagines,
+    is_team,
+    uses_beta,
+)
 from sonder_policies.settings import TrainingSettings
 
 TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.target|selfish|foresight)\.")
@@ -42,7 +48,7 @@ class Model(nn.Module):
             self.selfish = DQNLearner(task, settings, "selfish")
             self.emote = Emote(task, settings, self.selfish.online)
         if settings.inference != "none":
-            build = TeamInference if is_team(task, settings) else partial(build_part, "inference")
+            build = TeamInference if is_team(task) else partial(build_part, "inference")
             self.inference = build(task, settings)
         if self.inference and self.emote:
             self.inference.own_view = OwnView(task, settings, task.learner), self.emote.q_copy

@@ -24,7 +24,7 @@ from sonder_policies.weighting import Payoffs
 
 
 def shaper_for(model: Model) -> "OwnReward | RewardShaper | TeamShaper":
-    if is_team(model.task, model.settings):
+    if is_team(model.task):
         return TeamShaper(model)
     return OwnReward(model) if model.inference is None else RewardShaper(model)
 

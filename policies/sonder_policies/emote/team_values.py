@@ -20,7 +20,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.inference.base import Inference
 from sonder_policies.inference.team import TeamInference
 from sonder_policies.interfaces import Metrics, Observer
-from sonder_policies.learners.team import build_learner
+from sonder_policies.registry import build_learner
 from sonder_policies.values.decisions import choices_in, watch
 from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.measuring import DECISIONS

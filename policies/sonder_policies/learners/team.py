@@ -16,17 +16,11 @@ from sonder_policies.clock import Clock
 from sonder_policies.data.streams import steps_of
 from sonder_policies.interfaces import Metrics
 from sonder_policies.learners.base import Learner
-from sonder_policies.registry import build_part, is_team, shares_network
+from sonder_policies.registry import build_part, shares_network
 from sonder_policies.settings import PAIRINGS, TrainingSettings
 
 # What each rollout counts for in the rates of events.
 RECENCY = 0.1
-
-
-def build_learner(task: EnvSpec, settings: TrainingSettings) -> Learner:
-    return (
-        Team(task, settings) if is_team(task, settings) else build_part("algorithm", task, settings)
-    )
 
 
 class Role(NamedTuple):
@@ -99,7 +93,7 @@ class Team(Learner):
             self._count_events(rollout, manners_in(worlds, learners))
 
     def update(self, clock: Clock) -> Metrics:
-        metrics = {}
+        metrics: Metrics = {}
         for (seats, manner), member in zip(self.roles, self.members, strict=True):
             whose = f"/{self.task.agents[seats[0]]}" * (seats != self.task.learners)
             whose += "/selfish" * (manner != CONSIDERATE)
@@ -115,9 +109,8 @@ class Team(Learner):
         policies = [SeatActor(member.actor(worlds), worlds) for member in self._members_in(seat)]
         if not self.settings.reciprocity:
             return policies[0]
-        rates = self.rates.numpy().repeat(worlds // self.settings.seeds, 0)
         fixed = None if training is None else manners_in(training, [seat])[:, 0]
-        return ReciprocalActor(policies, seat, rates, fixed)
+        return ReciprocalActor(policies, self.rates.numpy(), fixed)
 
     def _count_events(self, rollout: Rollout, manners: Array) -> None:
         amounts, present = rollout.event_amounts(self.task.learners)
