@@ -68,11 +68,6 @@ class EnvSource(Settings):
         return {} if self.recipe else dict(self.game.file.training)
 
     @property
-    def training(self) -> dict[str, Any]:
-        """The settings that come with the environment."""
-        return {}
-
-    @property
     def code(self) -> list[str]:
         """The `package.module:name` references that building it imports."""
         return [self.recipe.function] if self.recipe else []

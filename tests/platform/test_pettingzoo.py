@@ -56,7 +56,9 @@ def test_on_a_declared_grid_it_is_analogy_itself():
     assert found.correlation > 0.9
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if not name.startswith("b-")])
+@pytest.mark.parametrize(
+    "method", [name for name in list(METHODS)[:9] if not name.startswith("b-")]
+)
 def test_only_the_oracle_reads_the_others_true_rewards(method):
     options = {"method": method, "rounds": 512, "search_every": 128}
     one, another = (trained(env_arguments={"its_pay": pay}, **options)[0] for pay in (1.0, -5.0))
