@@ -81,6 +81,13 @@ class Game:
         return [name for name in symbols.SCRIPTS if not parts.script_lacks(self.file, name)]
 
     @property
+    def stand_in(self) -> str:
+        """The script for a learning seat that nobody takes."""
+        if self.has_team and "cooperator" in self.scripts:
+            return "cooperator"
+        return "planner" if self.is_rich else "forager"
+
+    @property
     def effect(self) -> str | None:
         return self.file.button.effect if self.file.button else None
 

@@ -107,12 +107,12 @@ def game_rollout(
     return Rollout(
         task,
         blank_steps(*shape),
-        _blank_moves(*shape) if moves else None,
+        blank_moves(*shape) if moves else None,
         blank_lookahead(*shape) if lookahead else None,
     )
 
 
-def _blank_moves(task: EnvSpec, rounds: int, worlds: int) -> Moves:
+def blank_moves(task: EnvSpec, rounds: int, worlds: int) -> Moves:
     (zeros, entry), seats = zeros_for(task, rounds, worlds), len(task.agents)
     return Moves(
         observation=zeros(entry, seats, task.observation.entries),

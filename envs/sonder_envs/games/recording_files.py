@@ -15,7 +15,6 @@ import numpy as np
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import ACTIONS
 from sonder_envs.table_files import (
     as_cell,
     changes,
@@ -57,7 +56,7 @@ class Table(NamedTuple):
 
 def recording_bytes(game: Game, episodes: Iterable[Episode], path: Path) -> bytes:
     """What a file of that name holds: NPZ if the name ends so, and otherwise CSV."""
-    episodes, content = list(map(_checked, episodes)), io.BytesIO()
+    episodes, content = [_checked(each, len(game.actions)) for each in episodes], io.BytesIO()
     if is_npz(path):
         np.savez_compressed(content, **_columns(episodes, len(game.names)))  # type: ignore[arg-type]
         return content.getvalue()
@@ -67,15 +66,15 @@ def recording_bytes(game: Game, episodes: Iterable[Episode], path: Path) -> byte
     writer.writerow(COLUMNS)
     for number, (seed, actions) in enumerate(episodes, start=1):
         moves = zip(itertools.cycle(names), actions)
-        writer.writerows((number, seed, name, ACTIONS[action]) for name, action in moves)
+        writer.writerows((number, seed, name, game.actions[action]) for name, action in moves)
     text.flush()
     return content.getvalue()
 
 
-def _checked(episode: Episode) -> Episode:
+def _checked(episode: Episode, choices: int) -> Episode:
     seed, actions = episode
-    if strays := set(actions) - set(range(len(ACTIONS))):
-        raise InputError(f"an action is 0 to {len(ACTIONS) - 1}, not {strays.pop()!r}")
+    if strays := set(actions) - set(range(choices)):
+        raise InputError(f"an action is 0 to {choices - 1}, not {strays.pop()!r}")
     return Episode(_number("seed", str(seed)), actions)
 
 
@@ -161,7 +160,7 @@ def _read_csv(file: TextIO, game: Game) -> Table:
     episode_at, seed_at, agent_at, action_at = places
     reader = rows_after(header, file)
     seat_of = cache(partial(_readings, game.names))
-    action_of = cache(partial(_choice, "action", ACTIONS))
+    action_of = cache(partial(_choice, "action", game.actions))
     firsts, seeds, lines = array("q"), array("Q"), array("I")
     seats, actions = array("b"), array("b")
     width, label, heading = max(places) + 1, None, None
@@ -196,7 +195,7 @@ def _read_npz(path: Path, game: Game) -> Table:
         raise InputError(f"index {changed[0]}: the seed changes within an episode")
     seeds = seeds[starts]
     seats = _converted(next(columns), partial(_readings, game.names), np.int8)
-    actions = _converted(next(columns), partial(_choice, "action", ACTIONS), np.int8)
+    actions = _converted(next(columns), partial(_choice, "action", game.actions), np.int8)
     return Table(np.flatnonzero(starts), seeds, seats, actions, None)
 
 

@@ -13,11 +13,12 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, load_game
-from sonder_envs.games.moves import Moves, game_rollout
+from sonder_envs.games.moves import Moves, blank_moves, game_rollout
+from sonder_envs.games.outcomes import add_team_outcomes
 from sonder_envs.games.recording_files import Episode, Table, read_table, recording_bytes
-from sonder_envs.games.symbols import ACTIONS
+from sonder_envs.games.symbols import FLOOR
 from sonder_envs.resources import spare_memory
-from sonder_envs.rollout import Rollout
+from sonder_envs.rollout import Rollout, blank_steps
 from sonder_envs.spec import EnvSpec
 from sonder_envs.table_files import naming
 
@@ -45,7 +46,8 @@ class Recording:
     rollout: Rollout
     """One world, with `moves`. An episode that was left unfinished ends as if truncated.
 
-    Moves ahead of the learner's first have a row of their own, in which its action is -1.
+    Moves ahead of the learner's first have a row of their own, in which its action is -1. Where
+    moves are simultaneous, a row is a round, and `moves` are `Transitions`.
     """
     episode: Array
     """[rounds]: each row's episode, counted from 0."""
@@ -54,7 +56,8 @@ class Recording:
         if agent not in self.game.names:
             raise unknown("agent", agent, self.game.names)
         seat, moves = self.game.names.index(agent), self.rollout.moves
-        assert isinstance(moves, Moves)
+        if not isinstance(moves, Moves):
+            return self._rounds_of(seat)
         rows = np.flatnonzero(moves.action[:, 0, seat] >= 0)
         own = (rows, 0, seat)
         return SeatMoves(
@@ -66,6 +69,17 @@ class Recording:
             moves.stepped_on[own],
             moves.events[*own, seat],
         )
+
+    def _rounds_of(self, seat: int) -> SeatMoves:
+        grid, place = self.rollout.task.grid, self.rollout.task.grid.position
+        rows = {name: column[:, 0] for name, column in self.rollout.transitions(seat)[0].items()}
+        before, after = rows["observation"], rows["next_observation"]
+        aimed = before[:, place : place + 2] + np.array(grid.steps)[rows["action"]]
+        has_arrived = (after[:, place : place + 2] == aimed).all(1)
+        entered = np.where(has_arrived, self.rollout.effects(seat)[0]["stepped_on"][:, 0], FLOOR)
+        happened = self.rollout.moves.amounts[:, 0, seat] > 0
+        events = happened @ (1 << np.arange(happened.shape[1], dtype=np.uint32))
+        return SeatMoves(self.episode, before, rows["legal"], rows["action"], after, entered, events)
 
 
 def write_recording(
@@ -91,7 +105,7 @@ def read_in_pieces(
     The file is parsed at once. A move that cannot be played is refused when its piece is reached.
     """
     table, engine = _open(path, game)
-    moves = max(1, PIECE_BYTES * len(engine.game.names) // game_rollout(engine.task, 1, 1).nbytes)
+    moves = max(1, PIECE_BYTES * len(engine.game.names) // _blank(engine.task, 1).nbytes)
     _, cuts = np.unique(table.firsts // moves, return_index=True)
 
     def piece(episodes: tuple[int, int]) -> Recording:
@@ -112,6 +126,14 @@ def _open(path: str | PathLike[str], game: Game | str | PathLike[str]) -> tuple[
 
 
 def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
+    rollout, episodes = (_at_once if engine.simultaneous else _in_turns)(table, engine, chosen)
+    if engine.game.has_team:
+        ended, outcome = rollout.steps.ended, rollout.steps.outcome
+        outcome[ended] = add_team_outcomes(engine.task, outcome[ended])
+    return Recording(engine.game, rollout, episodes)
+
+
+def _in_turns(table: Table, engine: "Engine", chosen: range) -> tuple[Rollout, Array]:
     from sonder_envs.games import replay
 
     game, span = engine.game, table.moves_in(chosen)
@@ -122,28 +144,66 @@ def _play_again(table: Table, engine: "Engine", chosen: range) -> Recording:
     rounds = int(opens_row.sum())
     _check_memory(engine.task, rounds)
     episodes, rows = starts.cumsum() + (chosen.start - 1), opens_row.cumsum() - 1
-    rollout = game_rollout(engine.task, rounds, 1)
+    rollout = _blank(engine.task, rounds)
     steps, moves = rollout.steps, rollout.moves
     recorded = (table.seeds, episodes, rows, seats, actions)
     fault, move = replay.replay(engine.rules, engine.worlds, engine.cells, *recorded, steps, moves)
     if fault != replay.SOUND:
-        world, seat = engine.worlds[0], seats[move]
-        x, y = game.layout.position(int(world["cell"][seat]))
-        problem = {
-            replay.OUT_OF_TURN: f"it is the turn of {game.names[world['turn']]!r}, "
-            f"not of {game.names[seat]!r}",
-            replay.BLOCKED: f"{game.names[seat]!r} cannot go {ACTIONS[actions[move]]} "
-            f"from row {y + 1}, column {x + 1} of {game.name}",
-            replay.PAST_THE_END: f"in {game.name}, this episode ended with the move before",
-        }
-        raise InputError(f"{table.place(span.start + move)}: {problem[fault]}")
+        raise _refusal(table, engine, fault, span.start + move, engine.worlds["turn"][0])
     for field in ("observation", "legal", "action"):
         getattr(steps, field)[:] = getattr(moves, field)[:, :, game.learner]
-    return Recording(game, rollout, episodes[opens_row])
+    return rollout, episodes[opens_row]
+
+
+def _at_once(table: Table, engine: "Engine", chosen: range) -> tuple[Rollout, Array]:
+    """A last round in which not all have chosen was never played, and has no row."""
+    from sonder_envs.games import replay
+
+    seats, most = len(engine.game.names), engine.game.file.max_rounds
+    spans = [table.moves_in(range(episode, episode + 1)) for episode in chosen]
+    lengths = [min((span.stop - span.start) // seats, most) for span in spans]
+    _check_memory(engine.task, sum(lengths))
+    rollout, rows = _blank(engine.task, sum(lengths)), iter(range(sum(lengths)))
+    for episode, span, length in zip(chosen, spans, lengths, strict=True):
+        due = np.arange(span.stop - span.start) % seats
+        for move in np.flatnonzero(table.seats[span] != due)[:1]:
+            raise _refusal(table, engine, replay.OUT_OF_TURN, span.start + move, due[move])
+        engine.reset(table.seeds[episode : episode + 1])
+        views = engine.observe_all()
+        for number, first in enumerate(range(span.start, span.start + length * seats, seats)):
+            actions = table.actions[first : first + seats]
+            for seat in np.flatnonzero(~views[1][range(seats), 0, actions])[:1]:
+                raise _refusal(table, engine, replay.BLOCKED, first + seat, seat)
+            engine.worlds["truncated"] = number + 1 == length
+            views = engine.play_round(actions[:, None], views, rollout.steps, rollout.moves, next(rows))
+        if len(due) > most * seats:
+            raise _refusal(table, engine, replay.PAST_THE_END, span.start + most * seats, 0)
+    return rollout, np.repeat(chosen, lengths)
+
+
+def _refusal(table: Table, engine: "Engine", fault: int, move: int, turn: int) -> InputError:
+    from sonder_envs.games import replay
+
+    game, seat = engine.game, table.seats[move]
+    x, y = game.layout.position(int(engine.worlds["cell"][0, seat]))
+    problem = {
+        replay.OUT_OF_TURN: f"it is the turn of {game.names[turn]!r}, not of {game.names[seat]!r}",
+        replay.BLOCKED: f"{game.names[seat]!r} cannot go {game.actions[table.actions[move]]} "
+        f"from row {y + 1}, column {x + 1} of {game.name}",
+        replay.PAST_THE_END: f"in {game.name}, this episode ended with the move before",
+    }
+    return InputError(f"{table.place(move)}: {problem[fault]}")
+
+
+def _blank(task: EnvSpec, rounds: int) -> Rollout:
+    """Moves in turn are kept as `Moves`, however many seats learn."""
+    if task.grid.seats:
+        return game_rollout(task, rounds, 1)
+    return Rollout(task, blank_steps(task, rounds, 1), blank_moves(task, rounds, 1))
 
 
 def _check_memory(task: EnvSpec, rounds: int) -> None:
-    needed = rounds * game_rollout(task, 1, 1).nbytes
+    needed = rounds * _blank(task, 1).nbytes
     if needed > (free := spare_memory()):
         raise InputError(
             f"its {rounds:,} rounds need {needed / 2**30:.1f} GB of memory, "

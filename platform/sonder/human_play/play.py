@@ -3,10 +3,10 @@
 import itertools
 import os
 import secrets
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pydantic import Field
 
@@ -15,6 +15,7 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.inputs import Settings, validate, whole_arguments
+from sonder_envs.opening import reseat
 
 if TYPE_CHECKING:
     from sonder.human_play.table import Table
@@ -43,19 +44,21 @@ def play(
     *,
     agent: str | None = None,
     beside: PathLike | None = None,
+    others: Mapping[str, Any] | None = None,
     record: PathLike | None = None,
     seed: int | None = None,
     episodes: int | None = None,
 ) -> PlayResult:
     """Opens a window in which a person plays `agent`, until they quit or `episodes` are over.
 
-    By default they are the learner or, beside a trained run, the first of the other agents.
+    By default they are the first learner or, beside a trained run, the first of the other agents.
+    `others` gives agents other policies than the file does.
     """
-    game = load_game(game)
+    game = reseat(load_game(game), others or {})
     validate(_Numbers, {"seed": seed, "episodes": episodes}, "")
     if agent is None:
-        others = [name for seat, name in enumerate(game.names) if seat != game.learner]
-        agent = game.names[game.learner] if beside is None else others[0]
+        rest = [name for seat, name in enumerate(game.names) if seat != game.learner]
+        agent = game.names[game.learner] if beside is None else rest[0]
     if agent not in game.names:
         raise unknown("agent", agent, game.names)
     path = None if record is None else _new_file(Path(record).expanduser())

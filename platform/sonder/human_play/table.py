@@ -7,9 +7,8 @@ from sonder.training.resolver import load_run, resolve_problem
 from sonder_envs.games.game import Game
 from sonder_envs.games.match import Match
 from sonder_envs.games.recording_files import Episode
-from sonder_envs.games.state import FORAGER, PLANNER
 from sonder_envs.games.symbols import STAY
-from sonder_envs.games.turns import GameTurn
+from sonder_envs.games.turns import GameTurn, Round, RoundTurn
 from sonder_envs.games.worlds import ScriptActor
 from sonder_envs.vector_env import Actor
 
@@ -18,15 +17,14 @@ if TYPE_CHECKING:
 
 
 class Table:
-    """The run at `beside` takes the learner's seat or, if the person has that, the first other.
-
-    A learner that neither of them plays is a forager, or a planner in a game with named events.
+    """The run at `beside` takes the learning seats or, if the person has the only one, the first
+    other. A learning seat that neither of them takes has the game's `stand_in`.
     """
 
     def __init__(self, game: Game, seat: int, beside: Path | None) -> None:
         self.game, self.seat = game, seat
-        self._actors, self.match = _actors(game, seat, beside), Match(game)
-        self.match.engine.rules["script"][0, game.learner] = PLANNER if game.is_rich else FORAGER
+        stand_ins = dict.fromkeys(game.learners, ScriptActor(game.stand_in))
+        self._actors, self.match = {**stand_ins, **_actors(game, seat, beside)}, Match(game)
         self.episodes: list[Episode] = []
         self.returns: list[float] = []
         self.events: tuple[str, ...] = ()
@@ -55,7 +53,10 @@ class Table:
 
     def _let_others_move(self) -> None:
         while self.match.is_running and self.match.turn != self.seat:
-            turn = GameTurn(self.match.engine, self.match.turn)
+            engine, seat = self.match.engine, self.match.turn
+            turn = GameTurn(engine, seat)
+            if engine.simultaneous:
+                turn = RoundTurn(Round(engine, engine.observe_all()), seat)
             action = int(turn.played(self._actors.get(turn.seat, ScriptActor()).act(turn))[0])
             if not self.match.observe(turn.seat)["action_mask"][action]:
                 # Staying has the same effect, and a recording holds no blocked moves.
@@ -74,9 +75,9 @@ def _actors(game: Game, seat: int, beside: Path | None) -> dict[int, Actor]:
     task, policies = problem.task, problem.policies
     networks: dict[str, FrozenNetwork] = dict(problem.frozen)
     if beside is not None:
-        its_seat = task.others[0] if seat == game.learner else game.learner
-        name = game.names[its_seat]
-        policies[name], networks[name] = str(beside), load_run(beside, problem, its_seat)
+        for its_seat in [each for each in game.learners if each != seat] or task.others[:1]:
+            name = game.names[its_seat]
+            policies[name], networks[name] = str(beside), load_run(beside, problem, its_seat)
     if not policies:
         return {}
     from sonder_policies.actors.frozen import make_actor

@@ -24,6 +24,7 @@ KEYS = {
     **dict.fromkeys([pygame.K_RETURN, pygame.K_KP_ENTER], NEXT),
     **dict.fromkeys([pygame.K_ESCAPE, pygame.K_q], QUIT),
 }
+MORE_KEYS = {"turn-left": "z", "turn-right": "x", "zap": "f", "clean": "c"}
 MAP_PIXELS, VIEW_PIXELS, LARGEST_TILE = 640, 240, 56
 MARGIN, LINE, NARROWEST = 16, 26, 620
 
@@ -32,6 +33,8 @@ class Window:
     def __init__(self, table: Table) -> None:
         self.table, game = table, table.game
         width, height, view = game.layout.width, game.layout.height, game.file.view
+        self._more = {name: key for name, key in MORE_KEYS.items() if name in game.actions}
+        self._keys = KEYS | {ord(key): game.actions.index(name) for name, key in self._more.items()}
         self._tile = min(MAP_PIXELS // max(width, height), LARGEST_TILE)
         self._view_tile = min(VIEW_PIXELS // view, LARGEST_TILE)
         self._view_left = width * self._tile + 2 * MARGIN
@@ -52,7 +55,7 @@ class Window:
             raise InputError("cannot open a window: there is no display")
         pygame.font.init()
         width = self._view_left + self.table.game.file.view * self._view_tile + MARGIN
-        self._screen = pygame.display.set_mode((max(width, NARROWEST), self._text_top + 3 * LINE))
+        self._screen = pygame.display.set_mode((max(width, NARROWEST), self._text_top + (3 + bool(self._more)) * LINE))
         self._font = pygame.font.Font(None, 24)
         pygame.display.set_caption(f"Sonder: {self.table.game.name}")
         return self
@@ -67,15 +70,15 @@ class Window:
             event = pygame.event.wait(200)
             if event.type == pygame.QUIT:
                 return QUIT
-            if event.type == pygame.KEYDOWN and event.key in KEYS:
-                return KEYS[event.key]
+            if event.type == pygame.KEYDOWN and event.key in self._keys:
+                return self._keys[event.key]
             if event.type == pygame.WINDOWEXPOSED:
                 pygame.display.flip()
 
     def show(self) -> None:
         table, game = self.table, self.table.game
         seen, side = table.match.observe(table.seat)["observation"], game.file.view
-        cells, status = seen[: side * side].reshape(side, side), seen[side * side]
+        cells, status = seen[: side * side].reshape(side, side), table.match.engine.worlds["status"][0]
         self._screen.fill(RGB["lines"])
         self._paste(draw_world(table.match.engine, tile=self._tile), MARGIN, MARGIN)
         self._write("Your view", self._view_left, MARGIN)
@@ -91,6 +94,8 @@ class Window:
             keys = "The episode is over. Enter goes on, Esc quits."
         self._write(f"{you}   {events}", MARGIN, self._text_top)
         self._write(keys, MARGIN, self._text_top + LINE)
+        more = ", ".join(f"{key.upper()}: {name.replace('-', ' ')}" for name, key in self._more.items())
+        self._write(more * table.match.is_running, MARGIN, self._text_top + 2 * LINE)
         pygame.display.flip()
 
     def _paste(self, picture: Array, left: int, top: int) -> None:
