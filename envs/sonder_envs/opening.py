@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from sonder_envs.errors import InputError
-from sonder_envs.games.game import Game, check_script_names, check_winnable, load_game
+from sonder_envs.games.game import Game, check_winnable, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import is_reference, load_object
@@ -31,12 +31,9 @@ def open_environment(
         return EnvSource(name=recipe.function, recipe=recipe), Path()
     if strays := options.keys() - {"learner"}:
         raise InputError(f"{min(strays)} is for PettingZoo environments; a game file has its own")
-    loaded = load_game(game)  # type: ignore[arg-type]
-    beside = loaded.source.parent if loaded.source else Path()
-    if policies or options:
-        loaded = reseated(loaded, options.get("learner"), policies)
-        check_script_names(loaded, beside)
+    loaded = reseated(load_game(game), options.get("learner"), policies)  # type: ignore[arg-type]
     check_winnable(loaded)
+    beside = loaded.source.parent if loaded.source else Path()
     return EnvSource(name=loaded.name, text=loaded.text, seating=loaded.seating), beside
 
 

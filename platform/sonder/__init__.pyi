@@ -1,6 +1,7 @@
 from .catalogue import list as list
 from .human_play.play import play as play
 from .reports.api import report as report
+from .reports.films import film as film
 from .runs.folder import InputError as InputError
 from .training.curves import results as results
 from .training.evaluation import evaluate as evaluate

@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperOption
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
+from sonder.commands.film import film
 from sonder.commands.infer import infer
 from sonder.commands.play import play
 from sonder.commands.report import report
@@ -47,6 +48,7 @@ command()(evaluate.evaluate)
 command()(explain.explain)
 command()(report)
 command()(play)
+command()(film)
 command()(cooperate)
 command()(reproduce)
 command()(sweep)

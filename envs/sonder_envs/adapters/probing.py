@@ -20,12 +20,12 @@ from sonder_envs.adapters.random_play import RandomPlay, measure, require_indepe
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.events import MOST_EVENTS, PER_TRANSITION, STEP, SUMMARIES
+from sonder_envs.games.seating import THE_REST
 from sonder_envs.games.symbols import ACTIONS, MAX_AGENTS, STEPS
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.spec import EnvSpec, Grid, Vector
 
 MOST_ACTIONS = 127
-THE_REST = "*"
 
 
 class Request(Settings):

@@ -9,14 +9,25 @@ from minigrid.utils import rendering
 from sonder_envs.arrays import Array
 from sonder_envs.games import parts
 from sonder_envs.games.game import Game
-from sonder_envs.games.symbols import AGENT, BEAM, BUTTON, DIRT, DOOR, FLOOR, MAX_KINDS, THING_COLOURS, WALL, WATER
+from sonder_envs.games.symbols import (
+    AGENT,
+    BEAM,
+    BUTTON,
+    DIRT,
+    DOOR,
+    FLOOR,
+    MAX_KINDS,
+    THING_COLOURS,
+    WALL,
+    WATER,
+)
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
 
 TILE = 32
 SUPERSAMPLING = 2
-BEAM_OPACITY = 0.55
+BEAM_OPACITY = 0.7
 RGB = {
     "red": (255, 0, 0),
     "yellow": (255, 255, 0),
@@ -38,9 +49,9 @@ RGB = {
     "lines": (45, 45, 45),
     "wall": (74, 65, 42),
     "wood": (170, 110, 50),
-    "water": (20, 60, 120),
+    "water": (15, 50, 100),
     "dirt": (140, 105, 55),
-    "zap": (255, 225, 110),
+    "zap": (255, 235, 80),
     "clean": (190, 240, 255),
 }
 SHAPES = {
@@ -105,14 +116,21 @@ def draw_view(game: Game, seat: int, cells: Array, status: float = 0, tile: int 
     if game.file.simultaneous:
         kinds = {name: kind for kind, name in parts.names_in_view(game.file, seat).items()}
         if game.file.facing:
-            palette[AGENT] = _painted(palette[FLOOR], "blot", other)
+            palette[AGENT] = _painted(palette[FLOOR], "button", other)
         if game.file.owned:
-            palette[kinds[f"another's {game.file.owned}"]] = _painted(palette[FLOOR], "pellet", other)
+            palette[kinds[f"another's {game.file.owned}"]] = _painted(
+                palette[FLOOR], "pellet", other
+            )
         palette = palette[[kinds[name] for name in parts.kinds_in_view(game.file)]]
     if cells.ndim == 2:
         tiles = palette[cells]
     else:
-        tiles = np.tensordot(cells, palette[: cells.shape[2]], axes=1).round().clip(0, 255).astype(np.uint8)
+        tiles = (
+            np.tensordot(cells, palette[: cells.shape[2]], axes=1)
+            .round()
+            .clip(0, 255)
+            .astype(np.uint8)
+        )
     own = (parts.rows_ahead(game.file), cells.shape[1] // 2)
     tiles[own] = _painted(tiles[own], "arrow" if game.file.facing else "agent", game.colours[seat])
     return _picture(tiles, status)
@@ -122,7 +140,9 @@ def draw_things(game: Game, tile: int = TILE) -> dict[str, Array]:
     """For a legend: a picture of each kind of item and terrain, by name."""
     file, palette = game.file, _palette(game, "grey", tile)
     things = {name: palette[file.kinds_of(name)[0]] for name in file.things if name != file.owned}
-    for colour, kind in zip(game.colours, file.kinds_of(file.owned) if file.owned else (), strict=False):
+    for colour, kind in zip(
+        game.colours, file.kinds_of(file.owned) if file.owned else (), strict=False
+    ):
         things[f"{colour}'s {file.owned}"] = palette[kind]
     return things | ({"water": palette[WATER], "dirt": palette[DIRT]} if file.river else {})
 

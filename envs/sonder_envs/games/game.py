@@ -191,14 +191,15 @@ def load_game(game: Game | str | PathLike[str], *, winnable: bool = True) -> Gam
     if not (path.suffix or len(path.parts) > 1 or path.is_file()):
         raise unknown("game", str(game), builtin_games())
     loaded = Game(read_text(path), path.stem, path)
-    check_script_names(loaded, path.parent)
+    check_script_names(loaded)
     if winnable:
         check_winnable(loaded)
     return loaded
 
 
-def check_script_names(game: Game, beside: Path) -> None:
+def check_script_names(game: Game) -> None:
     """Any other policy is a folder or a user's code, so only a near miss of a script is refused."""
+    beside = game.source.parent if game.source else Path()
     for name, agent in zip(game.names, game.agents, strict=True):
         policy = agent.policy or ""
         if policy in symbols.SCRIPTS or not re.fullmatch(r"[\w -]{1,24}", policy):

@@ -79,7 +79,9 @@ class Recording:
         entered = np.where(has_arrived, self.rollout.effects(seat)[0]["stepped_on"][:, 0], FLOOR)
         happened = self.rollout.moves.amounts[:, 0, seat] > 0
         events = happened @ (1 << np.arange(happened.shape[1], dtype=np.uint32))
-        return SeatMoves(self.episode, before, rows["legal"], rows["action"], after, entered, events)
+        return SeatMoves(
+            self.episode, before, rows["legal"], rows["action"], after, entered, events
+        )
 
 
 def write_recording(
@@ -175,7 +177,9 @@ def _at_once(table: Table, engine: "Engine", chosen: range) -> tuple[Rollout, Ar
             for seat in np.flatnonzero(~views[1][range(seats), 0, actions])[:1]:
                 raise _refusal(table, engine, replay.BLOCKED, first + seat, seat)
             engine.worlds["truncated"] = number + 1 == length
-            views = engine.play_round(actions[:, None], views, rollout.steps, rollout.moves, next(rows))
+            views = engine.play_round(
+                actions[:, None], views, rollout.steps, rollout.moves, next(rows)
+            )
         if len(due) > most * seats:
             raise _refusal(table, engine, replay.PAST_THE_END, span.start + most * seats, 0)
     return rollout, np.repeat(chosen, lengths)

@@ -5,7 +5,13 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sonder
-from sonder.commands.options import EnvArguments, parse_assignments, parse_policies, whole_option
+from sonder.commands.options import (
+    EnvArguments,
+    Policies,
+    parse_assignments,
+    parse_policies,
+    whole_option,
+)
 
 
 def infer(
@@ -16,10 +22,7 @@ def infer(
     agent: Annotated[
         str | None, Option(metavar="NAME", help="Whom to judge; by default each with a policy.")
     ] = None,
-    other: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=POLICY", help="A seat's policy, as in `train`; repeatable."),
-    ] = None,
+    other: Policies = None,
     trajectories: Annotated[
         str | None,
         Option(metavar="FILE", help="Judge these moves: a recording, or a log with no game."),

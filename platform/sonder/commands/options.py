@@ -33,6 +33,10 @@ Address = Annotated[
 ]
 Run = Annotated[str, Argument(metavar="DIR", help="A run folder.")]
 OneSeed = Annotated[int | None, whole_option("Which of the run's seeds; by default the first.")]
+Policies = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=POLICY", help="A seat's policy, as in `train`; repeatable."),
+]
 Trust = Annotated[
     list[str] | None,
     Option(metavar="MODULE:NAME", help="Code that the run names and may import; repeatable."),

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import sonder
-from sonder.commands.options import parse_policies, whole_option
+from sonder.commands.options import Policies, parse_policies, whole_option
 from sonder.terminal import say, show_table
 
 
@@ -18,10 +18,7 @@ def play(
     beside: Annotated[
         str | None, Option("--with", metavar="DIR", help="A trained run to play beside.")
     ] = None,
-    other: Annotated[
-        list[str] | None,
-        Option(metavar="NAME=POLICY", help="A seat's policy, as in `train`; repeatable."),
-    ] = None,
+    other: Policies = None,
     record: Annotated[
         str | None, Option(metavar="FILE", help="A new .csv or .npz file for the moves.")
     ] = None,
@@ -30,7 +27,13 @@ def play(
 ) -> None:
     """Play one seat of a game by keyboard."""
     result = sonder.play(
-        game, agent=agent, beside=beside, others=parse_policies(other), record=record, seed=seed, episodes=episodes
+        game,
+        agent=agent,
+        beside=beside,
+        others=parse_policies(other),
+        record=record,
+        seed=seed,
+        episodes=episodes,
     )
     rows = [(str(s), f"{total:g}") for s, total in zip(result.seeds, result.returns, strict=True)]
     if rows:

@@ -49,7 +49,7 @@ def train(
     assignments: Assignments = None,
     learner: Annotated[
         list[str] | None,
-        Option(help="In a PettingZoo environment, an agent that learns; repeatable."),
+        Option(help="An agent that learns; repeatable."),
     ] = None,
     other: Annotated[
         list[str] | None,

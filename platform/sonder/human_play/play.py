@@ -14,8 +14,9 @@ from sonder.runs.folder import PathLike
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game, load_game
+from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import Settings, validate, whole_arguments
-from sonder_envs.opening import reseat
+from sonder_envs.opening import name_of
 
 if TYPE_CHECKING:
     from sonder.human_play.table import Table
@@ -54,7 +55,7 @@ def play(
     By default they are the first learner or, beside a trained run, the first of the other agents.
     `others` gives agents other policies than the file does.
     """
-    game = reseat(load_game(game), others or {})
+    game = reseated(load_game(game), None, {n: name_of(p) for n, p in (others or {}).items()})
     validate(_Numbers, {"seed": seed, "episodes": episodes}, "")
     if agent is None:
         rest = [name for seat, name in enumerate(game.names) if seat != game.learner]

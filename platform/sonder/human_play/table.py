@@ -80,9 +80,6 @@ def _actors(game: Game, seat: int, beside: Path | None) -> dict[int, Actor]:
             policies[name], networks[name] = str(beside), load_run(beside, problem, its_seat)
     if not policies:
         return {}
-    from sonder_policies.actors.frozen import make_actor
+    from sonder_policies.actors.frozen import given_actors
 
-    return {
-        game.names.index(name): make_actor(policy, networks.get(name), task, 1)
-        for name, policy in policies.items()
-    }
+    return given_actors(task, policies, networks, 1)

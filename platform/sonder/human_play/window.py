@@ -55,7 +55,9 @@ class Window:
             raise InputError("cannot open a window: there is no display")
         pygame.font.init()
         width = self._view_left + self.table.game.file.view * self._view_tile + MARGIN
-        self._screen = pygame.display.set_mode((max(width, NARROWEST), self._text_top + (3 + bool(self._more)) * LINE))
+        self._screen = pygame.display.set_mode(
+            (max(width, NARROWEST), self._text_top + (3 + bool(self._more)) * LINE)
+        )
         self._font = pygame.font.Font(None, 24)
         pygame.display.set_caption(f"Sonder: {self.table.game.name}")
         return self
@@ -78,7 +80,10 @@ class Window:
     def show(self) -> None:
         table, game = self.table, self.table.game
         seen, side = table.match.observe(table.seat)["observation"], game.file.view
-        cells, status = seen[: side * side].reshape(side, side), table.match.engine.worlds["status"][0]
+        cells, status = (
+            seen[: side * side].reshape(side, side),
+            table.match.engine.worlds["status"][0],
+        )
         self._screen.fill(RGB["lines"])
         self._paste(draw_world(table.match.engine, tile=self._tile), MARGIN, MARGIN)
         self._write("Your view", self._view_left, MARGIN)
@@ -94,7 +99,9 @@ class Window:
             keys = "The episode is over. Enter goes on, Esc quits."
         self._write(f"{you}   {events}", MARGIN, self._text_top)
         self._write(keys, MARGIN, self._text_top + LINE)
-        more = ", ".join(f"{key.upper()}: {name.replace('-', ' ')}" for name, key in self._more.items())
+        more = ", ".join(
+            f"{key.upper()}: {name.replace('-', ' ')}" for name, key in self._more.items()
+        )
         self._write(more * table.match.is_running, MARGIN, self._text_top + 2 * LINE)
         pygame.display.flip()
 

@@ -79,7 +79,7 @@ def load_networks(
             path = beside / Path(policy).expanduser()
             if is_code(policy, beside):
                 load_callable(policy)
-            elif policy != "random":
+            elif policy not in ("random", *source.scripts):
                 folder = path if path.is_dir() else Path(policy).expanduser()
                 if (folder / RLLIB_MARK).exists():
                     from sonder.training.rllib_agents import load_module

@@ -19,9 +19,9 @@ from sonder_envs.logs import is_log
 from sonder_envs.logs.rollouts import RecordedPlay
 from sonder_envs.opening import GameLike, is_code, name_of, open_seat
 from sonder_envs.rollout import Rollout
-from sonder_envs.vector_env import Actor
-from sonder_policies.actors.frozen import make_actor
-from sonder_policies.problem import FrozenNetwork, Problem
+from sonder_envs.spec import Grid
+from sonder_policies.actors.frozen import given_actors
+from sonder_policies.problem import Problem
 from sonder_policies.values.decisions import Actors, choices_in, watch
 from sonder_policies.values.events import event_names
 from sonder_policies.values.logs import require_enough
@@ -76,18 +76,23 @@ def watch_agents(
     first = next(iter([*asked, *policies]), None)
     problems = {first: with_networks(*open_seat(game, first, options))}
     task, own = problems[first].task, problems[first].policies
+    if isinstance(task.observation, Grid) and task.observation.facing is not None:
+        raise InputError(
+            f"the agents of {problems[first].name} have a facing, and infer cannot judge moves "
+            "from a view that turns"
+        )
     for name in (*asked, *policies):
         if name not in task.agents:
             error = unknown("agent", name, task.agents)
             raise error if name == agent or name in policies else InputError(f"{path}: {error}")
-    others = [task.agents[seat] for seat in task.others]
+    others = [task.agents[seat] for seat in task.frozen]
     playing = [*policies, *(name for name in others if own.get(name) != "random")]
     watched = {}
     for name in asked or dict.fromkeys(playing):
         problem = problems.get(name) or with_networks(*open_seat(game, name, options))
         seat, networks = task.agents.index(name), load_networks(problem, policies, Path())
         event_names(problem.task)
-        actors = partial(_actors, problem, policies, networks)
+        actors = partial(given_actors, problem.task, policies, networks)
         try:
             rollouts = watch(problem, actors, seed)
             if path is not None:
@@ -107,13 +112,3 @@ def watch_agents(
 
 def _replayed(path: str, problem: Problem) -> Iterator[Rollout]:
     return (piece.rollout for piece in read_in_pieces(path, problem.game))
-
-
-def _actors(
-    problem: Problem, policies: Mapping[str, str], networks: dict[str, FrozenNetwork], worlds: int
-) -> dict[int, Actor]:
-    task = problem.task
-    return {
-        task.agents.index(name): make_actor(policy, networks.get(name), task, worlds)
-        for name, policy in policies.items()
-    }

@@ -15,7 +15,7 @@ from sonder_policies.values.events import ways_to_go
 
 Actors = Callable[[int], Mapping[int, Actor]]
 """For a number of worlds, the actors of the seats that do not play the problem's own policies.
-The learner's seat has none, and so moves at random unless it is given one."""
+A learning seat has none, and so moves at random unless it is given one."""
 
 WATCHED_WORLDS, MOST_ROUNDS_A_DECISION = 8, 50
 
@@ -23,9 +23,8 @@ WATCHED_WORLDS, MOST_ROUNDS_A_DECISION = 8, 50
 def watch(problem: Problem, actors: Actors, seed: int) -> Iterator[Rollout]:
     """Fresh play, without end."""
     keys = episode_keys(seed, "watching", WATCHED_WORLDS)
-    collector = Collector(
-        problem, keys, {problem.task.learner: RandomActor(), **actors(WATCHED_WORLDS)}
-    )
+    at_random = dict.fromkeys(problem.task.learners, RandomActor())
+    collector = Collector(problem, keys, {**at_random, **actors(WATCHED_WORLDS)})
     while True:
         yield collector.play(32, moves=True)
 

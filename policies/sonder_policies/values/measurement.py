@@ -30,8 +30,8 @@ class SeatJudge:
     """It learns the seat once, and can then judge any agent's moves in it."""
 
     def __init__(self, problem: Problem, seat: int, actors: Actors, seed: int, rounds: int) -> None:
-        self.problem = problem
-        self.others = others = {problem.task.learner: RandomActor(), **actors(WORLDS)}
+        self.problem, at_random = problem, dict.fromkeys(problem.task.learners, RandomActor())
+        self.others = others = {**at_random, **actors(WORLDS)}
         self.seed, names = seed, np.array(event_names(problem.task))
         plays = [_survey(problem, seat, others | own, seed) for own in ({}, {seat: RandomActor()})]
         amounts = np.vstack([amounts[kept] for amounts, kept in plays])

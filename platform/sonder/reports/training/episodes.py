@@ -34,26 +34,33 @@ class Episode(NamedTuple):
 
 def film(run: StoredRun, settings: TrainingSettings, episode: int) -> Episode:
     """One of the episodes on which the seed in `settings` was evaluated."""
-    task, keys = run.problem.task, episode_keys(settings.seed, "evaluation", episode + 1)[-1:]
-    collector = Collector(run.problem, keys, {task.learner: run.learner(settings).actor(1)})
-    engine = collector.env.engine  # type: ignore[attr-defined]
-    tile = min(TILE, MOST_PIXELS // max(task.grid.width, task.grid.height))
-    frames, endings, move = [draw_world(engine, tile=tile)], [], engine.move
+    keys = episode_keys(settings.seed, "evaluation", episode + 1)[-1:]
+    return film_play(Collector(run.problem, keys, run.learner(settings).actors(1)))
+
+
+def film_play(
+    collector: Collector, rounds: int = MOST_ROUNDS, pixels: int = MOST_PIXELS
+) -> Episode:
+    """The next `rounds` of a game's one world, or the rest of its episode."""
+    task, engine = collector.env.task, collector.env.engine  # type: ignore[attr-defined]
+    tile = min(TILE, pixels // max(task.grid.width, task.grid.height))
+    frames, finish, outcomes = [draw_world(engine, tile=tile)], engine.finish, {}
 
     # A step that ends an episode also starts the next, so the ending is drawn from inside it.
-    def move_and_watch(*arguments: Any, **keywords: Any) -> None:
-        move(*arguments, **keywords)
+    # Where all move at once that is one kernel, and the film stops a round short.
+    def watch_and_finish(*arguments: Any) -> None:
         if engine.worlds["terminated"][0] or engine.worlds["truncated"][0]:
-            endings.append(draw_world(engine, tile=tile))
+            frames.append(draw_world(engine, tile=tile))
+        finish(*arguments)
 
-    engine.move = move_and_watch
-    for _ in range(MOST_ROUNDS):
+    engine.finish = watch_and_finish
+    for _ in range(rounds):
         steps = collector.play(1).steps
         if steps.ended[0, 0]:
             outcomes = dict(zip(task.outcomes, steps.outcome[0, 0].tolist(), strict=True))
-            return Episode(_gif(frames + endings[:1]), outcomes)
+            break
         frames.append(draw_world(engine, tile=tile))
-    return Episode(_gif(frames), {})
+    return Episode(_gif(frames, FRAME_MILLISECONDS // (1 + engine.simultaneous)), outcomes)
 
 
 def sample_views(model: Model, problem: Problem, count: int) -> dict[int, Array]:
@@ -88,7 +95,7 @@ def png(picture: Array) -> bytes:
     return buffer.getvalue()
 
 
-def _gif(frames: Sequence[Array]) -> bytes:
+def _gif(frames: Sequence[Array], milliseconds: int) -> bytes:
     """A bar beneath the frames shows how far the episode has come."""
 
     def barred(done: int) -> Array:
@@ -98,13 +105,13 @@ def _gif(frames: Sequence[Array]) -> bytes:
 
     # With one palette for all, a frame stores only what changed.
     last = len(frames) - 1
-    sample = Image.fromarray(np.vstack([barred(0), barred(len(frames) // 2), barred(last)]))
+    sample = Image.fromarray(np.vstack([barred(last * part // 8) for part in range(9)]))
     palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
     first, *rest = (
         Image.fromarray(barred(done)).quantize(palette=palette, dither=Image.Dither.NONE)
         for done in range(len(frames))
     )
-    durations = [FRAME_MILLISECONDS] * len(rest) + [PAUSE_MILLISECONDS]
+    durations = [milliseconds] * len(rest) + [PAUSE_MILLISECONDS]
     buffer = io.BytesIO()
     first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
     return buffer.getvalue()
