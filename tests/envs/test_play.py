@@ -3,6 +3,7 @@
 import numpy as np
 import pygame
 import pytest
+from PIL import Image
 from typer.testing import CliRunner
 
 import sonder
@@ -45,6 +46,22 @@ def test_keys_play_episodes_that_are_recorded_without_blocked_moves(press, game,
     recording = read_recording(result.recording, game)
     assert recording.moves_of("learner").action.tolist() == [EAST, STAY, EAST, EAST]
     assert recording.moves_of("other").action.tolist() == [EAST, EAST, EAST]
+
+
+def test_a_person_turns_and_fires_beside_scripts(press, tmp_path):
+    press("z x c f space")
+    sonder.play("harvest", agent="third", others={"first": "defector"}, record=tmp_path / "a.csv")
+    moves = read_recording(tmp_path / "a.csv", "harvest").moves_of("third")
+    assert moves.action.tolist() == [5, 6, 7, STAY]
+
+
+def test_a_film_has_a_frame_for_each_round_and_infer_refuses_a_turning_view(tmp_path):
+    arguments = ["film", "clean-up", str(tmp_path / "a.gif"), "--other", "*=random"]
+    assert CliRunner().invoke(app, [*arguments, "--rounds", "9"]).exit_code == 0
+    with Image.open(tmp_path / "a.gif") as gif:
+        assert gif.n_frames == 10
+    with pytest.raises(InputError, match="a view that turns"):
+        sonder.infer("coins", others={"second": "defector"})
 
 
 def test_the_command_seats_a_person_as_the_other_beside_a_forager(press, game, tmp_path):
