@@ -20,7 +20,6 @@ import numpy as np
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import load_game
 from sonder_envs.games.moves import game_rollout
-from sonder_envs.games.simultaneous.state import NEAR
 from sonder_envs.games.symbols import AGENT, BEAM, DIRT, FLOOR, WALL, WATER
 from sonder_envs.games.worlds import GameWorlds
 
@@ -193,12 +192,6 @@ def statistics(peer, name, options):
         seed, script_of = 2 * (options.seed * len(MIXES) + list(MIXES).index(mix)), MIXES[mix]
         ours, theirs = Board(name, 4 * options.episodes, seed), Board(name, options.episodes, seed)
 
-        if options.blind_spot:
-            # In its last column, SocialJax's Harvest misses the apple to the south-west.
-            last_column = slice(ours.layout.width - 1, ours.area, ours.layout.width)
-            ours.engine.scripted_actions(0, "cooperator")  # It plans by the true neighbours.
-            ours.parts["near"][last_column, NEAR.index((-1, 1))] = ours.area
-
         def our_step(actions, _, board=ours):
             return board.play(actions), board.engine.extras["zapped"]
 
@@ -258,7 +251,6 @@ def main():
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--games", nargs="+", choices=GAMES, default=GAMES)
     parser.add_argument("--mixes", nargs="+", choices=MIXES, default=list(MIXES))
-    parser.add_argument("--blind-spot", action="store_true", help="count neighbours as it does")
     parser.add_argument("--positions", type=int, default=5000)
     parser.add_argument("--episodes", type=int, default=48, help="SocialJax's; Sonder has 4 times")
     parser.add_argument("--seconds", type=float, default=2)
