@@ -9,25 +9,31 @@ from typing import Any
 
 
 def say(text: str = "") -> None:
-    _print(text, soft_wrap=True)
-
-
-def say_sentences(title: str, sentences: Iterable[str]) -> None:
-    say("\n".join([title, "", *(f"  {sentence}" for sentence in sentences), ""]))
+    _console().print(text, soft_wrap=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], title: str = "") -> None:
+    say("\n".join(filter(None, [title, table_text(headers, rows, len(headers))])))
+
+
+def table_text(headers: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int) -> str:
+    """As wide as the terminal at most. The columns after `text_columns` are set right."""
     from rich import box
     from rich.table import Table
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
+    table, console = Table(box=box.SIMPLE_HEAD, pad_edge=False), _console(color_system=None)
+    for place, header in enumerate(headers):
+        side: Any = "left" if place < text_columns else "right"
+        table.add_column(header, overflow="fold", justify=side)
     for row in rows:
         table.add_row(*row)
-    if title:
-        say(title)
-    _print(table)
+    with console.capture() as captured:
+        console.print(table)
+    return "\n".join(line.rstrip() for line in captured.get().splitlines())
+
+
+def columns_on_screen() -> int:
+    return _console().width
 
 
 @contextmanager
@@ -49,7 +55,7 @@ def progress_bar(label: str, total: int, shown: bool = True) -> Iterator[Callabl
         yield lambda done: bar.update(task, completed=done)
 
 
-def _print(content: Any, **options: Any) -> None:
+def _console(**options: Any) -> Any:
     from rich.console import Console
 
-    Console(markup=False, highlight=False, emoji=False).print(content, **options)
+    return Console(markup=False, highlight=False, emoji=False, force_jupyter=False, **options)

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -85,6 +86,24 @@ def test_edited_code_runs_again_and_the_old_results_are_kept(sweep, modules, tmp
     modules({"edited_helper.py": "TEACHER = 0"})
     assert sweep() == []
     assert (out / "results.csv").read_text() == old
+
+
+def test_the_pages_have_the_present_trials_their_settings_and_the_best(sweep, modules, tmp_path):
+    out = tmp_path / "out"
+    sweep()
+    edited = SWEEP.replace("edited_rule:weigh", "pooled")
+    modules({"sweep.toml": edited + "\n[parameters]\ntrials.training = 20"})
+    sweep()
+    present = find_runs([out]).cooperated
+    assert [run.summary()["sharing"] for run in present] == ["none", "pooled"]
+    assert len(list(out.glob("trials/*"))) == 4
+    page = (out / "report.html").read_text()
+    assert set(re.findall(r'href="(trials/[^"]+)/"', page)) == {
+        f"trials/{run.path.name}" for run in present
+    }
+    assert "In equal, pooled has the lowest test_steps" in page
+    chosen = re.sub("<[^>]+>", " ", page.partition("Fixed settings")[2].partition("<details")[0])
+    assert re.search(r"trials.training +20", chosen) and "trials.test" not in chosen
 
 
 def test_a_resumed_sweep_does_not_mix_old_code_with_new(sweep, modules, tmp_path):

@@ -90,7 +90,8 @@ def test_a_run_leaves_its_summary_curves_and_report(scenario, tmp_path):
     assert np.mean([n for _, n in curves["steps/mean"][30:40]]) == pytest.approx(steps["mean"])
 
     page = result.report.read_text(encoding="utf-8")
-    assert page.count("data:image/png") == 2 + 4 + 1  # Curves, Q-fields, sources.
+    assert page.count("data:image/svg") == 2 + 4 + 1  # Curves, Q-fields, sources.
+    assert ">-30 to -11</td>" in page and ">-15 to -1</td>" in page
     assert "<script>" not in page
     assert "&lt;script&gt;" in page
 

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 from functools import partial
 
 import pytest
@@ -114,7 +115,7 @@ def test_our_figures_stand_beside_the_papers(finished, capsys):
     assert (float(numbers[0]), numbers[3:]) == (harm, ["0.17", "0.1"])
     assert rows["adversarial-1", "e-feature", "as_printed", "harm"][3:] == ["", ""]
     result.show()
-    for text in (capsys.readouterr().out, result.report.read_text()):
+    for text in (capsys.readouterr().out, re.sub("<[^>]+>", "", result.report.read_text())):
         assert all(part in text for part in ("0.785 ± 0.09", "no temperature", "with memory"))
     assert len(list(result.path.glob("figures/figure-[45]-*.pdf"))) == 8
     assert json.loads((result.path / "summary.json").read_text()) == result.summary

@@ -1,5 +1,7 @@
 """The inference follows the other's behaviour, and does not merely copy the learner's rewards."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -41,7 +43,8 @@ def record(path, episodes, *replacements):
 
 
 def test_the_analogy_is_stated_and_tested(door_run):
-    about = sonder.explain(door_run.path).agents["other"]
+    explanation = sonder.explain(door_run.path)
+    about = explanation.agents["other"]
     assert PELLETS in about.sentences
     assert about.status == {}
     found = about.predictions
@@ -52,7 +55,8 @@ def test_the_analogy_is_stated_and_tested(door_run):
     assert pellet._asdict().items() < door_run.inferred_rewards["other"]["own_pellet"].items()
     assert pellet.basis == "measured" and door_run.fit == {"other": True}
     page = (door_run.path / "report.html").read_text()
-    assert "It seeks own_pellet." in about.sentences and "It seeks own_pellet." in page
+    assert "It seeks own_pellet." in about.sentences and "It seeks eating its own pellets." in page
+    assert explanation.tables[0].rows[0][1] in re.sub("<[^>]+>", "", page)
 
 
 @pytest.mark.parametrize("selfish", [False, True])

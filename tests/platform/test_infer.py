@@ -78,7 +78,12 @@ def test_it_says_what_is_sought_and_avoided_and_nothing_of_a_random_agent(ring, 
     assert "b,,nettles,-" in (result.path / "results.csv").read_text()
     result.show()
     assert "Cannot tell what it values" in capsys.readouterr().out
-    for command in (sonder.report, sonder.resume, sonder.evaluate):
+    assert result.frame().query("agent == 'b' and event == 'cake'")["low"].item() > 0
+    page = (result.path / "report.html").read_text()
+    assert "<p>It avoids nettles.</p>" in page and "Measured from its moves: " in page
+    assert [pdf.name for pdf in sonder.report(result.path, pdf=tmp_path).pdfs] == ["rewards-b.pdf"]
+    assert (result.path / "report.html").read_text() == page
+    for command in (sonder.resume, sonder.evaluate):
         with pytest.raises(InputError, match=r"`sonder infer` found.* in results\.csv"):
             command(result.path)
 

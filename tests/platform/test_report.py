@@ -17,6 +17,7 @@ from sonder.reports.training import episodes
 from sonder.reports.training.comparisons import verdict
 from sonder.runs.estimates import Sample, difference, estimate
 from sonder.runs.folder import RunFolder
+from sonder.training.result import TrainingResult
 from sonder.training.stored import StoredRun
 from sonder_envs.games.game import load_game
 from sonder_policies.collection.evaluation import evaluate
@@ -69,9 +70,10 @@ def twin(source, target, wins, **settings):
 
 def test_a_finished_run_holds_a_whole_self_contained_page(trained):
     page = (trained / "report.html").read_text()
-    for section in ("Difference from selfish", "Learning curves", "inferred rewards", "held-out"):
+    for section in ("Difference from selfish", "Learning curves", "held-out", "empathetic state"):
         assert section in page
-    assert page.count('class="pair"') == 4
+    first = ("a grid of 9 by 9", "-50 for being harmed", "” values</h2>", "How sure?", "Results")
+    assert sorted(first, key=page.index) == list(first)
     sources = re.findall(r'(?:src|href)="([^"]*)"', page)
     assert all(source.startswith("data:image/") for source in sources)
     films = [base64.b64decode(s.partition(",")[2]) for s in sources if "image/gif" in s]
@@ -87,12 +89,36 @@ def test_names_from_the_game_file_stay_text(trained):
 
 def test_the_command_writes_the_same_page_again_and_its_pdfs(trained, run, tmp_path):
     (run / "report.html").unlink()
-    result = CliRunner().invoke(app, ["report", str(run), "--pdf", str(tmp_path / "figures")])
+    options = ["--pdf", str(tmp_path / "figures"), "--latex", str(tmp_path / "tables")]
+    result = CliRunner().invoke(app, ["report", str(run), *options])
     assert result.exit_code == 0, result.output
     assert (run / "report.html").read_text() == (trained / "report.html").read_text()
     pdfs = {path.name: path.read_bytes() for path in (tmp_path / "figures").iterdir()}
     assert {"duel-curve-win.pdf", "duel-rewards-script-x-script.pdf"} < pdfs.keys()
     assert all(content.startswith(b"%PDF") for content in pdfs.values())
+    page = (run / "report.html").read_text()
+    assert len(pdfs) == page.count('class="chart"') + 3  # The curves past MOST_CURVES.
+    assert "\nperspective & 2 & " in (tmp_path / "tables" / "duel-results.tex").read_text()
+
+
+def test_the_page_the_terminal_and_pandas_have_the_same_figures(trained):
+    result = TrainingResult.read(trained)
+    page = re.sub("<[^>]+>", "", (trained / "report.html").read_text())
+    metrics, rewards = result.tables
+    figures = [row[1] for row in (*metrics.rows, *rewards.rows)]
+    assert len(figures) > 7 and all(each in page and each in str(result) for each in figures)
+    frame = result.frame().set_index("method")
+    assert frame.loc["selfish", "rounds high"] == result.baseline.metrics["rounds"]["high"]
+    assert "<script" not in result._repr_html_() and "&lt;script" in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("option", "message"), [("out", "--pdf DIR writes each chart"), ("pdf", "takes a folder")]
+)
+def test_a_name_that_ends_in_pdf_is_not_given_to_anything_else(trained, tmp_path, option, message):
+    with pytest.raises(sonder.InputError, match=message):
+        sonder.report(trained, **{option: tmp_path / "x.pdf"})
+    assert not (tmp_path / "x.pdf").exists()
 
 
 def test_a_film_is_an_evaluation_episode_to_its_last_move(trained):
@@ -173,17 +199,18 @@ def test_a_sweep_stands_for_its_runs_and_its_page_stays_small(run, tmp_path):
     assert result.path == sweep.path / "runs.html"
     assert len(result.metrics["duel"]) == 100
     assert "unfinished: batch-101" in page
-    assert "8 of the 100 rows" in page
+    assert "9 of the 100 rows" in page
     assert page.count("A closer look") == 4
     assert len(page) < 1_500_000
 
 
-def test_a_users_file_is_never_replaced(run, tmp_path):
+def test_a_users_file_is_never_replaced(run, tmp_path, monkeypatch):
     (run / "report.html").write_text("<!doctype html><title>My notes</title>")
     with pytest.raises(sonder.InputError, match="not a Sonder report"):
         sonder.report(run)
     assert "My notes" in (run / "report.html").read_text()
 
+    monkeypatch.setattr("sonder.reports.training.page._overflow", lambda *_: ())
     selfish, figures = run / "baseline", tmp_path / "figures"
     pdfs = sonder.report(selfish, pdf=figures).pdfs
     assert sonder.report(selfish, pdf=figures).pdfs == pdfs
@@ -217,6 +244,7 @@ def test_a_named_page_keeps_the_one_that_was_there(run, tmp_path, tables_only, c
 
 def test_two_runs_of_one_game_keep_their_own_figures(run, tmp_path, monkeypatch):
     monkeypatch.setattr("sonder.reports.training.page.MOST_PORTRAITS", 0)
+    monkeypatch.setattr("sonder.reports.training.page._overflow", lambda *_: ())
     first = {pdf: pdf.read_bytes() for pdf in sonder.report(run / "baseline", pdf=tmp_path).pdfs}
     second = sonder.report(run, pdf=tmp_path).pdfs
     assert first == {pdf: pdf.read_bytes() for pdf in first}
@@ -268,5 +296,5 @@ def test_a_cooperative_run_gets_its_own_page_or_a_row(run, tmp_path, tables_only
     original = (shared / "report.html").read_text()
     assert sonder.report(shared, out=tmp_path / "alone.html").path.read_text() == original
     both = sonder.report(shared, run, out=tmp_path / "both.html").path.read_text()
-    assert "<td>shared</td>" in both
-    assert "<td>perspective</td>" in both
+    assert ">shared</td>" in both
+    assert ">perspective</td>" in both

@@ -1,6 +1,13 @@
 """Inferred rewards keep the model's own error when seeds are pooled, or an old run is read."""
 
-from sonder.runs.rewards import format_reward, pooled_rewards, seed_table, typical, with_bases
+from sonder.runs.rewards import (
+    format_reward,
+    pooled_rewards,
+    seed_table,
+    stated,
+    typical,
+    with_bases,
+)
 from sonder_policies.values.verdicts import Reward, Values
 
 
@@ -13,7 +20,11 @@ def test_a_reward_is_measured_only_if_most_seeds_measured_it():
     sure, blind = {"mud": Reward(-4, -6, -2, "measured")}, {"mud": Reward(0, -10, 10, "unknown")}
     doubted, found = (pooled_rewards(each)["mud"] for each in ([sure, blind], [sure, blind, sure]))
     assert (doubted["mean"], doubted["basis"], doubted["per_seed"]) == (0, "unknown", [-4, 0])
-    assert format_reward(doubted, 1) == format_reward(found, 1, fits=False) == "cannot tell"
+    assert (
+        format_reward(doubted, 1)
+        == format_reward(stated({"": found}, False)[""], 1)
+        == "cannot tell"
+    )
     assert (found["mean"], found["high"], found["basis"]) == (-4, -2, "measured")
     assert pooled_rewards([seed_table({"mud": found}, seed) for seed in range(3)]) == {"mud": found}
 

@@ -12,6 +12,7 @@ from sonder.commands.options import (
     parse_policies,
     whole_option,
 )
+from sonder_policies.settings import SEAT_ROUNDS
 
 
 def infer(
@@ -31,7 +32,7 @@ def infer(
         int | None, whole_option("How many of its choices to judge: 1,000, or all of a file's.")
     ] = None,
     stretches: Annotated[int, whole_option("Also judge this many parts of them apart.")] = 1,
-    rounds: Annotated[int, whole_option("Rounds for which Sonder plays the seat.")] = 400_000,
+    rounds: Annotated[int, whole_option("Rounds for which Sonder plays the seat.")] = SEAT_ROUNDS,
     seed: Annotated[int, whole_option("Seeds the play and the model.")] = 0,
     env_argument: EnvArguments = None,
     max_rounds: Annotated[

@@ -22,12 +22,13 @@ def report(
         str | None, Option(help="A method or a run folder to compare with.  [default: selfish]")
     ] = None,
     pdf: Annotated[
-        str | None, Option(metavar="DIR", help="Also write each figure there as PDF.")
+        str | None, Option(metavar="DIR", help="Also write each chart there as PDF.")
+    ] = None,
+    latex: Annotated[
+        str | None, Option(metavar="DIR", help="Also write each table there as LaTeX.")
     ] = None,
     trust: Trust = None,
 ) -> None:
     """Write one self-contained page about one run or several."""
-    result = sonder.report(*runs, out=out, baseline=baseline, pdf=pdf, trust=trust or ())
-    say(f"Report:  {result.path}")
-    if result.pdfs:
-        say(f"Figures: {result.pdfs[0].parent} ({len(result.pdfs)} PDF files)")
+    places = {"out": out, "baseline": baseline, "pdf": pdf, "latex": latex}
+    say("\n".join(sonder.report(*runs, **places, trust=trust or ()).paths()))

@@ -9,8 +9,9 @@ from sonder.experiments.cells import SweepConfig
 from sonder.experiments.planner import Planned
 from sonder.experiments.trials import Command
 from sonder.runs.folder import RunFolder
-from sonder.runs.rewards import Table, pooled_rewards, seed_table, with_bases
+from sonder.runs.rewards import Table, pooled_rewards, seed_table
 from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled
+from sonder.training.stored import read_summary
 
 CHECKSUMS = {"train": "weights_sha256", "cooperate": "tables_sha256"}
 
@@ -27,7 +28,7 @@ def gather(folder: RunFolder, config: SweepConfig, planned: Sequence[Planned]) -
         checksums: dict[int, str] = {}
         rewards: dict[int, Table] = {}
         for run in runs:
-            summary = run.summary()
+            summary = read_summary(run) if config.trial_command == "train" else run.summary()
             samples, inferred = _samples(run, summary, config.trial_command), _inferred(summary)
             for place, seed in enumerate(summary["seeds"]):
                 if seed in config.seed_range and seed not in held:
@@ -56,7 +57,7 @@ def _samples(run: RunFolder, summary: dict[str, Any], command: Command) -> Sampl
 
 
 def _inferred(summary: dict[str, Any]) -> dict[str, Any]:
-    agents = with_bases(summary)["inferred_rewards"] if "inferred_rewards" in summary else {}
+    agents = summary.get("inferred_rewards", {})
     return {
         f"inferred/{a}/{event}": r for a, events in agents.items() for event, r in events.items()
     }

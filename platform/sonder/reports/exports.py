@@ -1,4 +1,4 @@
-"""Writing pages, PDFs and CSV files. None takes the place of another result or a user's file."""
+"""Writing pages and their exports. None takes the place of another result or a user's file."""
 
 import itertools
 import os
@@ -9,33 +9,40 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sonder.runs.folder import CONFIG, REPORT, PathLike
+from sonder.tables import LATEX_MARK
 from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.exports import holds, make_room
 
 OUR_MARK = re.compile(
-    r"\A<!doctype html>.{,600}<title>[^<]* · Sonder</title>|\A%PDF.*/Creator \(Sonder\)".encode(),
+    r"\A<!doctype html>.{,600}<title>[^<]* · Sonder</title>|\A%PDF.*/Creator \(Sonder\)".encode()
+    + rb"|\A"
+    + re.escape(LATEX_MARK.encode()),
     re.DOTALL,
 )
 LARGEST_REPORT = 2**26
+OTHER_FORMATS = {
+    **dict.fromkeys((".pdf", ".png", ".svg"), "--pdf DIR writes each chart as PDF"),
+    ".tex": "--latex DIR writes each table",
+}
 
 
 class Destination(NamedTuple):
     path: Path
     chosen_by: Literal["the folder", "the user", "default"]
 
-    def write(self, page: str, pdfs: Mapping[Path, bytes]) -> tuple[Path, list[Path]]:
+    def write(self, page: str, exports: Mapping[Path, bytes]) -> tuple[Path, list[Path]]:
         """Returns where they went. It writes nothing if a user's file is in the way."""
         with _explaining_failure():
-            path, pdfs = self.path, _free_names(pdfs)
+            path, exports = self.path, _free_names(exports)
             if self.chosen_by == "default":
                 (path,) = _free_names({path: page.encode()})
-            save(pdfs)
+            save(exports)
             if self.chosen_by == "the folder":
                 redraw(path, page)
             else:
                 save({path: page})
-        return path, list(pdfs)
+        return path, list(exports)
 
 
 def destination(out: PathLike | None, default: Path, own: Path | None) -> Destination:
@@ -44,6 +51,8 @@ def destination(out: PathLike | None, default: Path, own: Path | None) -> Destin
         path = default if out is None else Path(out).expanduser()
         is_folder = out is not None and (path.is_dir() or str(out).endswith(os.sep))
         path = path / REPORT if is_folder else path
+        if advice := OTHER_FORMATS.get(path.suffix.lower()):
+            raise InputError(f"--out names an HTML page, and not {path.name}; {advice}")
         _require_ours(path)
     if own and path.resolve() == own.resolve():
         return Destination(path, "the folder")
@@ -52,6 +61,14 @@ def destination(out: PathLike | None, default: Path, own: Path | None) -> Destin
     if _is_own_page(path):
         raise InputError(f"{path} is its folder's own page; choose another --out")
     return Destination(path, "the user")
+
+
+def require_folder(place: PathLike | None, option: str) -> None:
+    path = Path(place or ".").expanduser()
+    with _explaining_failure():
+        is_file = not path.is_dir() and (path.suffix.lower() in OTHER_FORMATS or path.exists())
+    if is_file:
+        raise InputError(f"{option} takes a folder for several files, and not the file {path}")
 
 
 def save(files: Mapping[Path, bytes | str]) -> None:

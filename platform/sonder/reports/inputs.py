@@ -44,9 +44,12 @@ def _folders(folder: RunFolder, unfinished: list[str]) -> Iterator[RunFolder]:
         if config.get("baseline") is True and (folder.path / BASELINE).is_dir():
             yield RunFolder(folder.path / BASELINE)
         return
-    outdated = ExperimentSummary.check(summary, folder.path).outdated
+    # A sweep keeps the trials that it no longer names, and a study has no others.
+    checked = ExperimentSummary.check(summary, folder.path)
+    present = {Path(trial).name for cell in checked.cells for trial in cell.trials}
+    unfinished += checked.failed
     paths = (file.parent for file in sorted(folder.path.glob(f"trials/*/{CONFIG}")))
-    trials = [RunFolder(path) for path in paths if path.name not in outdated]
+    trials = [RunFolder(path) for path in paths if path.name in present or not checked.cells]
     if not any(trial.finished for trial in trials):
         raise InputError(f"{folder.path} holds no finished runs of `train` or `cooperate`")
     for trial in trials:

@@ -1,47 +1,82 @@
 """A sweep's results as tables, a page, a CSV file and TensorBoard's HParams."""
 
 import shutil
-import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
+from sonder.experiments.cells import SweepConfig
 from sonder.experiments.results import CellResult
 from sonder.experiments.trials import safe_name
-from sonder.reports.charts import COLOURS, draw_interval, drawing, inline_image
-from sonder.reports.html import render_page
-from sonder.reports.tables import Table
-from sonder.runs.estimates import format_estimate
+from sonder.reports.charts import Picture, dot_plot
+from sonder.reports.colours import colour_of
+from sonder.reports.html import Page, render_page
+from sonder.reports.settings import fixed_settings
+from sonder.runs.columns import column, mark_best
+from sonder.runs.metrics import better, metric_note
+from sonder.tables import Cell, Table
 from sonder.text import as_text
 from sonder_cluster.tensorboard import EventWriter
 
-# With the decimals to show.
-HEADLINES = {"win": 2, "door": 2, "harm": 2, "test_steps": 1, "excess_steps": 1, "steps_saved": 1}
-HEADLINES |= {"test_return": 2, "return_gained": 2}
 MOST_DRAWN = 60
-MOST_SEEDS_DRAWN = 30
+MOST_PLACES_SUMMED_UP = 6
+MOST_METRICS_SUMMED_UP = 2
 
 
-def render_report(name: str, cells: Sequence[CellResult], failed: Mapping[str, str]) -> str:
+def render_report(
+    config: SweepConfig, cells: Sequence[CellResult], failed: Mapping[str, str]
+) -> Page:
     headlines = _headlines(cells)
     others = [metric for metric in _metrics(cells) if metric not in headlines]
-    having = {metric: [cell for cell in cells if metric in cell["metrics"]] for metric in headlines}
-    return render_page(
+    trials = [
+        [cell["label"], Cell(Path(trial).name, link=f"{quote(trial)}/")]
+        for cell in cells
+        for trial in cell["trials"]
+    ]
+    chosen, every = fixed_settings(config)
+    page = render_page(
         "sweep.html",
-        name=name,
+        name=config.name,
+        answers=list(_answers(cells, headlines)),
         failed=Table(["Trial", "Reason"], list(failed.items()), 2),
-        headline=_results(cells, headlines),
-        others=_results(cells, others) if others else None,
-        pictures={m: _picture(m, some) for m, some in having.items() if len(some) <= MOST_DRAWN},
+        headline=results(cells, headlines, f"{config.name}: results"),
+        others=results(cells, others, f"{config.name}: other figures") if others else None,
+        pictures=list(_pictures(config.name, cells[:MOST_DRAWN], headlines)),
+        drawn=MOST_DRAWN,
+        chosen=chosen,
+        every=every,
+        trials=Table(["Combination", "Folder"], trials, 2),
     )
+    page.overflow = (
+        picture
+        for first in range(MOST_DRAWN, len(cells), MOST_DRAWN or 1)
+        for picture in _pictures(config.name, cells[first : first + MOST_DRAWN], headlines, first)
+    )
+    return page
+
+
+def results(cells: Sequence[CellResult], names: Sequence[str] = (), title: str = "") -> Table:
+    """Of these metrics, or else of all. Rows compete only within their game or scenario."""
+    names, rows = names or _metrics(cells), []
+    for rivals in _by_place(cells).values():
+        columns = [_marked(rivals, name)[0] for name in names]
+        for cell, *figures in zip(rivals, *columns, strict=True):
+            choices = (Cell(as_text(value), value) for value in cell["choices"].values())
+            rows.append([*choices, len(cell["seeds"]), *figures])
+    keys = list(cells[0]["choices"])
+    return Table([*keys, "seeds", *names], rows, len(keys), title, metric_note(names))
 
 
 def brief_results(cells: Sequence[CellResult], most: int) -> Table:
     """One column of words wraps better than several in a narrow terminal."""
-    headers, rows, choices = _results(cells[:most], _headlines(cells))
-    labelled = [[cell["label"], *row[choices:]] for cell, row in zip(cells, rows, strict=False)]
-    return Table(["", *headers[choices:]], labelled)
+    whole = results(cells, _headlines(cells))
+    pairs = zip(cells[:most], whole.rows, strict=False)
+    rows = [[cell["label"], *row[whole.text_columns :]] for cell, row in pairs]
+    return Table(["", *whole.headers[whole.text_columns :]], rows)
 
 
 def every_seed(cells: Sequence[CellResult]) -> Table:
@@ -76,36 +111,51 @@ def _metrics(cells: Sequence[CellResult]) -> list[str]:
 
 def _headlines(cells: Sequence[CellResult]) -> list[str]:
     names = _metrics(cells)
-    returns = [name for name in names if name.startswith("return/")]
-    return [name for name in HEADLINES if name in names] + returns or names[:3]
+    return [name for name in names if better(name)] or names[:3]
 
 
-def _results(cells: Sequence[CellResult], names: Sequence[str]) -> Table:
-    rows = [
-        [
-            *map(as_text, cell["choices"].values()),
-            str(len(cell["seeds"])),
-            *(format_estimate(cell["metrics"].get(name), HEADLINES.get(name, 2)) for name in names),
+def _by_place(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
+    """A sweep lists the cells of one game or scenario together."""
+    places = groupby(cells, lambda cell: next(iter(cell["choices"].values())))
+    return {place: list(rivals) for place, rivals in places}
+
+
+def _marked(rivals: Sequence[CellResult], metric: str) -> tuple[list[Cell], list[int]]:
+    figures = column([cell["metrics"].get(metric) for cell in rivals], metric)
+    return figures, mark_best(figures, metric)
+
+
+def _answers(cells: Sequence[CellResult], metrics: Sequence[str]) -> Iterator[str]:
+    """Which row leads, and whether the seeds can tell."""
+    for place, rivals in list(_by_place(cells).items())[:MOST_PLACES_SUMMED_UP]:
+        ranked = [(name, *_marked(rivals, name)) for name in metrics]
+        for name, figures, best in [each for each in ranked if each[2]][:MOST_METRICS_SUMMED_UP]:
+            label = rivals[best[0]]["label"].removeprefix(f"{place} ")
+            tied = f", as do {len(best) - 1} more" * (len(best) > 1)
+            rest = [each.value for n, each in enumerate(figures) if each.value and n not in best]
+            yield (
+                f"In {place}, {label} has the {'highest' if better(name) > 0 else 'lowest'} {name}"
+                f"{tied}: {figures[best[0]]}. {_doubt(figures[best[0]].value, rest)}"
+            )
+
+
+def _doubt(best: Any, rest: Sequence[Any]) -> str:
+    if any(each["low"] is None for each in (best, *rest)):
+        return "One seed gives no interval, so that may be luck."
+    if close := sum(best["low"] <= each["high"] and each["low"] <= best["high"] for each in rest):
+        return f"Its interval overlaps that of {close} other row{'s' * (close > 1)}."
+    return "Its interval overlaps no other."
+
+
+def _pictures(
+    name: str, cells: Sequence[CellResult], metrics: Sequence[str], first: int = 0
+) -> Iterator[Picture]:
+    for metric in metrics:
+        rows = [
+            (cell["label"], cell["metrics"][metric], colour_of(cell["choices"]["method"]))
+            for cell in cells
+            if metric in cell["metrics"]
         ]
-        for cell in cells
-    ]
-    return Table([*cells[0]["choices"], "seeds", *names], rows, len(cells[0]["choices"]))
-
-
-def _picture(metric: str, cells: Sequence[CellResult]) -> str:
-    """Each cell's mean and interval, over its seeds as dots. A method keeps its colour."""
-    methods = sorted({cell["choices"]["method"] for cell in cells})
-    labels = [textwrap.fill(cell["label"], 24, break_on_hyphens=False) for cell in cells]
-    lines = max(label.count("\n") + 1 for label in labels)
-    with drawing(3.8, 0.8 + (0.1 + 0.15 * lines) * len(cells)) as picture:
-        axes = picture.subplots()
-        for row, cell in enumerate(cells):
-            value = cell["metrics"][metric]
-            colour = COLOURS[methods.index(cell["choices"]["method"]) % len(COLOURS)]
-            seeds = [each for each in value["per_seed"] if each is not None]
-            if len(seeds) <= MOST_SEEDS_DRAWN:
-                axes.plot(seeds, [row] * len(seeds), ".", color=colour, alpha=0.4)
-            draw_interval(axes, row, value, colour, marker="D")
-        axes.set_yticks(range(len(cells)), labels)
-        axes.set(ylim=(len(cells) - 0.5, -0.5), xlabel=metric)
-        return inline_image(picture)
+        if rows:
+            file = f"{name}-{metric}" + f"-from-row-{first + 1}" * bool(first)
+            yield Picture(file, dot_plot(rows, metric), f"{metric} for each combination")

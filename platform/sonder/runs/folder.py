@@ -42,6 +42,7 @@ FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
 SUMMARY_FORMAT = 1
 REPORT, CSV = "report.html", "results.csv"
+FIGURES, TABLES = "figures", "tables"
 BASELINE = "baseline"
 EXTENSION = "extension"
 STOPPED = "stopped.txt"

@@ -83,7 +83,7 @@ def with_bases(summary: Mapping[str, Any]) -> dict[str, Any]:
     if ACTED_ON in summary:
         return dict(summary)
 
-    def stated(events: Mapping[str, Estimate]) -> dict[str, Any]:
+    def based(events: Mapping[str, Estimate]) -> dict[str, Any]:
         unit = max((abs(each["mean"]) for each in events.values()), default=0) or 1.0
         if summary.get("method") == "oracle":
             means = {name: each["mean"] for name, each in events.items()}
@@ -97,14 +97,19 @@ def with_bases(summary: Mapping[str, Any]) -> dict[str, Any]:
         }
 
     stored = summary["inferred_rewards"]
-    rewards = {agent: stated(events) for agent, events in stored.items()}
+    rewards = {agent: based(events) for agent, events in stored.items()}
     unsaid: dict[str, Any] = {"fit": {}, "sentences": {}, "cross_entropy": {}}
     return {**summary, "inferred_rewards": rewards, ACTED_ON: stored, **unsaid}
 
 
-def format_reward(reward: RewardEstimate | None, digits: int, fits: bool = True) -> str:
+def stated(rewards: Mapping[str, RewardEstimate], fits: bool) -> dict[str, RewardEstimate]:
+    """If the model does not fit the agent, none of its rewards is known."""
+    return {event: each if fits else each | {"basis": "unknown"} for event, each in rewards.items()}
+
+
+def format_reward(reward: RewardEstimate | None, digits: int) -> str:
     if reward is None:
         return ""
-    if reward["basis"] == "unknown" or not fits:
+    if reward["basis"] == "unknown":
         return "cannot tell"
     return format_estimate(reward, digits) + ", assumed" * (reward["basis"] == "assumed")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from sonder.runs.folder import SUMMARY
 from sonder_envs.errors import InputError
@@ -79,8 +79,39 @@ class CooperationSummary(_Summary):
     metrics: _Steps
 
 
+class _Cell(_Summary):
+    trials: list[str]
+
+
 class ExperimentSummary(_Summary):
-    outdated: set[str] = Field(default_factory=set)
+    cells: list[_Cell] = Field(default_factory=list)
+    failed: dict[str, str] = Field(default_factory=dict)
+
+
+class _Measured(_Estimate):
+    low: Number
+    high: Number
+    basis: Basis
+
+
+class _Stretch(_Summary):
+    sentences: list[str]
+
+
+class ValuesSummary(_Summary):
+    inferred_rewards: dict[str, dict[str, _Measured]]
+    fit: dict[str, bool]
+    sentences: dict[str, list[str]]
+    decisions: dict[str, Annotated[int, Field(strict=True)]]
+    cross_entropy: dict[str, dict[str, Number]]
+    stretches: dict[str, list[_Stretch]]
+
+    @model_validator(mode="after")
+    def _has_every_agent(self) -> Self:
+        tables: list[Any] = [self.fit, self.sentences, self.decisions, self.cross_entropy]
+        if any(table.keys() != self.inferred_rewards.keys() for table in tables):
+            raise ValueError("its parts name different agents")
+        return self
 
 
 def _damaged(folder: Path) -> str:

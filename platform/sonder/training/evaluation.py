@@ -3,11 +3,13 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from sonder.display import Displayed, Part
 from sonder.runs.estimates import Estimate
 from sonder.runs.folder import PathLike
 from sonder.training.config import check_memory
-from sonder.training.result import show_metrics
+from sonder.training.result import metrics_frame, metrics_table
 from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
 from sonder_cluster.calls import call_at
@@ -16,9 +18,12 @@ from sonder_envs.inputs import validate, whole_arguments
 from sonder_policies.rng import episode_keys
 from sonder_policies.settings import TrainingSettings
 
+if TYPE_CHECKING:
+    import pandas
 
-@dataclass(frozen=True)
-class Evaluation:
+
+@dataclass(frozen=True, repr=False)
+class Evaluation(Displayed):
     path: Path
     game: str
     method: str
@@ -28,8 +33,11 @@ class Evaluation:
     episode_seeds: dict[int, list[int]]
     """For each seed, the values for `env.reset(seed=...)` that give its episodes."""
 
-    def show(self) -> None:
-        show_metrics([self])
+    def parts(self) -> list[Part]:
+        return [metrics_table([self])]
+
+    def frame(self) -> "pandas.DataFrame":
+        return metrics_frame([self])
 
 
 @whole_arguments

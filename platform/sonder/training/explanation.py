@@ -1,20 +1,24 @@
 """`sonder.explain`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from sonder.display import Displayed, Part, quoted
 from sonder.runs.folder import PathLike
 from sonder.runs.rewards import pooled_rewards, rewards_in
-from sonder.terminal import say, say_sentences, show_table
-from sonder.training.result import show_rewards
-from sonder.training.sentences import sentences
+from sonder.tables import Cell, Table
+from sonder.training.result import beside_own
+from sonder.training.sentences import sentences, status_meaning
 from sonder.training.stored import StoredRun
 from sonder.training.summary import own_rewards
 from sonder_cluster.calls import call_at
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
+from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.values.decisions import choices_in
@@ -22,6 +26,8 @@ from sonder_policies.values.priors import UNMEASURED
 from sonder_policies.values.verdicts import Reward, Values
 
 if TYPE_CHECKING:
+    import pandas
+
     from sonder_policies.explain.findings import Findings
     from sonder_policies.explain.prediction import Prediction
 
@@ -43,35 +49,47 @@ class AgentExplanation:
     correlation: float | None
     """In a PettingZoo environment: of inferred with true rewards, over held-out transitions."""
 
-    def show(self, title: str, own: dict[str, float]) -> None:
-        say_sentences(title, self.sentences)
-        if self.moves:
-            title = f"Predicting {self.moves:,} held-out moves by analogy:"
-            show_table(["", "Accuracy", "Cross-entropy"], prediction_rows(self.predictions), title)
+    def parts(self, title: str, own: dict[str, float], status: str) -> Iterator[Part]:
+        yield quoted(title, self.sentences)
+        if self.status and status:
+            yield f"{status}\n"
         if self.rewards:
-            say("Inferred rewards, on the learner's scale:")
-            show_rewards(pooled_rewards([self.rewards]), own, self.fits)
+            yield beside_own(pooled_rewards([self.rewards]), own, self.fits)
+        if self.moves:
+            title = f"Predicting {self.moves:,} held-out moves by analogy"
+            yield prediction_table(self.predictions, title)
         if self.correlation is not None:
-            say(f"Inferred and true rewards of a transition correlate at {self.correlation:.2f}.")
+            yield f"Inferred and true rewards of a transition correlate at {self.correlation:.2f}."
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(Displayed):
     path: Path
     game: str
     method: str
     seed: int
     own_rewards: dict[str, float]
     agents: dict[str, AgentExplanation]
+    status_meaning: str = ""
 
-    def show(self) -> None:
+    def parts(self) -> Iterator[Part]:
         for name, about in self.agents.items():
             title = f"About {name!r} ({self.game}, {self.method}, seed {self.seed}):"
-            about.show(title, self.own_rewards)
+            yield from about.parts(title, self.own_rewards, self.status_meaning)
+
+    def frame(self) -> "pandas.DataFrame":
+        """A row for each reward of each agent."""
+        rewards = ((name, about.rewards) for name, about in self.agents.items())
+        rows = [[name, event, *each] for name, table in rewards for event, each in table.items()]
+        return Table(["agent", "event", *Reward._fields], rows, 2).frame()
 
 
-def prediction_rows(predictions: dict[str, "Prediction"]) -> list[tuple[str, ...]]:
-    return [(by, f"{p.accuracy:.3f}", f"{p.cross_entropy:.3f}") for by, p in predictions.items()]
+def prediction_table(predictions: dict[str, "Prediction"], title: str) -> Table:
+    rows = [
+        [by, *(Cell(f"{score:.3f}", score) for score in (each.accuracy, each.cross_entropy))]
+        for by, each in predictions.items()
+    ]
+    return Table(["Predictor", "Accuracy", "Cross-entropy"], rows, 1, title)
 
 
 @whole_arguments
@@ -105,7 +123,8 @@ def explain(
         name = agent or others[0]
         agents = {name: _in_words(*_examine_file(run, settings, trajectories, name, address), task)}
     own = own_rewards(task, run.summary["metrics"])
-    return Explanation(run.path, run.problem.name, settings.method, settings.seed, own, agents)
+    about_run = run.path, run.problem.name, settings.method, settings.seed
+    return Explanation(*about_run, own, agents, status_meaning(run.problem))
 
 
 def _examine_play(
@@ -135,10 +154,16 @@ def _examine_file(
     from sonder_policies.explain.recorded import examine_recording, sample_recording
     from sonder_policies.values.measuring import measure_recording
 
-    moves = sample_recording(model, (piece.rollout for piece in pieces), seat)
+    parts = []
+
+    def keeping_choices(rollouts: Iterable[Rollout]) -> Iterator[Rollout]:
+        for rollout in rollouts:
+            parts.append(choices_in([rollout], seat))
+            yield rollout
+
+    moves = sample_recording(model, keeping_choices(piece.rollout for piece in pieces), seat)
     found, imagined = call_at(address, examine_recording, model, moves, seat)
-    again = (piece.rollout for piece in read_in_pieces(file, run.problem.game))
-    choices = choices_in(again, seat)
+    choices = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return found, call_at(
         address, measure_recording, run.problem, settings, seat, choices, imagined
     )

@@ -1,22 +1,27 @@
 """What a finished training run came to."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sonder.runs.estimates import Estimate, digits_for, format_estimate
+from sonder.display import Displayed, Part, quoted
+from sonder.runs.columns import column, results_table, rewards_table
+from sonder.runs.estimates import Estimate
 from sonder.runs.folder import BASELINE, REPORT, RunFolder
-from sonder.runs.rewards import InferredRewards, RewardEstimate, format_reward, with_bases
+from sonder.runs.rewards import InferredRewards, RewardEstimate, stated
 from sonder.runs.samples import with_fresh_intervals
-from sonder.terminal import say, say_sentences, show_table
+from sonder.tables import Table
 from sonder.text import command_line
-from sonder.training.stored import StoredRun
+from sonder.training.stored import StoredRun, read_summary
 from sonder.training.summary import own_rewards
 
+if TYPE_CHECKING:
+    import pandas
 
-@dataclass(frozen=True)
-class TrainingResult:
+
+@dataclass(frozen=True, repr=False)
+class TrainingResult(Displayed):
     """What summary.json holds. Each estimate has a `mean`, `low`, `high` and `per_seed`."""
 
     path: Path
@@ -36,47 +41,52 @@ class TrainingResult:
 
     @classmethod
     def read(cls, path: Path) -> "TrainingResult":
-        summary, beside = RunFolder(path).summary(), RunFolder(path / BASELINE)
-        summary = with_bases(with_fresh_intervals(summary, summary["episodes"]))
+        summary, beside = read_summary(RunFolder(path)), RunFolder(path / BASELINE)
+        summary = with_fresh_intervals(summary, summary["episodes"])
         values = {key: summary[key] for key in cls.__dataclass_fields__ if key in summary}
         return cls(path, baseline=cls.read(beside.path) if beside.finished else None, **values)
 
-    def show(self) -> None:
-        """Prints the metrics, the inferred rewards, and the paths to open."""
-        say()
-        show_metrics([self, self.baseline] if self.baseline else [self])
+    def parts(self) -> Iterator[Part]:
+        yield ""
+        yield metrics_table(self._with_baseline)
         own = own_rewards(StoredRun(self.path).problem.task, self.metrics)
         for agent, events in self.inferred_rewards.items():
-            say_sentences(
-                f"What the learner inferred about {agent!r}:", self.sentences.get(agent, [])
-            )
-            show_rewards(events, own, self.fit.get(agent, True))
-        say(f"Run folder:  {self.path}")
+            said = self.sentences.get(agent, [])
+            yield quoted(f"What the learner inferred about {agent!r}:", said)
+            yield beside_own(events, own, self.fit.get(agent, True))
+        yield f"Run folder:  {self.path}"
         if (self.path / REPORT).exists():
-            say(f"Report:      {self.path / REPORT}")
-        say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+            yield f"Report:      {self.path / REPORT}"
+        yield f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}"
+
+    def frame(self) -> "pandas.DataFrame":
+        """A row for the run, and one for its baseline."""
+        return metrics_frame(self._with_baseline)
+
+    @property
+    def _with_baseline(self) -> list["TrainingResult"]:
+        return [self, self.baseline] if self.baseline else [self]
 
 
-def show_metrics(results: Sequence[Any]) -> None:
+def metrics_table(results: Sequence[Any]) -> Table:
     """A column for each `TrainingResult` or `Evaluation`."""
     first = results[0]
     seeds = f"seed {first.seeds[0]}"
     if len(first.seeds) > 1:
         seeds = f"each of seeds {first.seeds[0]} to {first.seeds[-1]}, with 95% intervals"
-    rows = []
-    for name in first.metrics:
-        digits = 3 if abs(first.metrics[name]["mean"]) <= 1 else 1
-        rows.append([name, *(format_estimate(result.metrics[name], digits) for result in results)])
+    rows = [[name, *column([r.metrics.get(name) for r in results], name)] for name in first.metrics]
     title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
-    show_table(["", *(result.method for result in results)], rows, title)
+    return Table(["", *(result.method for result in results)], rows, 1, title)
 
 
-def show_rewards(
-    events: Mapping[str, RewardEstimate], own: Mapping[str, float], fits: bool
-) -> None:
-    digits = digits_for(value["mean"] for value in events.values())
-    rows = [
-        (event, format_reward(value, digits, fits), f"{own[event]:.4g}" if event in own else "")
-        for event, value in events.items()
-    ]
-    show_table(["Event", "Its reward, with a 95% interval", "The learner's own"], rows)
+def metrics_frame(results: Sequence[Any]) -> "pandas.DataFrame":
+    rows = {result.method: result.metrics for result in results}
+    frame = results_table(rows, list(results[0].metrics), "method").frame()
+    frame.insert(0, "game", results[0].game)
+    return frame
+
+
+def beside_own(events: Mapping[str, RewardEstimate], own: Mapping[str, float], fits: bool) -> Table:
+    inferred, known = {"Its reward": stated(events, fits)}, {"The learner's own": own}
+    title = "Inferred rewards, on the learner's scale, with 95% intervals"
+    return rewards_table(inferred, known, list(events), title)

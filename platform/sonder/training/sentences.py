@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from sonder_envs.source import EnvSource
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_policies.values.verdicts import listed
 
@@ -11,6 +12,16 @@ if TYPE_CHECKING:
 
 # An analogy that explains this many times less than measured rewards do is a coincidence.
 OUTDONE = 4.0
+STATUSES = {
+    "door": "The status is 0 while the door is shut, and 1 once it is open.",
+    "power": "The status says who has power. With 0 a hunter can harm the learner, and with 1, "
+    "after the button is pressed, the learner can harm a hunter.",
+}
+
+
+def status_meaning(source: EnvSource) -> str:
+    """Nothing, unless it is a game with a button."""
+    return STATUSES.get(source.game.effect or "", "") if source.can_draw else ""
 
 
 def sentences(

@@ -54,6 +54,16 @@ def write_curves(folder: RunFolder, curves: Mapping[str, Any]) -> None:
     write_atomically(folder.path / CURVES, json.dumps(plain))
 
 
+def read_summary(
+    folder: RunFolder, unwritten: dict[str, Any] | None = None, seeds: int | None = None
+) -> dict[str, Any]:
+    """A training run's, of any format: checked, and with a basis for each reward."""
+    summary = unwritten or folder.summary()
+    checked = TrainingSummary.check(summary, folder.path)
+    checked.require_seeds(seeds or len(checked.weights_sha256), folder.path)
+    return with_bases(summary)
+
+
 class StoredRun:
     """`trust` lists the `package.module:name` references that the run may import.
 
@@ -67,10 +77,8 @@ class StoredRun:
         self.folder = RunFolder(self.path).latest()
         self.trust = trust
         self.config = TrainingConfig.read(self.folder)
-        summary = summary or self.folder.summary()
         self.problem, self.settings = self.config.problem, self.config.settings
-        TrainingSummary.check(summary, self.path).require_seeds(self.settings.seeds, self.path)
-        self.summary = with_bases(summary)
+        self.summary = read_summary(self.folder, summary, self.settings.seeds)
 
     @cached_property
     def tensors(self) -> dict[str, Array]:

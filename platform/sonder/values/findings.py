@@ -1,18 +1,24 @@
 """What `sonder.infer` returns, prints and stores."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sonder.reports.tables import Table
-from sonder.terminal import say, say_sentences
+from sonder.display import Displayed, Part, quoted
+from sonder.runs.columns import rewards_table
+from sonder.runs.folder import REPORT
+from sonder.tables import Table
 from sonder_policies.values.verdicts import Values
+
+if TYPE_CHECKING:
+    import pandas
 
 MOST_ROWS_SHOWN = 12
 
 
-@dataclass(frozen=True)
-class InferredValues:
+@dataclass(frozen=True, repr=False)
+class InferredValues(Displayed):
     agents: dict[str, Values]
     stretches: dict[str, list[Values]] = field(default_factory=dict, repr=False)
     """By agent, each part of its moves judged apart, if that was asked for."""
@@ -46,16 +52,20 @@ class InferredValues:
         ]
         return Table(["agent", "stretch", "event", "mean", "low", "high", "basis"], rows, 3)
 
-    def show(self) -> None:
+    def frame(self) -> "pandas.DataFrame":
+        """What results.csv holds."""
+        return self.table().frame()
+
+    def parts(self) -> Iterator[Part]:
         for name, values in self.agents.items():
-            say_sentences(
-                f"What {name!r} values, from {values.decisions:,} decisions:", values.sentences
-            )
-            _show_rewards(values)
+            title = f"What {name!r} values, from {values.decisions:,} decisions:"
+            yield quoted(title, values.sentences)
+            yield from _largest_rewards(values)
             for number, part in enumerate(parts := self.stretches.get(name, ()), 1):
-                say_sentences(f"{name!r} in stretch {number} of {len(parts)}:", part.sentences)
+                yield quoted(f"{name!r} in stretch {number} of {len(parts)}:", part.sentences)
         if self.path:
-            say(f"Results: {self.path}")
+            yield f"Results: {self.path}"
+            yield f"Report:  {self.path / REPORT}"
 
 
 def _rewards(values: Values) -> dict[str, dict[str, Any]]:
@@ -65,19 +75,14 @@ def _rewards(values: Values) -> dict[str, dict[str, Any]]:
     }
 
 
-def _show_rewards(values: Values) -> None:
-    measured = [(event, r) for event, r in values.rewards.items() if r.basis == "measured"]
-    measured.sort(key=lambda pair: -abs(pair[1].mean))
-    rows = [
-        [event, f"{r.mean:z.2f}", f"{r.low:z.2f} to {r.high:z.2f}"]
-        for event, r in measured[:MOST_ROWS_SHOWN]
-    ]
-    if rows:
-        Table(["Event", "Reward", "95% interval"], rows).show(
-            "Rewards, where the largest is 1 or -1:"
-        )
-    if (more := len(measured) - len(rows)) > 0:
-        say(f"{more:,} smaller ones are left out; --out stores them all.")
+def _largest_rewards(values: Values) -> Iterator[Part]:
+    rewards = {event: r for event, r in _rewards(values).items() if r["basis"] == "measured"}
+    events = sorted(rewards, key=lambda event: -abs(rewards[event]["mean"]))
+    if events:
+        title = "Rewards with 95% intervals, where the largest is 1 or -1"
+        yield rewards_table({"Reward": rewards}, {}, events[:MOST_ROWS_SHOWN], title)
+    if (more := len(events) - MOST_ROWS_SHOWN) > 0:
+        yield f"{more:,} smaller ones are left out; --out stores them all."
     if values.cross_entropy:
         scores = ", ".join(f"{name} {nats:.3f}" for name, nats in values.cross_entropy.items())
-        say(f"Cross-entropy of its moves, where lower is better: {scores}\n")
+        yield f"Cross-entropy of its moves, where lower is better: {scores}\n"

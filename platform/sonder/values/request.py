@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic import Field
 
-from sonder.runs.folder import CSV, PathLike, new_run
+from sonder.runs.folder import CSV, REPORT, PathLike, new_run
 from sonder.terminal import progress_bar
 from sonder.values.findings import InferredValues
 from sonder.values.seats import watch_agents
@@ -83,6 +83,9 @@ def infer(
         inputs = {"game": place, "others": policies, "trajectories": file, **options}
         folder.write_config("infer", inputs | counts.model_dump())
         write_atomically(folder.path / CSV, result.table().csv())
+        from sonder.reports.values import render_report
+
+        write_atomically(folder.path / REPORT, render_report(inputs, result.summary()).html)
         folder.write_summary(result.summary())
         return replace(result, path=folder.path)
 

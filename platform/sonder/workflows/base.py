@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
+from sonder.display import Displayed
 from sonder.runs.config import RunConfig, RunOptions
 from sonder.runs.folder import REPORT, PathLike, RunFolder, new_run
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class Reported:
+@dataclass(frozen=True, repr=False)
+class Reported(Displayed):
     """A finished folder."""
 
     path: Path

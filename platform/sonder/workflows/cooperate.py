@@ -2,17 +2,17 @@
 
 import shutil
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from sonder.cooperation.config import DEFAULT_SEEDS, resolve_config, saved_summary
+from sonder.display import Part
 from sonder.reports.cooperation.tables import comparison, verdict, warning
 from sonder.reports.exports import redraw
 from sonder.runs.config import RunOptions
 from sonder.runs.estimates import Estimate
 from sonder.runs.folder import REPORT, PathLike
-from sonder.terminal import say
 from sonder.text import command_line
 from sonder.workflows.base import Reported, Workflow
 from sonder_cluster.files import CHECKPOINTS
@@ -20,7 +20,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class CooperationResult(Reported):
     """`summary` is what summary.json holds; `seconds` times start-up, learning and the report."""
 
@@ -31,14 +31,11 @@ class CooperationResult(Reported):
     def metrics(self) -> dict[str, Estimate]:
         return self.summary["metrics"]
 
-    def show(self) -> None:
-        """Prints the outcome, and the paths to open."""
-        comparison(self.summary).show()
-        say(verdict(self.summary))
-        if differing := warning(self.summary):
-            say(differing)
-        say(f"Report: {self.report}")
-        say(f"Curves: {command_line('tensorboard', '--logdir', self.path)}")
+    def parts(self) -> Iterator[Part]:
+        yield comparison(self.summary)
+        yield from filter(None, (verdict(self.summary), warning(self.summary)))
+        yield f"Report: {self.report}"
+        yield f"Curves: {command_line('tensorboard', '--logdir', self.path)}"
 
 
 class Cooperation(Workflow[CooperationResult]):
@@ -57,7 +54,7 @@ class Cooperation(Workflow[CooperationResult]):
     def write_report(self, summary: dict[str, Any]) -> None:
         from sonder.reports.cooperation.page import render_report
 
-        redraw(self.folder.path / REPORT, render_report(self.folder, summary))
+        redraw(self.folder.path / REPORT, render_report(self.folder, summary).html)
         self._lap("report")
 
     def result(self) -> CooperationResult:

@@ -1,18 +1,22 @@
 """`sonder.reproduce`: the studies that test a source's claims."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from sonder.display import Part
 from sonder.runs.config import RunOptions
-from sonder.runs.folder import PathLike
+from sonder.runs.folder import CSV, FIGURES, TABLES, PathLike
 from sonder.workflows.base import Reported, Workflow
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import validate, whole_arguments
 from sonder_envs.plugins import load_object
 
 if TYPE_CHECKING:
+    import pandas
+
     from sonder.experiments.study import Study
 
 
@@ -21,7 +25,7 @@ class Parts(NamedTuple):
 
     study: str
     pages: str
-    """The module that has its `write_study_files` and `show_study`."""
+    """The module that shows it, as `sonder.reports.studies` describes."""
     options: tuple[str, ...] = ()
     """Those that it takes besides the seeds."""
 
@@ -44,13 +48,24 @@ STUDIES = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class StudyResult(Reported):
     summary: dict[str, Any] = field(repr=False)
 
-    def show(self) -> None:
-        """Prints the study's tables, and the paths to open."""
-        import_module(STUDIES[self.summary["study"]].pages).show_study(self.path, self.summary)
+    def parts(self) -> Iterator[Part]:
+        yield from self._pages.study_parts(self.summary)
+        yield f"Report:  {self.report}"
+        for heading, name in (("Figures:", FIGURES), ("Tables: ", TABLES), ("Numbers:", CSV)):
+            if (self.path / name).exists():
+                yield f"{heading} {self.path / name}"
+
+    def frame(self) -> "pandas.DataFrame":
+        """What results.csv holds."""
+        return self._pages.every_figure(self.summary).frame()
+
+    @property
+    def _pages(self) -> Any:
+        return import_module(STUDIES[self.summary["study"]].pages)
 
 
 class Reproduction(Workflow[StudyResult]):

@@ -1,10 +1,12 @@
 """`sonder.sweep`."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from sonder.display import Part
 from sonder.experiments.cells import SweepConfig
 from sonder.experiments.earlier import inheriting, keep_results, outdated_trials
 from sonder.experiments.planner import plan
@@ -33,6 +35,9 @@ from sonder_cluster.stores import DiskStore, UriStore
 from sonder_envs.exports import holds
 from sonder_envs.inputs import whole_arguments
 
+if TYPE_CHECKING:
+    import pandas
+
 MOST_ROWS_SHOWN = 40
 
 
@@ -50,7 +55,7 @@ class SweepPlan:
         say(f"Trials to run: {len(self.trials) - done}. Done already: {done}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class SweepResult(Reported):
     """`cells` has the figures of each combination, and `failed` the reason for each failure."""
 
@@ -62,20 +67,25 @@ class SweepResult(Reported):
     def csv(self) -> Path:
         return self.path / CSV
 
-    def show(self) -> None:
-        """Prints the main figures, the failures, and the paths to open."""
+    def parts(self) -> Iterator[Part]:
         from sonder.reports.sweep import brief_results
 
-        brief_results(self.cells, MOST_ROWS_SHOWN).show()
+        yield brief_results(self.cells, MOST_ROWS_SHOWN)
         if (more := len(self.cells) - MOST_ROWS_SHOWN) > 0:
-            say(f"The report has {more:,} more rows.")
+            yield f"The report has {more:,} more rows."
         for name, reason in self.failed.items():
-            say(f"Failed: {name}: {reason}")
-        say(f"Report:      {self.report}")
-        say(f"CSV:         {self.csv}")
-        say(f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}")
+            yield f"Failed: {name}: {reason}"
+        yield f"Report:      {self.report}"
+        yield f"CSV:         {self.csv}"
+        yield f"TensorBoard: {command_line('tensorboard', '--logdir', self.path)}"
         if self.uri:
-            say(f"Stored at:   {self.uri}")
+            yield f"Stored at:   {self.uri}"
+
+    def frame(self) -> "pandas.DataFrame":
+        """A row for each combination, with every metric."""
+        from sonder.reports.sweep import results
+
+        return results(self.cells).frame()
 
 
 class Sweep(Workflow[SweepResult]):
@@ -103,8 +113,8 @@ class Sweep(Workflow[SweepResult]):
         from sonder.reports.sweep import every_seed, render_report, write_hparams
 
         path, cells = self.folder.path, summary["cells"]
-        page = render_report(self.folder.config()["name"], cells, summary["failed"])
-        files = {path / CSV: every_seed(cells).csv(), path / REPORT: page}
+        page = render_report(SweepConfig.read(self.folder), cells, summary["failed"])
+        files = {path / CSV: every_seed(cells).csv(), path / REPORT: page.html}
         if not all(holds(file, text.encode()) for file, text in files.items()):
             keep_results(self.folder)
         for file, text in files.items():

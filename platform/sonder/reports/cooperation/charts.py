@@ -12,12 +12,14 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from sonder.cooperation.results import Arrays, mean_of_active
-from sonder.reports.charts import COLOURS, drawing, label_log_axis
+from sonder.reports.charts import drawing, label_log_axis
+from sonder.reports.colours import COLOURS, INK
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_envs.mazes.maze import OFFSETS, Maze
 
 WIDTH = 5.0
-WALL, BLOCKED, FLOOR = "#3c424d", "#a08b6f", "#ffffff"
+# The floor is not `PAPER`, since a map stays light on a dark page.
+WALL, BLOCKED, FLOOR = "#3c424d", "#a08b6f", "#fefefe"
 # Beyond this many cells a side, an arrow is too small to read and a cell is coloured instead.
 ARROWS_UP_TO = 48
 AGENT_LINES = 6
@@ -52,13 +54,13 @@ def curves_around_share(arrays: Arrays, sound: list[int], start: int, title: str
         after.set(xlabel="trial", title=title)
         styles = [("-", 1.5, "sharing"), ("--", 1, "alone")]
         if in_maze:
-            after.axhline(max(arrays["optimal_steps"][start], 1), color="black", ls=":", lw=1)
+            after.axhline(max(arrays["optimal_steps"][start], 1), color=INK, ls=":", lw=1)
             styles.append((":", 1, "optimum"))
             before.set_yscale("log")
             label_log_axis(before.yaxis)
         lines = [Line2D([], [], color=COLOURS[n], label=name) for n, name in enumerate(names)]
         lines += [
-            Line2D([], [], color="black", ls=style, lw=width, label=label)
+            Line2D([], [], color=INK, ls=style, lw=width, label=label)
             for style, width, label in styles
         ]
         figure.legend(handles=lines, loc="outside lower center", ncols=3)
@@ -105,9 +107,12 @@ def q_field(
 def knowledge_map(maze: Maze, blocked: np.ndarray, sources: np.ndarray, agents: int) -> Figure:
     """Each state in the colour of its main source, the stronger the more that source leads."""
     groups = sources.shape[1]
-    lead = np.clip((sources.max(axis=1) * groups - 1) / max(groups - 1, 1), 0, 1)[:, None]
     palette = np.array([to_rgb(colour) for colour in COLOURS])
     members = [[n for n in range(agents) if n * groups // agents == g] for g in range(groups)]
+    # Groups differ in size, so each counts by the mean of its members.
+    sources = sources / [len(each) for each in members]
+    sources = sources / sources.sum(axis=1, keepdims=True).clip(1e-30)
+    lead = np.clip((sources.max(axis=1) * groups - 1) / max(groups - 1, 1), 0, 1)[:, None]
     names = [f"agent {m[0]}" if len(m) == 1 else f"agents {m[0]} to {m[-1]}" for m in members]
     with drawing(WIDTH, maze_height(maze) + 0.5) as figure:
         floor = lead * palette[sources.argmax(axis=1)] + (1 - lead) * to_rgb(FLOOR)
@@ -127,9 +132,13 @@ def draw_maze(axes: Axes, maze: Maze, blocked: np.ndarray, floor: np.ndarray) ->
     image[~maze.walls] = np.where(blocked[:, None], to_rgb(BLOCKED), floor)
     axes.imshow((255 * image).astype(np.uint8), zorder=0)
     size = np.clip(230 / max(maze.walls.shape), 5, 14)
-    ring = "white" if max(maze.walls.shape) > ARROWS_UP_TO else "none"
+    ring = FLOOR if max(maze.walls.shape) > ARROWS_UP_TO else "none"
     marks = ((maze.starts, "o", 0.9, ring), (maze.goals, "*", 1.4, "#ffd21f"))
     for cells, marker, scale, fill in marks:
         rows, columns = np.array(cells).T
         axes.plot(columns, rows, marker, ms=size * scale, mfc=fill, mec="black", mew=0.9)
+    for door, cells in maze.doors.items():
+        row, column = cells[len(cells) // 2]
+        plate = {"boxstyle": "round,pad=0.12", "fc": FLOOR, "ec": BLOCKED, "lw": 1}
+        axes.text(column, row, door, ha="center", va="center", color="black", size=8, bbox=plate)
     axes.set_axis_off()

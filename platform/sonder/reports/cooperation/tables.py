@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from sonder.reports.tables import Table
-from sonder.runs.estimates import digits_for, estimate, format_estimate
+from sonder.runs.columns import column, decimals, figure
+from sonder.runs.estimates import estimate
+from sonder.tables import Cell, Table
 from sonder_policies.tabular.settings import tasks_differ
 
 
@@ -14,32 +15,28 @@ def comparison(summary: dict[str, Any]) -> Table:
     arms = {"alone_": "learning alone"}
     if summary["sharing"] != "none":
         arms[""] = summary["sharing"]
-    columns = {"Test steps": ("test_steps", 1), "Over the optimum": ("excess_steps", 1)}
+    names = {"Test steps": "test_steps", "Over the optimum": "excess_steps"}
     finished = "Trials finished"
     if "test_return" in metrics:
-        columns = {"Test return": ("test_return", _digits(metrics)), "Steps": ("test_steps", 1)}
+        names = {"Test return": "test_return", "Steps": "test_steps"}
         # An episode may terminate in failure, so this is no rate of success.
         finished = "Not cut short"
-    rows = [
-        (
-            name,
-            *(format_estimate(metrics[prefix + key], digits) for key, digits in columns.values()),
-            f"{metrics[f'{prefix}finished']['mean']:.1%}",
-        )
-        for prefix, name in arms.items()
-    ]
+    columns = [column([metrics[arm + name] for arm in arms], name) for name in names.values()]
+    shares = [Cell(f"{(share := metrics[f'{arm}finished'])['mean']:.1%}", share) for arm in arms]
+    rows = list(zip(arms.values(), *columns, shares, strict=True))
     if "optimal_steps" in metrics:
-        rows.append(("optimum", format_estimate(metrics["optimal_steps"], 1), "", ""))
-    return Table(["", *columns, finished], rows)
+        optimum = figure(metrics["optimal_steps"], _digits(metrics, "test_steps"))
+        rows.append(("optimum", optimum, "", ""))
+    return Table(["", *names, finished], rows, 1, f"{summary['scenario']}: results")
 
 
 def verdict(summary: dict[str, Any]) -> str:
     metrics, rule = summary["metrics"], summary["sharing"]
     if in_maze := "steps_saved" in metrics:
-        gained, digits = metrics["steps_saved"], 1
+        gained, digits = metrics["steps_saved"], _digits(metrics, "test_steps")
         words = ("{} steps saved", "saved {} steps", "cost {} more steps")
     else:
-        gained, digits = metrics["return_gained"], _digits(metrics)
+        gained, digits = metrics["return_gained"], _digits(metrics, "test_return")
         words = ("{} more return", "gained {} in return", "earned {} less")
     if in_maze and max(metrics["finished"]["mean"], metrics["alone_finished"]["mean"]) < 0.5:
         caveat = " Most test trials ran out of steps: raise trials.training or maze.max_steps."
@@ -47,12 +44,12 @@ def verdict(summary: dict[str, Any]) -> str:
         caveat = "" if gained["low"] is not None else " This is one seed, so it has no interval."
     if rule == "none":
         return f"The agents learned alone.{caveat}"
-    gain = format_estimate(gained, digits)
+    gain = figure(gained, digits)
     if gained["mean"] == 0 or (gained["low"] is not None and gained["low"] <= 0 <= gained["high"]):
         return f"{rule} made no clear difference: {words[0].format(gain)} a trial.{caveat}"
     if gained["mean"] > 0:
         return f"{rule} {words[1].format(gain)} a trial over learning alone.{caveat}"
-    cost = format_estimate(estimate(-np.array(gained["per_seed"])), digits)
+    cost = figure(estimate(-np.array(gained["per_seed"])), digits)
     return f"{rule} {words[2].format(cost)} a trial than learning alone.{caveat}"
 
 
@@ -64,5 +61,5 @@ def warning(summary: dict[str, Any]) -> str:
     return f"{tasks_differ(summary['sharing'], found['agents'])} {seen}"
 
 
-def _digits(metrics: dict[str, Any]) -> int:
-    return digits_for(metrics[name]["mean"] for name in ("test_return", "alone_test_return"))
+def _digits(metrics: dict[str, Any], name: str) -> int:
+    return decimals([metrics[name], metrics[f"alone_{name}"]])

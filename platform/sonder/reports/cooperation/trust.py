@@ -8,9 +8,10 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgb
 from matplotlib.figure import Figure
 
 from sonder.cooperation.results import Arrays
-from sonder.reports.charts import COLOURS, drawing, inline_image
+from sonder.reports.charts import Picture, drawing
+from sonder.reports.colours import COLOURS
 from sonder.reports.cooperation.charts import FLOOR, WIDTH, draw_maze, maze_height
-from sonder.reports.tables import Table
+from sonder.tables import Table
 from sonder_envs.mazes.maze import Maze
 
 # From the palette's vermilion, for left out, to its blue, for trusted.
@@ -26,17 +27,17 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
     if "trust_camp" not in arrays:
         return None
     camp, task, changed = arrays["trust_camp"], arrays["trust_task"], arrays["trust_changed"]
-    judges = _named("agent", np.flatnonzero(camp == 0))
+    judges = named("agent", np.flatnonzero(camp == 0))
     pictures, places = {}, []
     if is_divided := camp.any() or task.any():
         pictures["Who trusted whom"] = _matrices(arrays["trust_weight"], task)
     for number, weight in list(enumerate(arrays["trust_zones"]))[1:]:
-        peers = _named("agent", np.flatnonzero(camp == number))
+        peers = named("agent", np.flatnonzero(camp == number))
         if maze:
             title = f"Where {judges} trusted {peers}"
             pictures[title] = _map(maze, arrays["blocked"], weight, title)
         else:
-            states = _named("state", np.flatnonzero(weight == 0))
+            states = named("state", np.flatnonzero(weight == 0))
             places.append(f"For {judges}, the moves of {peers} were left out in {states}.")
     if maze and changed.any():
         title = f"Where {judges} forgot older moves"
@@ -44,14 +45,14 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
     if not changed.any():
         places.append("No older moves were forgotten.")
     else:
-        where = "the marked cells" if maze else _named("state", np.flatnonzero(changed))
+        where = "the marked cells" if maze else named("state", np.flatnonzero(changed))
         places.append(
             f"The world seemed to change in {where}. A run of bad luck can look the same."
         )
     groups = sorted({*zip(camp.tolist(), task.tolist(), strict=True)})
     rows = [
         [
-            _named("agent", np.flatnonzero(among))
+            named("agent", np.flatnonzero(among))
             for among in ((camp == c) & (task == t), camp == c, task == t)
         ]
         for c, t in groups[:GROUPS_LISTED]
@@ -60,11 +61,11 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
         "groups": is_divided and Table(["Who", "Same dynamics as", "Same rewards as"], rows, 3),
         "unlisted": len(groups) - len(rows),
         "places": places,
-        "pictures": {title: inline_image(figure) for title, figure in pictures.items()},
+        "pictures": [Picture(title, chart, title) for title, chart in pictures.items()],
     }
 
 
-def _named(noun: str, numbers: np.ndarray) -> str:
+def named(noun: str, numbers: np.ndarray) -> str:
     """As `agents 0-4, 6`."""
     if not len(numbers):
         return f"no {noun}"

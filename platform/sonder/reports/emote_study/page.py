@@ -1,61 +1,58 @@
 """The study's page, its figures as PDF, and what the terminal shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from matplotlib.figure import Figure as Chart
 
+from sonder.display import Part
 from sonder.experiments.emote_study import plan
 from sonder.experiments.emote_study.plan import Case
 from sonder.experiments.emote_study.published import TABLE_1
-from sonder.reports.charts import Gallery
+from sonder.reports.charts import Picture
 from sonder.reports.emote_study import tables
-from sonder.reports.exports import save
+from sonder.reports.emote_study.tables import every_figure as every_figure
 from sonder.reports.html import render_page
+from sonder.reports.studies import save_study
 from sonder.reports.training import charts, episodes
 from sonder.reports.training.groups import RunGroup
-from sonder.runs.folder import CSV, REPORT
-from sonder.terminal import say
+from sonder.reports.training.story import about
 from sonder.training.stored import StoredRun
 from sonder_policies.emote.pictures import view_pairs
 
 EXAMPLES = 3
 
 
-def show_study(folder: Path, summary: tables.Summary) -> None:
-    say("Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n")
-    for title, table in tables.titled_tables(summary):
-        table.show(title)
-    say(f"Report:  {folder / REPORT}")
-    say(f"Figures: {folder / 'figures'}")
-    say(f"Numbers: {folder / CSV}")
+def study_parts(summary: tables.Summary) -> Iterator[Part]:
+    yield "Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n"
+    yield from tables.every_table(summary)
 
 
 def write_study_files(folder: Path, summary: tables.Summary, paths: Mapping[str, Path]) -> None:
     runs = {name: StoredRun(path) for name, path in paths.items()}
-    drawn, gallery = {}, Gallery(exports=True)
+    pictures, stories = [], {}
     for game in plan.GAMES:
         methods = tables.methods_in(summary)
         groups = [RunGroup([runs[Case(game, method).name]], method) for method in methods]
-        task, own = groups[0].runs[0].problem.task, tables.inferred_by_method(summary, game)
-        drawn[f"figure-4-{game}"] = charts.reward_bars(
-            groups, own, task.agents[task.others[0]], game
-        )
-        drawn[f"figure-5-{game}"] = empathetic_states(
-            [runs[Case(game, method).name] for method in plan.IMAGINING_METHODS]
-        )
+        problem, own = groups[0].runs[0].problem, tables.inferred_by_method(summary, game)
+        bars = charts.reward_bars(groups, own, problem.task.agents[problem.task.others[0]], game)
+        states = empathetic_states([runs[Case(game, m).name] for m in plan.IMAGINING_METHODS])
+        pictures.append(Picture(f"figure-4-{game}", bars, f"Inferred rewards in {game}"))
+        pictures.append(Picture(f"figure-5-{game}", states, f"Empathetic states in {game}"))
         for rate in TABLE_1[game]:
-            drawn[f"curves-{game}-{rate}"] = charts.learning_curves(groups, rate, f"{game}: {rate}")
+            curves = charts.learning_curves(groups, rate, game)
+            pictures.append(Picture(f"curves-{game}-{rate}", curves, f"{rate} during training"))
+        stories[game] = about(problem)
     page = render_page(
         "emote_study.html",
         summary=summary,
         plan=plan,
         rates=TABLE_1,
         tables=tables,
-        pictures={name: gallery.chart(name, chart) for name, chart in drawn.items()},
+        stories=stories,
+        pictures={picture.name: picture for picture in pictures},
     )
-    pdfs = {folder / "figures" / name: pdf for name, pdf in gallery.pdfs.items()}
-    save({folder / REPORT: page, folder / CSV: tables.every_figure(summary).csv(), **pdfs})
+    save_study(folder, page, every_figure(summary))
 
 
 def empathetic_states(runs: Sequence[StoredRun]) -> Chart:

@@ -1,13 +1,16 @@
 """The study's tables, from its summary, for the terminal, the page and CSV."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from sonder.experiments.emote_study import plan
 from sonder.experiments.emote_study.plan import Case
 from sonder.experiments.emote_study.published import TABLE_1, TABLE_2
-from sonder.reports.tables import Table
-from sonder.runs.estimates import Estimate, Sample, difference, format_estimate
+from sonder.runs.columns import column, figure, results_table
+from sonder.runs.estimates import Estimate, Sample, difference
+from sonder.runs.metrics import event_note
+from sonder.tables import Table
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
@@ -16,14 +19,14 @@ RETURNS = ("return/learner", "return/other")
 
 def performance(summary: Summary, game: str) -> Table:
     """One game of the paper's Table 1."""
-    rows = []
-    for method in methods_in(summary):
-        metrics, row = _run(summary, game, method)["metrics"], [method]
-        for rate, published in TABLE_1[game].items():
-            row += [format_estimate(metrics[rate], 3), _printed(published.get(method))]
-        rows.append(row + _returns(metrics))
-    rates = (header for rate in TABLE_1[game] for header in (rate, "paper"))
-    return Table(["Method", *rates, *RETURNS], rows)
+    metrics = {method: _run(summary, game, method)["metrics"] for method in methods_in(summary)}
+    ours = results_table(metrics, [*TABLE_1[game], *RETURNS], "Method", f"Table 1, {game}")
+    headers, rows = list(ours.headers), [list(row) for row in ours.rows]
+    for rate, published in TABLE_1[game].items():
+        place = headers.index(rate) + 1
+        for row in (headers, *rows):
+            row.insert(place, "paper" if row is headers else _printed(published.get(row[0])))
+    return replace(ours, headers=headers, rows=rows)
 
 
 def status(summary: Summary, game: str) -> Table:
@@ -32,9 +35,10 @@ def status(summary: Summary, game: str) -> Table:
     for method in plan.IMAGINING_METHODS:
         ours, row = _run(summary, game, method)["imagined_status"], [method]
         for value, printed in zip(ours, TABLE_2[game].get(method, [None] * 2), strict=True):
-            row += [format_estimate(value), _printed(printed)]
+            row += [figure(value, 2), _printed(printed)]
         rows.append(row)
-    return Table(["Method", "0 becomes", "paper", "1 becomes", "paper"], rows)
+    title = f"Table 2, the status in the empathetic state in {game}"
+    return Table(["Method", "0 becomes", "paper", "1 becomes", "paper"], rows, 1, title)
 
 
 def rewards(summary: Summary, game: str) -> Table:
@@ -42,26 +46,23 @@ def rewards(summary: Summary, game: str) -> Table:
     inferred = inferred_by_method(summary, game)
     seen = [table for method, table in inferred.items() if method != "oracle"]
     events = [event for event in EVENTS if any(event in table for table in seen)]
-    rows = [
-        [method, *(format_estimate(table.get(event), 1) for event in events)]
-        for method, table in inferred.items()
-    ]
-    return Table(["Method", *events], rows)
+    columns = [column([table.get(event) for table in inferred.values()]) for event in events]
+    rows, title = (
+        list(zip(inferred, *columns, strict=True)),
+        f"Figure 4, inferred rewards in {game}",
+    )
+    return Table(["Method", *events], rows, 1, title, event_note(events))
 
 
 def departures(summary: Summary, game: str) -> Table:
     runs = {name: _run(summary, game, plan.ABLATED_METHOD, name) for name in ("", *plan.VARIANTS)}
     events = [event for event in EVENTS[:2] if any(event in _inferred(r) for r in runs.values())]
-    rows = [
-        [
-            name.replace("_", " ") or "all repairs",
-            *(format_estimate(run["metrics"][rate], 3) for rate in TABLE_1[game]),
-            *_returns(run["metrics"]),
-            *(format_estimate(_inferred(run).get(event), 1) for event in events),
-        ]
+    figures = {
+        name.replace("_", " ") or "all repairs": run["metrics"] | _inferred(run)
         for name, run in runs.items()
-    ]
-    return Table([plan.ABLATED_METHOD, *TABLE_1[game], *RETURNS, *events], rows)
+    }
+    names, title = [*TABLE_1[game], *RETURNS, *events], f"Departures from equation 2, {game}"
+    return results_table(figures, names, plan.ABLATED_METHOD, title)
 
 
 def memory(summary: Summary, game: str) -> Table:
@@ -71,23 +72,17 @@ def memory(summary: Summary, game: str) -> Table:
         for rate in TABLE_1[game]:
             kept, lost = run["metrics"][rate], run["metrics_without_memory"][rate]
             ours, theirs = (Sample(rate, v["per_seed"], summary["episodes"]) for v in (lost, kept))
-            change = format_estimate(difference(ours, theirs, paired=True), 3, "+")
-            rows.append([method, rate, format_estimate(kept, 3), format_estimate(lost, 3), change])
-    return Table(["Method", "Rate", "with memory", "without", "change"], rows, 2)
+            change = figure(difference(ours, theirs, paired=True), 3, "+")
+            rows.append([method, rate, figure(kept, 3), figure(lost, 3), change])
+    headers = ["Method", "Rate", "with memory", "without", "change"]
+    return Table(headers, rows, 2, f"The memory of visits, {game}")
 
 
-def titled_tables(summary: Summary) -> Iterator[tuple[str, Table]]:
-    for game in plan.GAMES:
-        yield f"Table 1, {game}", performance(summary, game)
-    for game in TABLE_2:
-        yield f"Table 2, the status in the empathetic state in {game}", status(summary, game)
-    for game in plan.GAMES:
-        yield f"Figure 4, inferred rewards in {game}", rewards(summary, game)
+def every_table(summary: Summary) -> Iterator[Table]:
+    kinds: list[Any] = [(performance, plan.GAMES), (status, TABLE_2), (rewards, plan.GAMES)]
     if summary["ablations"]:
-        for game in plan.ABLATED_GAMES:
-            yield f"Departures from equation 2, {game}", departures(summary, game)
-        for game in plan.GAMES:
-            yield f"The memory of visits, {game}", memory(summary, game)
+        kinds += [(departures, plan.ABLATED_GAMES), (memory, plan.GAMES)]
+    return (make(summary, game) for make, games in kinds for game in games)
 
 
 def every_figure(summary: Summary) -> Table:
@@ -117,10 +112,6 @@ def methods_in(summary: Summary) -> list[str]:
 def inferred_by_method(summary: Summary, game: str) -> dict[str, dict[str, Estimate]]:
     tables = {method: _inferred(_run(summary, game, method)) for method in methods_in(summary)}
     return {method: table for method, table in tables.items() if table}
-
-
-def _returns(metrics: dict[str, Estimate]) -> list[str]:
-    return [format_estimate(metrics[name], 1) for name in RETURNS]
 
 
 def _run(summary: Summary, game: str, method: str, variant: str = "") -> dict[str, Any]:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from sonder.reports.training.groups import GameRuns, RunGroup
 from sonder.runs.estimates import RATES, Estimate, difference
+from sonder.runs.metrics import better
+from sonder.tables import Mark
 
 DEFAULT_BASELINE = "selfish"
-LESS_IS_BETTER = ("harm",)
 
 
 class Comparison(NamedTuple):
@@ -46,12 +47,12 @@ def comparisons(game: GameRuns, baseline: str | Path) -> list[Comparison]:
     ]
 
 
-def verdict(name: str, change: Estimate) -> str:
+def verdict(name: str, change: Estimate) -> Mark:
     """`good` or `bad` where a rate's interval leaves out zero, and otherwise empty."""
     low, high = change["low"], change["high"]
-    if name not in RATES or low is None or high is None or low <= 0 <= high:
+    if name not in RATES or not better(name) or low is None or high is None or low <= 0 <= high:
         return ""
-    return "good" if (low < 0) == (name in LESS_IS_BETTER) else "bad"
+    return "good" if (low < 0) == (better(name) < 0) else "bad"
 
 
 def _nearest(group: RunGroup, candidates: Sequence[RunGroup]) -> RunGroup:

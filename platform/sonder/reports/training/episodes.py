@@ -89,12 +89,6 @@ def picture_grid(rows: Mapping[str, Sequence[Array]], headings: Sequence[str] = 
     return chart
 
 
-def png(picture: Array) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "PNG")
-    return buffer.getvalue()
-
-
 def _gif(frames: Sequence[Array], milliseconds: int) -> bytes:
     """A bar beneath the frames shows how far the episode has come."""
 

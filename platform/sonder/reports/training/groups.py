@@ -15,6 +15,7 @@ from sonder.runs.rewards import (
     commonest,
     pooled_rewards,
     seed_table,
+    stated,
 )
 from sonder.runs.samples import Samples, estimates_of, metric_samples, pooled
 from sonder.text import as_text
@@ -84,8 +85,9 @@ class RunGroup:
             for agent in agents
         }
 
-    def fits(self, agent: str) -> bool:
-        return any(run.summary["fit"].get(agent, True) for run in self.runs)
+    def stated(self, agent: str) -> dict[str, RewardEstimate]:
+        fits = any(run.summary["fit"].get(agent, True) for run in self.runs)
+        return stated(self.inferred_rewards.get(agent, {}), fits)
 
     def sentences(self, agent: str) -> list[str]:
         return commonest(run.summary["sentences"].get(agent, []) for run in self.runs)
@@ -148,15 +150,14 @@ def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
 def inferred_by_label(
     groups: Sequence[RunGroup], agent: str
 ) -> dict[str, dict[str, RewardEstimate]]:
-    return {group.label: table for group in groups if (table := group.inferred_rewards.get(agent))}
+    return {group.label: table for group in groups if (table := group.stated(agent))}
 
 
 def stated_by_label(groups: Sequence[RunGroup], agent: str) -> dict[str, dict[str, RewardEstimate]]:
     """Without the rewards of which a run cannot tell."""
-    tables = inferred_by_label([group for group in groups if group.fits(agent)], agent)
     return {
         label: {event: each for event, each in table.items() if each["basis"] != "unknown"}
-        for label, table in tables.items()
+        for label, table in inferred_by_label(groups, agent).items()
     }
 
 

@@ -1,18 +1,22 @@
 """Putting the page together. Every run is in its tables; only the first few are drawn."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from sonder.reports.charts import Gallery
-from sonder.reports.html import render_page
+from sonder.reports.charts import Picture
+from sonder.reports.html import Page, render_page
 from sonder.reports.inputs import Found
-from sonder.reports.tables import Table
 from sonder.reports.training import charts, tables
 from sonder.reports.training.comparisons import baselines_in, comparisons
-from sonder.reports.training.groups import GameRuns, RunGroup, stated_by_label
+from sonder.reports.training.groups import GameRuns, RunGroup
+from sonder.reports.training.others import about_others, judged_seats, rewards_picture
 from sonder.reports.training.portraits import closer_look
-from sonder.runs.estimates import RATES, estimate, format_estimate
+from sonder.reports.training.story import about
+from sonder.runs.columns import column
+from sonder.runs.estimates import RATES, estimate
+from sonder.runs.folder import RunFolder
+from sonder.tables import Table
 from sonder_policies.settings import DEFAULT_METHOD
 
 MOST_GAMES_DRAWN = 4
@@ -21,39 +25,33 @@ MOST_PORTRAITS = 4
 STEPS = ("test_steps", "optimal_steps")
 
 
-def render_report(
-    found: Found, games: Sequence[GameRuns], baseline: str | Path, with_pdfs: bool = False
-) -> tuple[str, dict[str, bytes]]:
-    """The page, and its charts as PDF by file name."""
-    gallery = Gallery(with_pdfs)
+def render_report(found: Found, games: Sequence[GameRuns], baseline: str | Path) -> Page:
     portrayed = _portrayed([game for game in games[:MOST_GAMES_DRAWN] if game.problem.can_draw])
-    groups = [group for game in games if game.problem.can_draw for group in game.groups]
-    sections = [
-        _results(game, baseline)
-        | _drawings(game, baseline, portrayed, gallery, drawn=place < MOST_GAMES_DRAWN)
+    drawn = {
+        game: _drawn(game, baseline, portrayed) if place < MOST_GAMES_DRAWN else []
         for place, game in enumerate(games)
-    ]
-    cooperated = [
-        [folder.path.resolve().name, *(_steps(folder.summary(), name) for name in STEPS)]
-        for folder in found.cooperated
-    ]
-    runs = len(found.trained) + len(cooperated)
+    }
     page = render_page(
         "training.html",
-        title=_title(games, runs),
-        sections=sections,
-        cooperated=Table(["Run", "test steps", "optimal steps"], cooperated),
+        title=_title(games, len(found.trained) + len(found.cooperated)),
+        sections=[_results(g, baseline) | _drawings(g, drawn[g], portrayed) for g in games],
+        cooperated=_cooperated(found.cooperated),
         unfinished=found.unfinished,
-        unportrayed=len(groups) > len(portrayed) or len(games) > MOST_GAMES_DRAWN,
+        unportrayed=sum(len(g.groups) for g in games if g.problem.can_draw) > len(portrayed),
         portrayed=len(portrayed),
-        most_games=MOST_GAMES_DRAWN,
     )
-    return page, gallery.pdfs
+    page.overflow = (picture for game in games for picture in _overflow(game, drawn[game]))
+    return page
 
 
-def _steps(summary: dict[str, Any], name: str) -> str:
-    metric = summary["metrics"].get(name)
-    return format_estimate(metric and estimate(metric["per_seed"], name), 1)
+def _cooperated(folders: Sequence[RunFolder]) -> Table:
+    stored = [folder.summary()["metrics"] for folder in folders]
+    columns = [
+        column([each.get(name) and estimate(each[name]["per_seed"], name) for each in stored], name)
+        for name in STEPS
+    ]
+    names = [folder.path.resolve().name for folder in folders]
+    return Table(["Run", *STEPS], list(zip(names, *columns, strict=True)), 1, "cooperation")
 
 
 def _title(games: Sequence[GameRuns], runs: int) -> str:
@@ -81,14 +79,19 @@ def _results(game: GameRuns, baseline: str | Path) -> dict[str, Any]:
     rest = [name for name in game.problem.task.outcomes if name not in metrics]
     return {
         "name": game.name,
+        "about": about(game.problem),
         "headline": _headline(subjects[0], compared[0].baseline if compared else None, metrics)
         if len(subjects) == 1
         else [],
         "episodes": sorted({group.settings["episodes"] for group in game.groups}),
         "one_seed": any(len(group.seeds) == 1 for group in game.groups),
-        "results": tables.results(game.groups, metrics),
-        "more_results": tables.results(game.groups, rest) if rest else None,
-        "differences": tables.differences(compared, metrics) if compared else None,
+        "results": tables.results(game.groups, metrics, f"{game.name}: results"),
+        "more_results": tables.results(game.groups, rest, f"{game.name}: other figures")
+        if rest
+        else None,
+        "differences": tables.differences(compared, metrics, f"{game.name}: differences")
+        if compared
+        else None,
         "against": against.pop() if len(against) == 1 else "the nearest baseline",
         "lacks_baseline": len(game.groups) > 1 and not compared,
         "sources": tables.sources(game.groups),
@@ -107,44 +110,42 @@ def _headline(
     return [(name, f"{group.metrics[name]['mean']:.1%}", beside(name)) for name in rates]
 
 
-def _drawings(
-    game: GameRuns,
-    baseline: str | Path,
-    portrayed: Sequence[RunGroup],
-    gallery: Gallery,
-    drawn: bool,
-) -> dict[str, Any]:
-    task, problem = game.problem.task, game.problem
+def _drawn(game: GameRuns, baseline: str | Path, portrayed: Sequence[RunGroup]) -> list[RunGroup]:
     plainest = sorted(game.groups, key=lambda group: len(group.changes))
     wanted = [*baselines_in(game, baseline)[:1], *portrayed, *plainest]
     kept = [group for group in dict.fromkeys(wanted) if group in game.groups][: charts.MOST_GROUPS]
-    groups = [group for group in game.groups if drawn and group in kept]
-    curves = {
-        metric: gallery.chart(
-            f"{game.name}-curve-{metric}",
-            charts.learning_curves(groups, metric, f"{game.name}: {metric}"),
-        )
-        for metric in charts.main_metrics(task)[:MOST_CURVES]
-        if any(f"episodes/{metric}" in run.curves for group in groups for run in group.runs)
-    }
-    rewards = []
-    for seat in task.others:
-        agent = task.agents[seat]
-        if any(group.inferred_rewards.get(agent) for group in groups):
-            stated = stated_by_label(groups, agent)
-            chart = charts.reward_bars(groups, stated, agent, f"{game.name}: rewards of {agent}")
-            true = problem.true_rewards(seat)
-            source = gallery.chart(f"{game.name}-rewards-{agent}", chart)
-            said = {group.label: each for group in groups if (each := group.sentences(agent))}
-            rewards.append((agent, source, tables.rewards(game, groups, seat, true), said))
+    return [group for group in game.groups if group in kept]
+
+
+def _drawings(
+    game: GameRuns, groups: Sequence[RunGroup], portrayed: Sequence[RunGroup]
+) -> dict[str, Any]:
     return {
-        "curves": curves,
-        "rewards": rewards,
+        "others": about_others(game, groups),
+        "curves": list(_curves(game, groups, slice(MOST_CURVES))),
         "groups": len(game.groups),
         "groups_drawn": len(groups),
         "portraits": [
-            closer_look(group.runs[0], group.label, f"{game.name}-{group.label}", gallery)
+            closer_look(group.runs[0], group.label, f"{game.name}-{group.label}")
             for group in portrayed
             if group in game.groups
         ],
     }
+
+
+def _curves(game: GameRuns, groups: Sequence[RunGroup], which: slice) -> Iterator[Picture]:
+    for metric in charts.main_metrics(game.problem.task)[which]:
+        if any(f"episodes/{metric}" in run.curves for group in groups for run in group.runs):
+            chart = charts.learning_curves(groups, metric, game.name)
+            yield Picture(f"{game.name}-curve-{metric}", chart, f"{metric} during training")
+
+
+def _overflow(game: GameRuns, drawn: Sequence[RunGroup]) -> Iterator[Picture]:
+    """The curves and the rows that the page has no room for."""
+    yield from _curves(game, drawn, slice(MOST_CURVES, None))
+    rest = [group for group in game.groups if group not in drawn]
+    for first in range(0, len(rest), charts.MOST_GROUPS):
+        groups = rest[first : first + charts.MOST_GROUPS]
+        yield from _curves(game, groups, slice(None))
+        for seat in judged_seats(game, groups):
+            yield rewards_picture(game, groups, game.problem.task.agents[seat])

@@ -1,12 +1,12 @@
 """The costly part of a report: what one seed makes of the others, and how it plays."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sonder.reports.charts import Gallery, inline_image
-from sonder.reports.tables import Table
+from sonder.reports.charts import Picture, inline_image
 from sonder.reports.training import episodes
-from sonder.training.explanation import prediction_rows
-from sonder.training.sentences import sentences
+from sonder.training.explanation import prediction_table
+from sonder.training.sentences import sentences, status_meaning
 from sonder.training.stored import StoredRun
 from sonder_envs.games.drawing import legend
 from sonder_policies.emote.pictures import view_pairs
@@ -14,7 +14,6 @@ from sonder_policies.explain.findings import examine_fresh_play
 from sonder_policies.threads import use_threads
 
 VIEWS, EPISODES = 4, 3
-PREDICTIONS = ("Predictor", "accuracy", "cross-entropy")
 WORDS = {
     "win": ("did not win", "won"),
     "door": ("left the door shut", "opened the door"),
@@ -22,7 +21,7 @@ WORDS = {
 }
 
 
-def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict[str, Any]:
+def closer_look(run: StoredRun, label: str, name: str) -> dict[str, Any]:
     """Of a game's run, by its first seed. What needs untrusted code is left out."""
     use_threads(1)
     settings = run.settings_for(None)
@@ -34,13 +33,14 @@ def closer_look(run: StoredRun, label: str, name: str, gallery: Gallery) -> dict
     return {
         "label": label,
         "seed": settings.seed,
+        "status": status_meaning(run.problem),
         "untrusted": to_explain if explains else to_play,
-        "others": _others(run, name, gallery) if explains and not to_explain else [],
+        "others": _others(run, name) if explains and not to_explain else [],
         "episodes": [_episode(episodes.film(run, settings, index), key) for index in filmed],
     }
 
 
-def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]] | None:
+def _others(run: StoredRun, name: str) -> list[dict[str, Any]] | None:
     """None if some other agent was never seen to move."""
     problem, model = run.problem, run.model(run.settings_for(None))
     assert model.emote is not None
@@ -51,20 +51,22 @@ def _others(run: StoredRun, name: str, gallery: Gallery) -> list[dict[str, Any]]
     for (agent, found), imagination in zip(findings.items(), model.emote, strict=True):
         seen = views[imagination.seat]
         pairs = view_pairs(problem, imagination, seen) if imagination.imagines else []
-        if pairs and gallery.exports:
-            rows = dict(zip(("its view", "imagined"), zip(*pairs, strict=True), strict=True))
-            gallery.export(f"{name}-empathetic-states-{agent}", episodes.picture_grid(rows))
         nats = run.summary["cross_entropy"].get(agent, {})
         others.append(
             {
                 "name": agent,
                 "sentences": sentences(found, problem.task, imagination.imagines, nats),
                 "moves": found.moves,
-                "predictions": Table(PREDICTIONS, prediction_rows(found.predictions)),
-                "views": [[inline_image(episodes.png(half)) for half in pair] for pair in pairs],
+                "predictions": prediction_table(found.predictions, f"{name}: predicting {agent}"),
+                "views": _views(pairs, f"{name}-empathetic-states-{agent}") if pairs else None,
             }
         )
     return others
+
+
+def _views(pairs: Sequence[Any], name: str) -> Picture:
+    rows = dict(zip(("its view", "imagined"), zip(*pairs, strict=True), strict=True))
+    return Picture(name, episodes.picture_grid(rows), "Views above their empathetic states")
 
 
 def _episode(episode: episodes.Episode, key: str) -> dict[str, str]:

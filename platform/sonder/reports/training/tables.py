@@ -1,10 +1,8 @@
 """The tables of a training report."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from markupsafe import Markup
-
-from sonder.reports.tables import Table
 from sonder.reports.training.comparisons import Comparison, verdict
 from sonder.reports.training.groups import (
     GameRuns,
@@ -13,69 +11,44 @@ from sonder.reports.training.groups import (
     paid_for,
     seen_events,
 )
-from sonder.runs.estimates import RATES, Estimate, digits_for, format_estimate
-from sonder.runs.rewards import format_reward
+from sonder.runs.columns import column, results_table, rewards_table
+from sonder.tables import Cell, Table
 from sonder.text import as_text
 from sonder.training.summary import own_rewards
 
 
-def digits(metric: str) -> int:
-    return 3 if metric in RATES else 1
+def results(groups: Sequence[RunGroup], metrics: Sequence[str], title: str) -> Table:
+    table = results_table({group.label: group.metrics for group in groups}, metrics, title=title)
+    rows = [[g.label, len(g.seeds), *row[1:]] for row, g in zip(table.rows, groups, strict=True)]
+    return replace(table, headers=["Run", "seeds", *metrics], rows=rows)
 
 
-def results(groups: Sequence[RunGroup], metrics: Sequence[str]) -> Table:
-    rows = [
-        [
-            group.label,
-            *(format_estimate(group.metrics.get(name), digits(name)) for name in metrics),
-            str(len(group.seeds)),
-        ]
-        for group in groups
-    ]
-    return Table(["Run", *metrics, "seeds"], rows)
-
-
-def differences(compared: Sequence[Comparison], metrics: Sequence[str]) -> Table:
+def differences(compared: Sequence[Comparison], metrics: Sequence[str], title: str) -> Table:
     """It names each row's baseline where they are not all the same."""
 
-    def cell(name: str, change: Estimate | None) -> str:
-        span = Markup('<span class="{}">{}</span>')
-        text = format_estimate(change, digits(name), "+")
-        return span.format(verdict(name, change), text) if change else ""
+    def judged(name: str) -> list[Cell]:
+        cells = column([each.differences.get(name) for each in compared], name, "+")
+        return [Cell(c, c.value, verdict(name, c.value)) if c.value else c for c in cells]
 
     texts = 1 + (len({each.baseline for each in compared}) > 1)
     rows = [
-        [
-            *[each.group.label, each.baseline.label][:texts],
-            *(cell(name, each.differences.get(name)) for name in metrics),
-        ]
-        for each in compared
+        [*[each.group.label, each.baseline.label][:texts], *figures]
+        for each, *figures in zip(compared, *map(judged, metrics), strict=True)
     ]
-    return Table([*["Run", "Baseline"][:texts], *metrics], rows, texts)
+    return Table([*["Run", "Baseline"][:texts], *metrics], rows, texts, title)
 
 
-def rewards(
-    game: GameRuns, groups: Sequence[RunGroup], seat: int, true: dict[str, float] | None
-) -> Table:
-    """An event a row. `true` is what the game pays that agent, if it says."""
-    task = game.problem.task
-    tables = inferred_by_label(groups, task.agents[seat])
+def rewards(game: GameRuns, groups: Sequence[RunGroup], seat: int) -> Table:
+    """Beside the learner's own, and what the game pays that agent if it says."""
+    task, true = game.problem.task, game.problem.true_rewards(seat)
+    agent = task.agents[seat]
+    tables, events = inferred_by_label(groups, agent), seen_events(groups, agent)
     own = own_rewards(task, *(group.metrics for group in groups if group.label in tables))
-    known = {"learner's own": own} | ({"true": true} if true else {})
-    fits = {group.label: group.fits(task.agents[seat]) for group in groups}
-    places = digits_for(each["mean"] for table in tables.values() for each in table.values())
-    rows = [
-        [
-            event,
-            *(format_reward(table.get(event), places, fits[by]) for by, table in tables.items()),
-            *(
-                f"{paid_for(event, paid):g}" if event in task.events else ""
-                for paid in known.values()
-            ),
-        ]
-        for event in seen_events(groups, task.agents[seat])
-    ]
-    return Table(["Event", *tables, *known], rows)
+    known = {
+        name: {event: paid_for(event, paid) for event in events if event in task.events}
+        for name, paid in ({"learner's own": own} | ({"true": true} if true else {})).items()
+    }
+    return rewards_table(tables, known, events, f"{game.name}: rewards of {agent}")
 
 
 def sources(groups: Sequence[RunGroup]) -> Table:

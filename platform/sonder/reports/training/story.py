@@ -1,0 +1,37 @@
+"""A run's environment in a few sentences, for a reader who has never seen it."""
+
+from sonder.runs.metrics import EVENTS
+from sonder.training.sentences import status_meaning
+from sonder_policies.problem import Problem
+from sonder_policies.values.verdicts import listed
+
+SCRIPTS = {
+    "forager": "goes for the nearest pellet that it eats",
+    "hunter": "goes for its pellets and hunts the learner",
+    "planner": "plans for rewards of its own",
+    "random": "moves at random",
+}
+BUTTONS = {"door": "The learner can press a button that opens a door."}
+MOST_AGENTS_DESCRIBED = 8
+
+
+def about(problem: Problem) -> str:
+    task, place = problem.task, f"{problem.name} is a PettingZoo environment"
+    names, policies = [f"“{name}”" for name in task.agents], problem.policies
+    if problem.can_draw:
+        game = problem.game
+        size = f"{task.grid.width} by {task.grid.height}"
+        place = f"{game.name} is a grid of {size} cells, played for up to "
+        place += f"{game.file.max_rounds:,} rounds"
+        names = [f"{name} ({colour})" for name, colour in zip(names, game.colours, strict=True)]
+        policies = {name: agent.policy or "" for name, agent in game.file.agents.items()}
+    said = [f"{place}.", f"Sonder trains {listed([names[seat] for seat in task.learners])}."]
+    if task.pays_by_event:
+        paid = [f"{r:g} for {EVENTS.get(event, event)}" for event, r in task.own_rewards.items()]
+        said += [f"The learner gets {listed(paid)}."] * bool(paid)
+    for seat in task.frozen[:MOST_AGENTS_DESCRIBED]:
+        policy = policies.get(task.agents[seat], "")
+        said.append(f"{names[seat]} {SCRIPTS.get(policy, f'follows the policy {policy}')}.")
+    if problem.can_draw:
+        said += [BUTTONS.get(problem.game.effect or "", ""), status_meaning(problem)]
+    return " ".join(filter(None, said))
