@@ -110,7 +110,7 @@ def test_the_map_of_sources_does_not_favour_larger_groups_and_names_its_doors():
     equal, led = sizes / 10, (sizes + 0.5 * np.eye(8)[1]) / 10.5
     sources = np.array([equal, led, np.eye(8)[0]])
     axes = knowledge_map(maze, np.zeros(3, bool), sources, 10).axes[0]
-    blank, pale, full = axes.images[0].get_array()[0] / 255
+    blank, pale, full = np.asarray(axes.images[0].get_array())[0] / 255
     assert blank == pytest.approx([1, 1, 1], abs=0.01)
     assert pale[0] > pale[2] and full == pytest.approx(to_rgb(COLOURS[0]), abs=0.01)
     assert [text.get_text() for text in axes.texts] == ["a"]

@@ -94,8 +94,8 @@ def draw_interval(
     """A horizontal line, with the mean as `marker`. An arrowhead shows where `limits` cut it."""
     (least, most), mean = limits, value["mean"]
     low, high = (mean if end is None else end for end in (value["low"], value["high"]))
-    span = [min(max(end, least), most) for end in (low, high)]
-    axes.hlines(row, *span, color=colour, lw=1 if marker else 0.6, zorder=4)
+    left, right = (min(max(end, least), most) for end in (low, high))
+    axes.hlines(row, left, right, color=colour, lw=1 if marker else 0.6, zorder=4)
     for is_cut, end, head in ((low < least, least, "<"), (high > most, most, ">")):
         if is_cut:
             axes.plot(end, row, head, color=colour, ms=4, clip_on=False, zorder=5)

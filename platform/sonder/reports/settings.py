@@ -28,7 +28,7 @@ def fixed_settings(config: SweepConfig) -> tuple[Table, Table]:
     first, *rest = (dict(dotted(_settings_in(cell.config))) for cell in config.cells)
     fixed = {key: v for key, v in first.items() if all(each.get(key) == v for each in rest)}
     trains = config.trial_command == "train"
-    plain = TrainingSettings() if trains else Scenario(maze=MazeSettings(map=""))
+    plain = TrainingSettings.model_validate({}) if trains else Scenario(maze=MazeSettings(map=""))
     usual = dict(dotted(plain.model_dump(mode="json")))
     chosen = {key: value for key, value in fixed.items() if value != usual.get(key)}
     return settings_table(chosen), settings_table(fixed)
