@@ -24,7 +24,7 @@ def about(problem: Problem) -> str:
         place = f"{game.name} is a grid of {size} cells, played for up to "
         place += f"{game.file.max_rounds:,} rounds"
         names = [f"{name} ({colour})" for name, colour in zip(names, game.colours, strict=True)]
-        policies = {name: agent.policy or "" for name, agent in game.file.agents.items()}
+        policies = {n: agent.policy or "" for n, agent in zip(game.names, game.agents, strict=True)}
     said = [f"{place}.", f"Sonder trains {listed([names[seat] for seat in task.learners])}."]
     if task.pays_by_event:
         paid = [f"{r:g} for {EVENTS.get(event, event)}" for event, r in task.own_rewards.items()]
