@@ -209,6 +209,8 @@ def frozen_copy(network: QNetwork) -> QNetwork:
 
 def on_arrays(network: nn.Module) -> Callable[[Array], Array]:
     """`forward` for NumPy, without gradients and with less to do for each call."""
+    if own := getattr(network, "on_arrays", None):
+        return own()
     if type(network) is QNetwork and network.in_kernels:
         arrays = network.arrays()
         return lambda rows: _forward(*arrays, rows)[0]

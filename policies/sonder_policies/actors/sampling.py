@@ -1,23 +1,23 @@
 """Drawing actions from a policy's logits."""
 
-import torch
+import numpy as np
 from torch import Tensor, nn
 
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
 from sonder_policies.actors.base import LearnerActor
-from sonder_policies.equations import among_legal
+from sonder_policies.equations import ILLEGAL
 from sonder_policies.rng import stream
 from sonder_policies.settings import TrainingSettings
 
 
-def sample_actions(logits: Tensor, legal: Array, draws: Array | None) -> Array:
+def sample_actions(logits: Tensor | Array, legal: Array, draws: Array | None) -> Array:
     """A legal action for each draw in [0, 1); without draws, the likeliest."""
-    logits = among_legal(logits, torch.from_numpy(legal))
+    scores = np.where(legal, logits, np.float64(ILLEGAL))
     if draws is None:
-        return logits.argmax(-1).numpy()
-    totals = logits.double().softmax(-1).cumsum(-1).numpy()
+        return scores.argmax(-1)
+    totals = np.exp(scores - scores.max(-1, keepdims=True)).cumsum(-1)
     return (totals > draws[:, None] * totals[:, -1:]).argmax(-1)
 
 
@@ -25,7 +25,7 @@ class SamplingActor(LearnerActor):
     """For an on-policy learner. It explores by the softmax of the network's scores."""
 
     def choose(self, observation: Array, legal: Array, worlds: Array, first: Array) -> Array:
-        logits = torch.from_numpy(self.scores(observation))
+        logits = self.scores(observation)
         return sample_actions(logits, legal, next(self.draws, None))
 
 
@@ -45,7 +45,7 @@ class StochasticActor(LearnerActor):
 
     def choose(self, observation: Array, legal: Array, worlds: Array, first: Array) -> Array:
         draws, self._turn_draws = self._turn_draws, None
-        logits = torch.from_numpy(self.scores(observation))
+        logits = self.scores(observation)
         return sample_actions(
             logits, legal, self._random.random(len(legal)) if draws is None else draws
         )

@@ -1,6 +1,6 @@
 """A population of PPO learners."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from sonder_policies.equations import (
     value_of,
 )
 from sonder_policies.interfaces import Metrics
-from sonder_policies.layers import QNetwork
+from sonder_policies.layers import QNetwork, on_arrays
 from sonder_policies.learners.base import Learner
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.trainer import Trainer
@@ -41,19 +41,27 @@ class ActorCritic(nn.Module):
         super().__init__()
         self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=1)
         self._facing = getattr(task.observation, "facing", None)
-        self._turned = torch.tensor(getattr(task.observation, "turned", []))
+        self._turned = np.array(getattr(task.observation, "turned", []))
 
     def forward(self, observation: Tensor) -> Tensor:
         return self.heads(observation)[0]
 
     def heads(self, observation: Tensor) -> tuple[Tensor, Tensor]:
-        """Where the view turns with the agent, the body's actions do too, so that what it learns
-        at one facing holds at all."""
         out = self.body(observation)
-        logits = out[..., :-1]
-        if self._facing is not None:
-            logits = logits.gather(-1, self._turned[observation[..., self._facing].long()])
-        return logits, out[..., -1]
+        if self._facing is None:
+            return out[..., :-1], out[..., -1]
+        return out.gather(-1, torch.from_numpy(self._outputs(observation.numpy()))), out[..., -1]
+
+    def on_arrays(self) -> Callable[[Array], Array]:
+        body = on_arrays(self.body)
+        if self._facing is None:
+            return lambda rows: body(rows)[..., :-1]
+        return lambda rows: np.take_along_axis(body(rows), self._outputs(rows), -1)
+
+    def _outputs(self, observation: Array) -> Array:
+        """Each action's. Where the view turns with the agent, the body's actions do too, so that
+        what it learns at one facing holds at all."""
+        return self._turned[observation[..., self._facing]]
 
 
 class EpochTrainer(Trainer):
