@@ -122,6 +122,8 @@ class EnvSpec(Settings):
     """About the size of the learner's ordinary reward."""
     looks_ahead: bool = Field(default=False, exclude=True)
     """Whether a rollout can show what each of the learner's actions would have led to."""
+    in_step: bool = Field(default=False, exclude=True)
+    """Whether every seat is known to move once in every round, at the same time."""
     blocks_moves: bool = Field(default=False, exclude=True)
     """Whether its rules say what an action outside the mask does."""
     restores_actors: bool = Field(default=True, exclude=True)

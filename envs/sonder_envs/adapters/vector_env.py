@@ -49,6 +49,12 @@ class PettingZooVectorEnv:
         self._returns = np.zeros((len(keys), len(self.task.agents)))
         self._decisions = np.zeros((len(keys), len(self.task.agents)), np.int64)
 
+    def script(self, name: str) -> Actor:
+        raise InputError(f"a PettingZoo environment has no script {name!r}")
+
+    def stagger(self, shares: Array) -> None:
+        """Its episodes' lengths are not known."""
+
     def start(self) -> Iterator[PettingZooTurn]:
         with faults_of(self.recipe.function, RunError):
             yield from self._start(list(range(len(self.matches))))

@@ -40,6 +40,7 @@ def describe(game: Game) -> EnvSpec:
         own_rewards=own,
         reward_scale=scale or 1.0,
         looks_ahead=not (file.simultaneous or teammates),
+        in_step=file.simultaneous,
         blocks_moves=True,
         restores_actors=False,
     )

@@ -38,7 +38,7 @@ class TrainingCollector(Collector):
         threads = max(1, min(usable_threads(), len(mine) // WORLDS_PER_THREAD))
         super().__init__(problem, mine, {**(others or {}), **self._explorers}, threads)
         # Long episodes in step would give each rollout one phase of them alone.
-        if settings.algorithm == "ppo" and hasattr(self.env, "stagger"):
+        if settings.algorithm == "ppo":
             self.env.stagger(np.tile((self._share + 1) / settings.worlds, settings.seeds))
 
     def collect(self, rounds_done: int) -> Rollout:

@@ -20,6 +20,8 @@ class Learner(nn.Module, Stateful):
 
     online: nn.Module
     """The acting network: [seeds, rows, entries] -> a score for each action."""
+    together = 1
+    """So many neighbouring worlds of its steps are the seats of one world, in the same round."""
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
         super().__init__()

@@ -35,27 +35,31 @@ LEAST_SPREAD = 0.1
 
 
 class ActorCritic(nn.Module):
-    """One network gives the logits, and the state's value in standard units."""
+    """One network gives the logits, and two parts of the state's value, in standard units: the
+    seat's own, and one that counts for every seat of the world that shares the network."""
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
         super().__init__()
-        self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=1)
+        self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=2)
         self._facing = getattr(task.observation, "facing", None)
         self._turned = np.array(getattr(task.observation, "turned", []))
 
     def forward(self, observation: Tensor) -> Tensor:
         return self.heads(observation)[0]
 
-    def heads(self, observation: Tensor) -> tuple[Tensor, Tensor]:
+    def heads(self, observation: Tensor, together: int = 1) -> tuple[Tensor, Tensor]:
+        """Each `together` consecutive rows are the seats of one world."""
         out = self.body(observation)
+        logits, values = out[..., :-2], out[..., -2:].unflatten(1, (-1, together))
+        value = (values[..., 0] + values[..., 1].mean(-1, keepdim=True)).flatten(1)
         if self._facing is None:
-            return out[..., :-1], out[..., -1]
-        return out.gather(-1, torch.from_numpy(self._outputs(observation.numpy()))), out[..., -1]
+            return logits, value
+        return logits.gather(-1, torch.from_numpy(self._outputs(observation.numpy()))), value
 
     def on_arrays(self) -> Callable[[Array], Array]:
         body = on_arrays(self.body)
         if self._facing is None:
-            return lambda rows: body(rows)[..., :-1]
+            return lambda rows: body(rows)[..., :-2]
         return lambda rows: np.take_along_axis(body(rows), self._outputs(rows), -1)
 
     def _outputs(self, observation: Array) -> Array:
@@ -91,7 +95,7 @@ class PPOLearner(Learner):
         names = ("observation", "legal", "action", "terminated", "ended")
         columns = {name: getattr(steps, name) for name in names} | {"reward": reward}
         rows = as_batch(rows_by_seed(columns, seeds))
-        logits, values = self.online.heads(rows["observation"])
+        logits, values = self.online.heads(rows["observation"], self.together)
         in_time = (seeds, rounds, -1)
         values = self._in_reward_units(values).view(in_time)
         advantages = generalized_advantages(
@@ -117,7 +121,7 @@ class PPOLearner(Learner):
         return self.trainer.update(clock)
 
     def losses(self, batch: Batch) -> Losses:
-        logits, value = self.online.heads(batch["observation"])
+        logits, value = self.online.heads(batch["observation"], self.together)
         log_chances, settings = _log_chances(logits, batch["legal"]), self.settings
         ratio = (value_of(log_chances, batch["action"]) - batch["log_chance"]).exp()
         gain = clipped_objective(ratio, batch["advantage"], settings.clip).mean(-1)
@@ -137,16 +141,18 @@ class PPOLearner(Learner):
         places = np.argsort(~is_last, axis=1, kind="stable")[:, : is_last.sum(1).max()]
         first_worlds = worlds * np.arange(seeds)[:, None]
         seen = steps.next_observation[places // worlds, first_worlds + places % worlds]
-        passed = self._in_reward_units(self.online.heads(torch.from_numpy(seen))[1])
+        passed = self._in_reward_units(self.online.heads(torch.from_numpy(seen), self.together)[1])
         following = values.roll(-1, 1).flatten(1)
         at_last = following.scatter(1, torch.from_numpy(places), passed)
         return at_last.where(torch.from_numpy(is_last), following).view(values.shape)
 
     def _minibatches(self, count: int, clock: Clock) -> Iterator[Batch]:
-        settings, rows = self.settings, self._rows["action"].shape[1]
-        for order in clock.draws(self.name, settings.epochs, rows).argsort().swapaxes(0, 1):
-            for chosen in np.array_split(order, min(rows, settings.minibatches), axis=1):
-                yield take_rows(self._rows, chosen)
+        settings, together = self.settings, self.together
+        groups = self._rows["action"].shape[1] // together
+        for order in clock.draws(self.name, settings.epochs, groups).argsort().swapaxes(0, 1):
+            for chosen in np.array_split(order, min(groups, settings.minibatches), axis=1):
+                rows = together * chosen[..., None] + np.arange(together)
+                yield take_rows(self._rows, rows.reshape(len(rows), -1))
 
 
 def _log_chances(logits: Tensor, legal: Tensor) -> Tensor:

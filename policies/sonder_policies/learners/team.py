@@ -53,7 +53,9 @@ class Team(Learner):
             worlds = settings.worlds * len(seats) // len(manners)
             sizes = {"worlds": worlds, "replay": max(settings.replay, worlds * settings.rollout)}
             own = task.seen_from(seats[0]), settings.model_copy(update=sizes)
-            self.members.append(build_part("algorithm", *own))
+            self.members.append(member := build_part("algorithm", *own))
+            if task.in_step and not settings.reciprocity:
+                member.together = len(seats)
         if settings.reciprocity:
             shape = settings.seeds, len(MANNERS), len(task.named_events)
             self.register_buffer("rates", torch.zeros(shape))
