@@ -75,6 +75,8 @@ class Rollout:
     moves: Any = None
     """A `Record`, if the other seats were watched."""
     lookahead: Lookahead | None = None
+    states: Array | None = None
+    """[rounds + 1, worlds, task.state]: the map before each round, and after the last."""
 
     def decisions(self, seat: int) -> Sample:
         """`observation`, `legal` and `action`, in one row or more for each round."""
@@ -162,4 +164,6 @@ def merge_rollouts(rollouts: Sequence[Rollout], groups: int) -> Rollout:
         tables = [getattr(rollout, name) for rollout in rollouts]
         return tables[0] and type(tables[0])(*map(merge, zip(*tables, strict=True)))
 
-    return Rollout(rollouts[0].task, *map(merge_field, ("steps", "moves", "lookahead")))
+    states = [each.states for each in rollouts if each.states is not None]
+    fields = map(merge_field, ("steps", "moves", "lookahead"))
+    return Rollout(rollouts[0].task, *fields, merge(states) if states else None)  # type: ignore[call-arg]

@@ -118,6 +118,8 @@ class EnvSpec(Settings):
     """Each seat's share in the considerate reward, where the game sets one."""
     own_rewards: dict[str, float]
     """The learner's reward for each event."""
+    state: int = Field(default=0, ge=0, exclude_if=lambda cells: not cells)
+    """How many cells of the whole map a rollout's `states` give, each one of the grid's kinds."""
     reward_scale: float
     """About the size of the learner's ordinary reward."""
     looks_ahead: bool = Field(default=False, exclude=True)

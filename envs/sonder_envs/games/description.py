@@ -38,12 +38,25 @@ def describe(game: Game) -> EnvSpec:
         ],
         weights=[agent.weight for agent in game.agents],
         own_rewards=own,
+        state=len(telling_cells(game)),
         reward_scale=scale or 1.0,
         looks_ahead=not (file.simultaneous or teammates),
         in_step=file.simultaneous,
         blocks_moves=True,
         restores_actors=False,
     )
+
+
+def telling_cells(game: Game) -> list[int]:
+    """Where moves are simultaneous, the cells that may hold an item or dirt."""
+    file, layout = game.file, game.layout
+    river = [(file.river.clean or "") + (file.river.dirty or "")] if file.river else []
+    cells = {*layout.cells_of("".join(river))}
+    for item in file.items.values():
+        drawn = layout.cells_of((item.letter or "") + item.soil)
+        is_anywhere = not drawn or item.count or item.regrows == "elsewhere"
+        cells.update(drawn, layout.free_floor(game.learner) if is_anywhere else ())
+    return sorted(cells) if file.simultaneous else []
 
 
 def _grid(game: Game) -> Grid:

@@ -10,7 +10,7 @@ import numpy as np
 from sonder_envs.arrays import Array
 from sonder_envs.games import batch, conduct, threaded
 from sonder_envs.games.conduct_tables import compile_conduct
-from sonder_envs.games.description import describe
+from sonder_envs.games.description import describe, telling_cells
 from sonder_envs.games.game import Game
 from sonder_envs.games.integrity import check_worlds
 from sonder_envs.games.moves import Moves
@@ -55,6 +55,14 @@ class Engine:
     def arrays(self) -> tuple[Array, ...]:
         """What the kernels of simultaneous moves take first."""
         return self.rules, self.worlds, self.cells, self.parts, self.extras
+
+    def state(self) -> Array:
+        """[worlds, task.state]: the `telling_cells`, as the first learner would see them."""
+        return self.parts[0]["shown_as"][self.task.learner].take(self.cells.take(self._telling, 1))
+
+    @cached_property
+    def _telling(self) -> Array:
+        return np.array(telling_cells(self.game))
 
     @cached_property
     def _conduct(self) -> Array:

@@ -1,6 +1,7 @@
 """The engine's record of a rollout: every move, as each seat saw it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -103,7 +104,9 @@ def game_rollout(
     shape = (task, rounds, worlds)
     if task.grid.seats or task.teammates:
         # In turns, a seat may complete one transition as it decides and one as the episode ends.
-        return blank_rollout(*shape, slots=moves * (1 if task.grid.seats else 2))
+        blank = blank_rollout(*shape, slots=moves * (1 if task.grid.seats else 2))
+        states = np.zeros((rounds + 1, worlds, task.state), np.uint8)
+        return replace(blank, states=states) if moves and task.state else blank
     return Rollout(
         task,
         blank_steps(*shape),

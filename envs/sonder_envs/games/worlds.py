@@ -77,6 +77,7 @@ class GameWorlds:
         engine = self.engine
         if row == 0:
             self._views = engine.observe_all()
+            self._write_state(rollout, 0)
         shared = Round(engine, self._views)
         for seat in range(len(self.task.agents)):
             yield RoundTurn(shared, seat)
@@ -86,6 +87,11 @@ class GameWorlds:
             shared.actions, self._views, rollout.steps, rollout.moves, row
         )
         self._score(rollout, row)
+        self._write_state(rollout, row + 1)
+
+    def _write_state(self, rollout: Rollout, row: int) -> None:
+        if rollout.states is not None:
+            rollout.states[row] = self.engine.state()
 
     def _in_turns(self, rollout: Rollout, row: int) -> Iterator[GameTurn]:
         engine, steps = self.engine, rollout.steps

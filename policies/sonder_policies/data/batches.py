@@ -43,10 +43,12 @@ def as_batch(rows: Rows) -> Batch:
 
 def take_rows(batch: Batch, chosen: Array) -> Batch:
     """Each seed's rows `chosen` [seeds, rows]."""
-    seeds, rows = next(iter(batch.values())).shape[:2]
-    places = (chosen + rows * np.arange(seeds)[:, None]).astype(np.intp)
+    seeds = np.arange(len(chosen))[:, None]
     return as_batch(
-        {name: each.flatten(0, 1).numpy().take(places, 0) for name, each in batch.items()}
+        {
+            name: each.flatten(0, 1).numpy().take(chosen + each.shape[1] * seeds, 0)
+            for name, each in batch.items()
+        }
     )
 
 

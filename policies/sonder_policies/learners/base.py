@@ -22,6 +22,8 @@ class Learner(nn.Module, Stateful):
     """The acting network: [seeds, rows, entries] -> a score for each action."""
     together = 1
     """So many neighbouring worlds of its steps are the seats of one world, in the same round."""
+    states: Array | None = None
+    """Those of the rollout that it is about to `observe`, if its steps are of whole worlds."""
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
         super().__init__()

@@ -12,7 +12,7 @@ from sonder_envs.spec import EnvSpec
 from sonder_policies.actors.base import LearnerActor
 from sonder_policies.actors.sampling import StochasticActor
 from sonder_policies.clock import Clock
-from sonder_policies.data.batches import Batch, Losses, as_batch, rows_by_seed, take_rows
+from sonder_policies.data.batches import Batch, Losses, as_batch, by_seed, rows_by_seed, take_rows
 from sonder_policies.equations import (
     among_legal,
     clipped_objective,
@@ -22,7 +22,7 @@ from sonder_policies.equations import (
     value_of,
 )
 from sonder_policies.interfaces import Metrics
-from sonder_policies.layers import QNetwork, on_arrays
+from sonder_policies.layers import OneHot, Perceptron, QNetwork, on_arrays
 from sonder_policies.learners.base import Learner
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.trainer import Trainer
@@ -32,6 +32,7 @@ VALUE_WEIGHT = 0.5
 RESCALING = 0.1
 # As a share of the reward scale. Before any reward is met, the returns have no spread.
 LEAST_SPREAD = 0.1
+SURVEYOR_UNITS = 64
 
 
 class ActorCritic(nn.Module):
@@ -68,6 +69,21 @@ class ActorCritic(nn.Module):
         return self._turned[observation[..., self._facing]]
 
 
+class Surveyor(nn.Module):
+    """The part of the value that the whole map shows, and no view. Only training needs it."""
+
+    # Its cells are many and change slowly, so their steps add up.
+    learning_speed = 0.3
+
+    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
+        super().__init__()
+        encode = OneHot([len(task.grid.kinds)] * task.state)
+        self.network = Perceptron(encode, SURVEYOR_UNITS, 1, settings.seed_list, f"{name}/map")
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.network(states).squeeze(-1)
+
+
 class EpochTrainer(Trainer):
     def steps_due(self, clock: Clock) -> int:
         return self.settings.epochs * self.settings.minibatches
@@ -81,6 +97,7 @@ class PPOLearner(Learner):
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
         super().__init__(task, settings, name)
         self.online = ActorCritic(task, settings, name)
+        self.surveyor = Surveyor(task, settings, name) if task.state else None
         self.register_buffer("returns", torch.tensor([[0, task.reward_scale]] * settings.seeds))
 
     def start(self) -> None:
@@ -97,19 +114,34 @@ class PPOLearner(Learner):
         rows = as_batch(rows_by_seed(columns, seeds))
         logits, values = self.online.heads(rows["observation"], self.together)
         in_time = (seeds, rounds, -1)
-        values = self._in_reward_units(values).view(in_time)
+        values, following = values.view(in_time), self._next_values(steps, values.view(in_time))
+        self._states = {}
+        if self.surveyor and self.states is not None:
+            states = torch.from_numpy(by_seed(self.states, seeds))
+            shown = self.surveyor(states).view(seeds, rounds + 1, -1)
+            now, later = (
+                each.repeat_interleave(self.together, 2) for each in (shown[:, :-1], shown[:, 1:])
+            )
+            # After an episode's last round the map is the next one's, so the one before stands in.
+            values, following = (
+                values + now,
+                following + now.where(rows["ended"].view(in_time), later),
+            )
+            self._states = {"state": states}
+        mean, spread = self.returns.T[..., None, None]
+        values, following = mean + spread * values, mean + spread * following
         advantages = generalized_advantages(
             rows["reward"].view(in_time),
             values,
-            self._next_values(steps, values) * ~rows["terminated"].view(in_time),
+            following * ~rows["terminated"].view(in_time),
             rows["ended"].view(in_time),
             discount,
             self.settings.gae_lambda,
         ).flatten(1)
         returns = advantages + values.flatten(1)
         least = LEAST_SPREAD * self.task.reward_scale
-        now = torch.stack([returns.mean(1), returns.std(1, correction=0).clamp_min(least)], 1)
-        self.returns += RESCALING * (now - self.returns)
+        latest = torch.stack([returns.mean(1), returns.std(1, correction=0).clamp_min(least)], 1)
+        self.returns += RESCALING * (latest - self.returns)
         advantages -= advantages.mean(1, keepdim=True)
         self._rows = {name: rows[name] for name in names[:3]} | {
             "log_chance": value_of(_log_chances(logits, rows["legal"]), rows["action"]),
@@ -122,15 +154,14 @@ class PPOLearner(Learner):
 
     def losses(self, batch: Batch) -> Losses:
         logits, value = self.online.heads(batch["observation"], self.together)
+        if self.surveyor and "state" in batch:
+            value = value + self.surveyor(batch["state"]).repeat_interleave(self.together, 1)
         log_chances, settings = _log_chances(logits, batch["legal"]), self.settings
         ratio = (value_of(log_chances, batch["action"]) - batch["log_chance"]).exp()
         gain = clipped_objective(ratio, batch["advantage"], settings.clip).mean(-1)
         spread, error = entropy(log_chances).mean(-1), squared_error(value, batch["target"], 1)
         loss = VALUE_WEIGHT * error - gain - settings.entropy * spread
         return {"loss": loss, "entropy": spread, "value_error": error}
-
-    def _in_reward_units(self, values: Tensor) -> Tensor:
-        return values * self.returns[:, 1:] + self.returns[:, :1]
 
     def _next_values(self, steps: Steps, values: Tensor) -> Tensor:
         """[seeds, rounds, worlds]. Only an episode's last step and the rollout's need a pass."""
@@ -141,7 +172,7 @@ class PPOLearner(Learner):
         places = np.argsort(~is_last, axis=1, kind="stable")[:, : is_last.sum(1).max()]
         first_worlds = worlds * np.arange(seeds)[:, None]
         seen = steps.next_observation[places // worlds, first_worlds + places % worlds]
-        passed = self._in_reward_units(self.online.heads(torch.from_numpy(seen), self.together)[1])
+        passed = self.online.heads(torch.from_numpy(seen), self.together)[1]
         following = values.roll(-1, 1).flatten(1)
         at_last = following.scatter(1, torch.from_numpy(places), passed)
         return at_last.where(torch.from_numpy(is_last), following).view(values.shape)
@@ -152,7 +183,9 @@ class PPOLearner(Learner):
         for order in clock.draws(self.name, settings.epochs, groups).argsort().swapaxes(0, 1):
             for chosen in np.array_split(order, min(groups, settings.minibatches), axis=1):
                 rows = together * chosen[..., None] + np.arange(together)
-                yield take_rows(self._rows, rows.reshape(len(rows), -1))
+                yield take_rows(self._rows, rows.reshape(len(rows), -1)) | take_rows(
+                    self._states, chosen
+                )
 
 
 def _log_chances(logits: Tensor, legal: Tensor) -> Tensor:

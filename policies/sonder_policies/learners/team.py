@@ -90,6 +90,7 @@ class Team(Learner):
             if manner != CONSIDERATE:
                 paid = np.stack([rollout.true_rewards(seat) for seat in seats], -1)
             steps = steps_of(rollout, seats, paid, settings.seeds, chosen)
+            member.states = rollout.states if chosen is None else None
             member.observe(steps, steps.reward, discount)
         if settings.reciprocity:
             self._count_events(rollout, manners_in(worlds, learners))
