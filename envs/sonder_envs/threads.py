@@ -1,9 +1,11 @@
-"""Calling a parallel Numba kernel."""
+"""Running a Numba kernel on several threads."""
 
 import os
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -61,3 +63,24 @@ def call_on_threads(most: int, kernel: Callable[..., None], *arguments: Any) -> 
         kernel(*arguments)
     finally:
         numba.set_num_threads(threads)
+
+
+def call_in_shares(most: int, kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+    """Calls a `nogil` kernel with a share of range(count), (first, stop), on up to `most` threads.
+
+    These are Python's, which take longer to wake than Numba's, and need no second build.
+    """
+    threads = min(most, usable_threads())
+    own, *shares = pairwise(count * thread // threads for thread in range(threads + 1))
+    calls = [_pool().submit(kernel, share, *arguments) for share in shares]
+    try:
+        kernel(own, *arguments)
+    finally:
+        wait(calls)
+    for call in calls:
+        call.result()
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(1, usable_cores() - 1))

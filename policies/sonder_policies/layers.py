@@ -28,6 +28,8 @@ def random_weight(seeds: Sequence[int], name: str, fan_in: int, *shape: int) -> 
 class OneHot:
     """Observations of small integers as one-hot features: entry i takes `sizes[i]` of them."""
 
+    dtype = np.uint8
+
     def __init__(self, sizes: Sequence[int]) -> None:
         self.entries, self.features = len(sizes), sum(sizes)
         self.starts = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
@@ -49,6 +51,8 @@ class OneHot:
 class Numbers:
     """Observations that are features already."""
 
+    starts, dtype = None, np.float32
+
     def __init__(self, size: int) -> None:
         self.entries = self.features = size
 
@@ -65,7 +69,7 @@ def encoder_for(observation: Grid | Vector) -> OneHot | Numbers:
 
 
 def _forward(
-    starts: Array, weights: tuple[Array, ...], scale: float, observation: Array, keeps: bool = False
+    starts: Any, weights: tuple[Array, ...], scale: float, observation: Array, keeps: bool = False
 ) -> tuple[Array, Array]:
     (seeds, rows, _), (_, outputs, units) = observation.shape, weights[3].shape
     # torch aligns its memory to cache lines, and NumPy does not.
@@ -128,22 +132,27 @@ class Perceptron(nn.Module):
 
     @property
     def in_kernels(self) -> bool:
-        return not self.dense and isinstance(self.encode, OneHot)
+        return not self.dense and self.first.is_cpu
 
     def forward(self, observation: Tensor, first: Tensor | None = None) -> Tensor:
         """[seeds, rows, entries] -> [seeds, rows, outputs]; `first` replaces the first layer.
 
         The kernels trust that every entry is in range.
         """
-        if not self.in_kernels:
+        if not self.in_kernels or not (self.encode.starts is not None or self._takes(observation)):
             features = self.encode(observation.to(self.first.device))
             return self.on_features(features).to(observation.device)
         own_first, *rest = self.weights()
         weights = (own_first if first is None else first.contiguous(), *rest)
-        entries = np.ascontiguousarray(observation.numpy(), np.uint8)
+        entries = np.ascontiguousarray(observation.numpy(), self.encode.dtype)
         if torch.is_grad_enabled() and any(weight.requires_grad for weight in weights):
             return _Pass.apply(self, entries, *weights)
         return torch.from_numpy(_forward(*self.arrays(weights), entries)[0])
+
+    def _takes(self, numbers: Tensor) -> bool:
+        """The kernels neither broadcast, nor give their input's gradient."""
+        fits = numbers.ndim == 3 and numbers.shape[::2] == self.first.shape[:2]
+        return fits and numbers.is_cpu and not numbers.requires_grad
 
     def on_features(self, features: Tensor) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
@@ -153,9 +162,8 @@ class Perceptron(nn.Module):
     def weights(self) -> tuple[Tensor, ...]:
         return self.first, self.second, self.second_bias, self.last, self.last_bias
 
-    def arrays(self, weights: Sequence[Tensor] = ()) -> tuple[Array, tuple[Array, ...], float]:
+    def arrays(self, weights: Sequence[Tensor] = ()) -> tuple[Any, tuple[Array, ...], float]:
         """`starts`, `weights` and `scale`, as the kernels take them."""
-        assert isinstance(self.encode, OneHot)
         arrays = tuple(weight.numpy(force=True) for weight in weights or self.weights())
         return self.encode.starts, arrays, self.scale
 
@@ -212,8 +220,8 @@ def on_arrays(network: nn.Module) -> Callable[[Array], Array]:
     if own := getattr(network, "on_arrays", None):
         return own()
     if type(network) is QNetwork and network.in_kernels:
-        arrays = network.arrays()
-        return lambda rows: _forward(*arrays, rows)[0]
+        arrays, dtype = network.arrays(), network.encode.dtype
+        return lambda rows: _forward(*arrays, np.ascontiguousarray(rows, dtype))[0]
     return torch.inference_mode()(lambda rows: network(torch.from_numpy(rows)).numpy())
 
 

@@ -18,10 +18,10 @@ def adam_arguments(seeds):
     return ones, ones.copy(), np.zeros((2, seeds, 40), np.float32), 1, 0.5
 
 
-@pytest.mark.parametrize("seeds", [1, 2], ids=["serial", "parallel"])
+@pytest.mark.parametrize("seeds", [1, 2], ids=["one thread", "two"])
 def test_a_cached_build_that_disagrees_is_never_called(seeds, monkeypatch):
     adam(*adam_arguments(seeds))
-    loaded_anew, right = over_seeds(adam.__wrapped__), references.adam
+    loaded_anew, right = over_seeds(1)(adam.__wrapped__), references.adam
     monkeypatch.setattr(references, "adam", lambda *given: right(*given[:-1], 1.1 * given[-1]))
     arguments = adam_arguments(seeds)
     for _ in range(2):
@@ -35,12 +35,12 @@ def test_a_cached_build_that_disagrees_is_never_called(seeds, monkeypatch):
 
 @pytest.mark.parametrize("wrong", [0.0, np.nan])
 def test_a_new_build_that_disagrees_is_never_called(wrong):
-    def adam(weight, gradient, moments, step, rate):
+    def adam(share, weight, gradient, moments, step, rate):
         weight[0, 0] = wrong
 
     kernel, arguments = checking.checked(numba.njit(adam)), adam_arguments(1)
     with pytest.raises(RunError, match="disagrees"):
-        kernel(*arguments)
+        kernel((0, 1), *arguments)
     assert (arguments[0] == 1).all() and not kernel.signatures
 
 

@@ -10,7 +10,7 @@ from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
 from sonder_policies.equations import squared_error, value_of
 from sonder_policies.kernels.fitting import fit
-from sonder_policies.layers import OneHot, Perceptron
+from sonder_policies.layers import Numbers, OneHot, Perceptron
 from sonder_policies.learners.backends.reference import ReplayTrainer
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.settings import TrainingSettings
@@ -21,14 +21,19 @@ SIZES = [7, 7, 3, 2, 9, 9, 4]
 
 def random_case(rows, hidden, sizes=SIZES):
     torch.manual_seed(rows)
-    network = Perceptron(OneHot(sizes), hidden, 5, [3, 4, 5], "test", scale=2.5)
+    encode = OneHot(sizes) if sizes else Numbers(21)
+    network = Perceptron(encode, hidden, 5, [3, 4, 5], "test", scale=2.5)
     torch.nn.init.normal_(network.second_bias, std=0.1)
     torch.nn.init.normal_(network.last_bias)
+    if not sizes:
+        return network, torch.randn(3, rows, 21).round(decimals=1)
     return network, (torch.rand(3, rows, len(sizes)) ** 3 * torch.tensor(sizes)).byte()
 
 
 @pytest.mark.parametrize(("rows", "hidden"), [(1, 32), (13, 64), (64, 32), (259, 128)])
-@pytest.mark.parametrize("sizes", [SIZES, [14] * 121 + [256, 1, 4]], ids=["narrow", "wide"])
+@pytest.mark.parametrize(
+    "sizes", [SIZES, [14] * 121 + [256, 1, 4], None], ids=["narrow", "wide", "numbers"]
+)
 def test_outputs_and_gradients_equal_torchs(rows, hidden, sizes):
     network, observation = random_case(rows, hidden, sizes)
     slope = torch.randn(3, rows, 5) * (torch.rand(3, rows, 5) < 0.5)
@@ -39,6 +44,22 @@ def test_outputs_and_gradients_equal_torchs(rows, hidden, sizes):
         assert torch.equal(network(observation[:, -1:]), fast[:, -1:])
     gradients = [torch.autograd.grad(out, network.weights(), slope) for out in (fast, plain)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
+
+
+def test_numbers_that_need_a_gradient_get_it():
+    network, observation = random_case(4, 32, None)
+    network(observation.requires_grad_()).sum().backward()
+    assert observation.grad.all()
+
+
+def test_threads_share_out_the_seeds_and_change_no_bit(monkeypatch):
+    network, observation = random_case(500, 32, [14] * 70)
+    results = []
+    for threads in (1, 2, 3):
+        monkeypatch.setattr("sonder_envs.threads.usable_threads", lambda threads=threads: threads)
+        out = network(observation)
+        results.append((out, *torch.autograd.grad(out.sum(), network.weights())))
+    torch.testing.assert_close(results[1:], results[:1] * 2, rtol=0, atol=0)
 
 
 def test_a_nan_reaches_the_output():

@@ -10,7 +10,6 @@ import zlib
 from pathlib import Path
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder_envs.games.game import Game
@@ -30,6 +29,7 @@ from sonder_envs.games.symbols import (
     STEP,
     WALL,
 )
+from sonder_envs.jit import jit
 
 MAX_CELLS = MAX_SIDE**2
 NO_BUTTON, OPENS_DOOR, GIVES_POWER = range(3)
@@ -42,10 +42,10 @@ Array = np.ndarray[Any, Any]
 # The kernels allocate nothing. Without Numba's runtime they do not count references to each
 # array that they pass on, which would cost more than the rules do.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "forceinline": True}
-kernel: Any = numba.njit(cache=True, **_OPTIONS)
+kernel: Any = jit(**_OPTIONS)
 # What only some games need is called, which keeps it out of the others' loops.
 _CALLED: dict[str, Any] = _OPTIONS | {"forceinline": False}
-side_kernel: Any = numba.njit(cache=True, **_CALLED)
+side_kernel: Any = jit(**_CALLED)
 
 # Numba tests a signed index for being negative at each use, so cells and indices are unsigned.
 unsigned: Any = np.uint32

@@ -7,10 +7,10 @@ from one part of an episode alone.
 from collections.abc import Mapping
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array, Rows
+from sonder_envs.jit import jit
 from sonder_envs.rollout import Sample
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import by_seed
@@ -78,7 +78,7 @@ def _as_bytes(array: Array) -> Array:
     return array.reshape(len(array), -1).view(np.uint8)
 
 
-@numba.njit(cache=True)
+@jit()
 def _plan(
     groups: Array,
     ended: Array,
@@ -104,7 +104,7 @@ def _plan(
                 seen[seed, world, group] += 1
                 place = before if before < size else int(draws[seed, row] * (before + 1))
                 if place < size:
-                    copies[count] = HOLD, seed * rows + row, (first + group) * size + place
+                    _note(copies[count], HOLD, seed * rows + row, (first + group) * size + place)
                     count += 1
             if not (2 * episodes[seed] < worlds if is_open else ended[seed, row]):
                 continue
@@ -112,7 +112,7 @@ def _plan(
                 held = min(seen[seed, world, kind], size)
                 for place in range(held):
                     slot = (seed * kinds + kind) * capacity + added[seed, kind] % capacity
-                    copies[count] = RELEASE, (first + kind) * size + place, slot
+                    _note(copies[count], RELEASE, (first + kind) * size + place, slot)
                     weights[count] = 0 if is_open else seen[seed, world, kind] / held
                     added[seed, kind] += 1
                     count += 1
@@ -122,7 +122,13 @@ def _plan(
     return copies[:count], weights[:count]
 
 
-@numba.njit(cache=True, boundscheck=True)
+@jit()
+def _note(copy: Array, kind: int, source: int, target: int) -> None:
+    # Assigning a whole row would compile Numba's error message for it, which takes seconds.
+    copy[0], copy[1], copy[2] = kind, source, target
+
+
+@jit(boundscheck=True)
 def _carry_out(copies: Array, new: Array, held: Array, rings: Array) -> None:
     for index in range(len(copies)):
         kind, source, target = copies[index, 0], copies[index, 1], copies[index, 2]

@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numba
 import numpy as np
 import torch
 
 from sonder_envs.arrays import Array, Rows
+from sonder_envs.jit import jit
 from sonder_envs.rollout import Sample
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, as_batch, by_seed, rows_by_seed
 
 
-@numba.njit(cache=True)
+@jit()
 def _deal(
     groups: Array, draws: Array, added: Array, capacity: int, limit: int
 ) -> tuple[Array, Array]:
@@ -156,7 +156,7 @@ class Replay:
         return rows.copy()
 
 
-@numba.njit(cache=True)
+@jit()
 def _admit(groups: Array, situations: Array, met: Array, quota: int) -> None:
     for seed, row in np.ndindex(groups.shape):
         if groups[seed, row] >= 0:

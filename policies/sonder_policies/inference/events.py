@@ -1,11 +1,11 @@
 """The amounts of named events, as features and as groups."""
 
-import numba
 import numpy as np
 import torch
 from torch import Tensor
 
 from sonder_envs.arrays import Array
+from sonder_envs.jit import jit
 
 
 def event_features(amounts: Tensor) -> Tensor:
@@ -24,7 +24,7 @@ def event_group(amounts: Array) -> Array:
     return groups
 
 
-@numba.njit(cache=True)
+@jit()
 def _last_events(amounts: Array, groups: Array) -> None:
     for row in range(len(groups)):
         for event in range(amounts.shape[1]):

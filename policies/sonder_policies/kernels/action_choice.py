@@ -2,15 +2,14 @@
 
 from typing import Any
 
-import numba
-
 from sonder_envs.arrays import Array
-from sonder_policies.kernels.compiling import exact, over_seeds
+from sonder_policies.kernels.compiling import Share, exact, over_seeds
 from sonder_policies.kernels.rows import best_legal
 
 
-@over_seeds
+@over_seeds(per_thread=2**13)
 def write_choices(
+    share: Share,
     out: Array,
     q: Array,
     legal: Array,
@@ -26,9 +25,9 @@ def write_choices(
 
     The last five are the memory of visits, which is not read without a `penalty`.
     """
-    for seed in numba.prange(len(out)):
+    for seed in range(*share):
         memory = positions, worlds, steps, visits
-        _choose_seed(out, numba.intp(seed), q, legal, draws, epsilon, memory, penalty)
+        _choose_seed(out, seed, q, legal, draws, epsilon, memory, penalty)
 
 
 @exact
@@ -67,7 +66,10 @@ def _remember(q: Array, row: int, memory: Any, penalty: float) -> None:
 @exact
 def _any_legal(legal: Array, draw: float) -> int:
     """One of the legal actions, evenly, for a draw in [0, 1); 0 if there is none."""
-    skip = int(draw * legal.sum())
+    count = 0
+    for is_legal in legal:
+        count += is_legal
+    skip = int(draw * count)
     for action in range(len(legal)):
         skip -= legal[action]
         if skip < 0:

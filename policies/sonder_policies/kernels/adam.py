@@ -1,16 +1,17 @@
 """A step of Adam, with torch's defaults."""
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.kernels.compiling import inner, over_seeds
+from sonder_policies.kernels.compiling import Share, inner, over_seeds
 
 
-@over_seeds
-def adam(weight: Array, gradient: Array, moments: Array, step: int, rate: float) -> None:
+@over_seeds(per_thread=2**18)
+def adam(
+    share: Share, weight: Array, gradient: Array, moments: Array, step: int, rate: float
+) -> None:
     """`weight` and `gradient` are shaped [seeds, values], and `moments` [2, seeds, values]."""
-    for seed in numba.prange(len(weight)):
+    for seed in range(*share):
         adam_seed(weight[seed], gradient[seed], moments[0, seed], moments[1, seed], step, rate)
 
 

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
+from sonder_policies.kernels.compiling import Share, aligned, allocating, inner, over_seeds
 from sonder_policies.kernels.first_layer import find_commonest, to_commonest, to_first
 from sonder_policies.kernels.forward import BLOCK, Places, make_places, of_seed
 from sonder_policies.kernels.rows import add, gate
@@ -52,20 +51,27 @@ def make_room(entries: int, units: int, outputs: int) -> Room:
     )
 
 
-@over_seeds
+@over_seeds(per_thread=2**13)
 def backward(
-    observation: Array, starts: Array, weights: Any, hidden: Array, gradient: Array, results: Any
+    share: Share,
+    observation: Array,
+    starts: Array,
+    weights: Any,
+    hidden: Array,
+    gradient: Array,
+    results: Any,
 ) -> None:
     """Writes each weight's gradient into `results`."""
-    (seeds, _, entries), (_, outputs, units) = observation.shape, weights[3].shape
-    for seed in numba.prange(seeds):
+    _, outputs, units = weights[3].shape
+    room = make_room(observation.shape[2], units, outputs)
+    for seed in range(*share):
         backward_seed(
             observation[seed],
             starts,
             of_seed(weights, seed),
             hidden[seed],
             gradient[seed],
-            make_room(entries, units, outputs),
+            room,
             of_seed(results, seed),
         )
 
@@ -86,14 +92,16 @@ def backward_seed(
     room.to_second[:], room.total[:] = 0, 0
     _transpose(room.second, second)
     commonest, places = room.votes[0], room.places.by_row
-    find_commonest(observation[:BLOCK], commonest, room.votes[1])
+    if starts is not None:
+        find_commonest(observation[:BLOCK], commonest, room.votes[1])
     for top in range(0, len(observation), BLOCK):
         rows = slice(top, top + BLOCK)
         lower, upper = hidden[0][rows], hidden[1][rows]
         _through_last(gradient[rows], upper, last, room, results[3], results[4][0])
         _through_second(lower, room, results[2][0])
         to_first(observation[rows], starts, commonest, room.to_lower, places, results[0])
-    to_commonest(starts, commonest, room.total[0], results[0])
+    if starts is not None:
+        to_commonest(starts, commonest, room.total[0], results[0])
     _transpose(results[1], room.to_second)
 
 

@@ -10,7 +10,7 @@ from numba.np.numpy_support import as_dtype
 from sonder_envs.arrays import Array
 from sonder_envs.errors import RunError
 from sonder_policies.kernels import references
-from sonder_policies.kernels.samples import samples
+from sonder_policies.kernels.samples import SEEDS, samples
 
 # As a share of an array's largest value. Rounding differs by a hundredth of this.
 TOLERANCE = 1e-4
@@ -32,10 +32,10 @@ def checked(kernel: Any) -> Any:
 
 
 def _check(name: str, build: Any) -> None:
-    kinds = numba.types.Tuple(build.signature.args)
-    for sample in samples(name):
+    kinds = numba.types.Tuple(build.signature.args[1:])
+    for sample in samples(name, numbers=numba.none in kinds.types):
         found, expected = typed(sample, kinds), typed(sample, kinds)
-        build.entry_point(*found)
+        build.entry_point((0, SEEDS), *found)
         getattr(references, name)(*expected)
         if not agree(found, expected):
             _, cpu, _ = build.target_context.codegen().magic_tuple()
@@ -51,6 +51,8 @@ def typed(value: Any, kind: Any) -> Any:
     if isinstance(kind, numba.types.BaseTuple):
         parts = [typed(*pair) for pair in zip(value, cast(Any, kind), strict=True)]
         return getattr(value, "_make", tuple)(parts)
+    if kind == numba.none:
+        return None
     if not isinstance(kind, numba.types.Array):
         return as_dtype(kind).type(value).item()
     value = np.zeros([0] * kind.ndim) if value is None else value

@@ -1,8 +1,11 @@
 """The perceptron's first layer, forward and backward: a row of its weights for each entry.
 
 A block of rows takes its entries a stretch at a time, so that the weights in use stay in the
-processor's first cache. `places` is scratch, with a row for each of the block's.
+processor's first cache. `places` is scratch, with a row for each of the block's. Without `starts`
+the entries are numbers, and each multiplies its own row of weights.
 """
+
+from typing import Any
 
 import numpy as np
 
@@ -23,14 +26,21 @@ def through_first(
 ) -> None:
     """Writes the sums, before their ReLU."""
     lower[: len(observation)] = 0
-    for left in range(0, len(starts), STRETCH):
-        own = starts[left : left + STRETCH]
+    for left in range(0, observation.shape[1], STRETCH):
+        count = min(STRETCH, observation.shape[1] - left)
         for row in range(len(observation)):
             values = observation[row][left:]
-            for entry in range(len(own)):
-                places[row, entry] = own[entry] + values[entry]
+            for entry in range(count):
+                places[row, entry] = _feature(starts, left, entry, values[entry])
         for row in range(len(observation)):
-            add_rows(lower[row], first, places[row][: len(own)], None)
+            add_rows(lower[row], first, places[row][:count], observation[row])
+
+
+@inner
+def _feature(starts: Any, left: int, entry: int, value: Any) -> Any:
+    if starts is not None:
+        return starts[np.uintp(left + entry)] + value
+    return np.uintp(left + entry)
 
 
 @inner
@@ -49,16 +59,16 @@ def to_first(
     observation: Array, starts: Array, commonest: Array, to_lower: Array, places: Array, out: Array
 ) -> None:
     """Adds these rows' gradient to `out`, for all but the `commonest` values."""
-    for left in range(0, len(starts), STRETCH):
-        own, skipped = starts[left : left + STRETCH], commonest[left:]
+    for left in range(0, observation.shape[1], STRETCH):
+        skipped = commonest[left : left + STRETCH]
         for row in range(len(observation)):
             values, count = observation[row][left:], np.uintp(0)
-            for entry in range(len(own)):
-                places[row, count] = own[entry] + values[entry]
-                count += np.uintp(values[entry] != skipped[entry])
+            for entry in range(len(skipped)):
+                places[row, count] = _feature(starts, left, entry, values[entry])
+                count += np.uintp((starts is None) | (values[entry] != skipped[entry]))
             places[row, STRETCH] = count
         for row in range(len(observation)):
-            add_to_rows(to_lower[row], out, places[row][: places[row, STRETCH]], None)
+            add_to_rows(to_lower[row], out, places[row][: places[row, STRETCH]], observation[row])
 
 
 @inner

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_policies.kernels.adam import adam_seed
 from sonder_policies.kernels.backward import backward_seed, make_room
-from sonder_policies.kernels.compiling import aligned, allocating, exact, over_seeds
+from sonder_policies.kernels.compiling import Share, aligned, allocating, exact, over_seeds
 from sonder_policies.kernels.forward import BLOCK, activate, of_seed, output_of
 
 
-@over_seeds
+@over_seeds(per_thread=2**13)
 def fit(
+    share: Share,
     observation: Array,
     chosen: Array,
     target: Array,
@@ -27,9 +27,9 @@ def fit(
 ) -> None:
     """The first three are shaped [seeds, minibatches, rows, ...], and `losses` [seeds,
     minibatches]. `moments` has an entry for each weight, and `step` counts Adam's steps so far."""
-    for seed in numba.prange(len(observation)):
+    for seed in range(*share):
         rows, own = (observation[seed], chosen[seed], target[seed]), of_seed(weights, seed)
-        fit_seed(rows, starts, own, scale, (moments, numba.intp(seed), step, rate), losses[seed])
+        fit_seed(rows, starts, own, scale, (moments, seed, step, rate), losses[seed])
 
 
 @allocating

@@ -2,11 +2,10 @@
 
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_policies.kernels.compiling import aligned, allocating, inner, over_seeds
+from sonder_policies.kernels.compiling import Share, aligned, allocating, inner, over_seeds
 from sonder_policies.kernels.first_layer import STRETCH, through_first
 from sonder_policies.kernels.rows import dot, relu
 from sonder_policies.kernels.sparse import list_nonzero, relu_of_sum
@@ -34,12 +33,18 @@ def of_seed(weights: Any, seed: int) -> Any:
     return first[seed], second[seed], second_bias[seed], last[seed], last_bias[seed]
 
 
-@over_seeds
+@over_seeds(per_thread=2**14)
 def forward(
-    observation: Array, starts: Array, weights: Any, scale: float, hidden: Array, out: Array
+    share: Share,
+    observation: Array,
+    starts: Array,
+    weights: Any,
+    scale: float,
+    hidden: Array,
+    out: Array,
 ) -> None:
     """`hidden` [seeds, 2, rows, units] keeps the activations, unless it has no rows."""
-    for seed in numba.prange(len(observation)):
+    for seed in range(*share):
         own = of_seed(weights, seed)
         forward_seed(observation[seed], starts, own, scale, hidden[seed], out[seed])
 

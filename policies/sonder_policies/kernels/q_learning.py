@@ -2,14 +2,13 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
 from sonder_envs.arrays import Array
 from sonder_policies import equations
 from sonder_policies.equations import td_target
-from sonder_policies.kernels.compiling import allocating, exact, inner, over_seeds
+from sonder_policies.kernels.compiling import Share, allocating, exact, inner, over_seeds
 from sonder_policies.kernels.fitting import fit_seed
 from sonder_policies.kernels.forward import forward_seed, of_seed
 from sonder_policies.kernels.rows import best_legal, copy
@@ -21,8 +20,9 @@ overload(equations.value_of, _ROW)(lambda q, action: lambda q, action: q[action]
 overload(equations.best_action, _ROW)(lambda q, legal: lambda q, legal: best_legal(q, legal))
 
 
-@over_seeds
+@over_seeds(per_thread=2**7)
 def learn(
+    share: Share,
     slots: Array,
     at_once: int,
     replay: Any,
@@ -38,7 +38,7 @@ def learn(
     """Fits the minibatches in `slots` [seeds, minibatches, rows], with new targets for each
     `at_once` of them. `replay` has the transitions' FIELDS, and `frozen` the target network's
     weights. The other arguments are as for `fit`."""
-    for seed in numba.prange(len(slots)):
+    for seed in range(*share):
         online, target = of_seed(weights, seed), of_seed(frozen, seed)
         for top in range(0, slots.shape[1], at_once):
             part = slice(top, top + at_once)
@@ -48,7 +48,7 @@ def learn(
                 starts,
                 online,
                 scale,
-                (moments, numba.intp(seed), step + top, rate),
+                (moments, seed, step + top, rate),
                 losses[seed][part],
             )
 
@@ -63,9 +63,12 @@ def _minibatches(
     q, goal = np.empty((2, *legal.shape), np.float32), np.empty(len(slots), np.float32)
     for weights, out in ((online, q[0]), (target, q[1])):
         forward_seed(following, starts, weights, scale, np.empty((2, 0, 0), np.float32), out)
-    _targets(reward[slots], discount[slots], q, legal, goal)
+    chosen = np.empty(len(slots), action.dtype)
+    for row, slot in enumerate(slots):
+        chosen[row] = action[slot]
+        goal[row] = _target(reward[slot], discount[slot], q[0, row], q[1, row], legal[row])
     seen = _take(observation, slots).reshape(*shape, -1)
-    return seen, action[slots].reshape(shape), goal.reshape(shape)
+    return seen, chosen.reshape(shape), goal.reshape(shape)
 
 
 @allocating
@@ -85,6 +88,5 @@ def _copy_rows(out: Array, table: Array, slots: Array) -> None:
 
 
 @exact
-def _targets(reward: Array, discount: Array, q: Any, legal: Any, out: Array) -> None:
-    for row in range(len(out)):
-        out[row] = td_target(reward[row], discount[row], q[0, row], q[1, row], legal[row])
+def _target(reward: Any, discount: Any, online: Any, target: Any, legal: Any) -> Any:
+    return td_target(reward, discount, online, target, legal)

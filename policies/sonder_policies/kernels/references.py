@@ -12,10 +12,12 @@ from sonder_envs.rollout import Steps
 
 
 def _pass(observation: Array, starts: Array, weights: Any) -> tuple[Array, Array, Array, Array]:
-    """The one-hot features, both hidden layers and the unscaled outputs."""
+    """The features, both hidden layers and the unscaled outputs."""
     first, second, second_bias, last, last_bias = weights
-    features = np.zeros((*observation.shape[:2], first.shape[1]), np.float32)
-    np.put_along_axis(features, starts + observation, 1, -1)
+    features = observation
+    if starts is not None:
+        features = np.zeros((*observation.shape[:2], first.shape[1]), np.float32)
+        np.put_along_axis(features, starts + observation, 1, -1)
     lower = np.einsum("srf,sfu->sru", features, first).clip(0)
     upper = (np.einsum("sru,suv->srv", lower, second) + second_bias).clip(0)
     return features, lower, upper, np.einsum("sru,sou->sro", upper, last) + last_bias
@@ -75,7 +77,7 @@ def learn(slots: Array, at_once: int, replay: Any, frozen: Any, *rest: Any) -> N
     for top in range(0, slots.shape[1], at_once):
         part = np.s_[:, top : top + at_once]
         seen, action, reward, discount, following, legal = (field[slots[part]] for field in replay)
-        following = following.reshape(len(slots), -1, len(starts))
+        following = following.reshape(len(slots), -1, following.shape[-1])
         online, target = (
             scale * _pass(following, starts, each)[3].reshape(legal.shape)
             for each in (weights, frozen)

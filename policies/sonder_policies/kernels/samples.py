@@ -3,8 +3,8 @@
 The sizes leave a remainder after every block, tile and vector.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
@@ -13,9 +13,17 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
 
 SEEDS, ROWS, UNITS, ACTIONS = 2, 67, 160, 5
-# A narrow view and a wide one, which the first layer takes in another way.
-VIEWS, SYMBOLS = (13, 67), 3
 _SCALE, _STEP, _RATE = 2.5, 700, 0.01
+
+
+class _View(NamedTuple):
+    entries: int
+    symbols: int
+    """1 stands for numbers."""
+
+
+# The first layer takes each of these in its own way.
+_NARROW, _WIDE, _NUMBERS = _View(13, 3), _View(67, 3), _View(19, 1)
 
 Samples = Iterator[tuple[Any, ...]]
 
@@ -24,17 +32,20 @@ def _numbers(random: RandomState, *shape: int) -> Array:
     return random.uniform(-1, 1, shape)
 
 
-def _weights(random: RandomState, entries: int) -> tuple[Array, ...]:
-    shapes = (entries * SYMBOLS, UNITS), (UNITS, UNITS), (1, UNITS), (ACTIONS, UNITS), (1, ACTIONS)
+def _weights(random: RandomState, view: _View) -> tuple[Array, ...]:
+    features = view.entries * view.symbols
+    shapes = (features, UNITS), (UNITS, UNITS), (1, UNITS), (ACTIONS, UNITS), (1, ACTIONS)
     return tuple(_numbers(random, SEEDS, *shape) / 6 for shape in shapes)
 
 
-def _network(random: RandomState, entries: int) -> tuple[Array, tuple[Array, ...]]:
-    return SYMBOLS * np.arange(entries), _weights(random, entries)
+def _network(random: RandomState, view: _View) -> tuple[Any, tuple[Array, ...]]:
+    starts = None if view == _NUMBERS else view.symbols * np.arange(view.entries)
+    return starts, _weights(random, view)
 
 
-def _observations(random: RandomState, *shape: int) -> Array:
-    return random.randint(SYMBOLS, size=shape)
+def _observations(random: RandomState, view: _View, *shape: int) -> Array:
+    size = *shape, view.entries
+    return _numbers(random, *size) if view == _NUMBERS else random.randint(view.symbols, size=size)
 
 
 def _flags(random: RandomState, *shape: int) -> Array:
@@ -46,49 +57,49 @@ def _moments(random: RandomState, values: int) -> Array:
     return random.uniform(0.01, 0.02, (2, SEEDS, values))
 
 
-def _training(random: RandomState, minibatches: int, entries: int) -> tuple[Any, ...]:
+def _training(random: RandomState, minibatches: int, view: _View) -> tuple[Any, ...]:
     """The arguments with which `fit` and `learn` end."""
-    starts, weights = _network(random, entries)
+    starts, weights = _network(random, view)
     moments = tuple(_moments(random, weight[0].size) for weight in weights)
     return starts, weights, _SCALE, moments, _STEP, _RATE, np.zeros((SEEDS, minibatches))
 
 
-def _forward(random: RandomState, entries: int) -> Samples:
+def _forward(random: RandomState, view: _View) -> Samples:
     rows = 2 * ROWS
-    given = _observations(random, SEEDS, rows, entries), *_network(random, entries), _SCALE
+    given = _observations(random, view, SEEDS, rows), *_network(random, view), _SCALE
     for kept in (rows, 0):
         yield *given, np.zeros((SEEDS, 2, kept, UNITS)), np.zeros((SEEDS, rows, ACTIONS))
 
 
-def _backward(random: RandomState, entries: int) -> Samples:
+def _backward(random: RandomState, view: _View) -> Samples:
     rows = 2 * ROWS
-    given = _observations(random, SEEDS, rows, entries), *_network(random, entries)
+    given = _observations(random, view, SEEDS, rows), *_network(random, view)
     hidden = _numbers(random, SEEDS, 2, rows, UNITS).clip(0)
     gradient = _numbers(random, SEEDS, rows, ACTIONS) * _flags(random, SEEDS, rows, ACTIONS)
-    yield *given, hidden, gradient, _weights(random, entries)
+    yield *given, hidden, gradient, _weights(random, view)
 
 
 def _adam(random: RandomState) -> Samples:
     yield *_numbers(random, 2, SEEDS, 211), _moments(random, 211), _STEP, _RATE
 
 
-def _fit(random: RandomState, entries: int) -> Samples:
+def _fit(random: RandomState, view: _View) -> Samples:
     shape = SEEDS, 2, ROWS
-    rows = _observations(random, *shape, entries), random.randint(ACTIONS, size=shape)
-    yield *rows, _numbers(random, *shape), *_training(random, 2, entries)
+    rows = _observations(random, view, *shape), random.randint(ACTIONS, size=shape)
+    yield *rows, _numbers(random, *shape), *_training(random, 2, view)
 
 
-def _learn(random: RandomState, entries: int) -> Samples:
+def _learn(random: RandomState, view: _View) -> Samples:
     replay = (
-        _observations(random, ROWS, entries),
+        _observations(random, view, ROWS),
         random.randint(ACTIONS, size=ROWS),
         _numbers(random, ROWS),
         0.9 * _flags(random, ROWS),
-        _observations(random, ROWS, entries),
+        _observations(random, view, ROWS),
         _flags(random, ROWS, ACTIONS),
     )
     slots = random.randint(ROWS, size=(SEEDS, 3, 19))
-    yield slots, 2, replay, _weights(random, entries), *_training(random, 3, entries)
+    yield slots, 2, replay, _weights(random, view), *_training(random, 3, view)
 
 
 def _choices(random: RandomState) -> Samples:
@@ -122,21 +133,15 @@ def _transitions(random: RandomState) -> Samples:
     yield out, steps, _numbers(random, *shape), 0.9, 3
 
 
-def _on_each_view(make: Callable[[RandomState, int], Samples]) -> Callable[[RandomState], Samples]:
-    return lambda random: (sample for entries in VIEWS for sample in make(random, entries))
+_ON_VIEWS = {"forward": _forward, "backward": _backward, "fit": _fit, "learn": _learn}
+_OTHERS = {"adam": _adam, "write_choices": _choices, "write_transitions": _transitions}
 
 
-_SAMPLES: dict[str, Callable[[RandomState], Samples]] = {
-    "forward": _on_each_view(_forward),
-    "backward": _on_each_view(_backward),
-    "adam": _adam,
-    "fit": _on_each_view(_fit),
-    "learn": _on_each_view(_learn),
-    "write_choices": _choices,
-    "write_transitions": _transitions,
-}
-
-
-def samples(kernel: str) -> Samples:
+def samples(kernel: str, numbers: bool = False) -> Samples:
+    """`numbers` says that the network's inputs are not one-hot."""
     # NumPy never changes this stream. In it no unit is so near 0 that rounding decides its ReLU.
-    return _SAMPLES[kernel](RandomState(1))
+    random = RandomState(10)
+    if kernel in _OTHERS:
+        return _OTHERS[kernel](random)
+    views = [_NUMBERS] if numbers else [_NARROW, _WIDE]
+    return (sample for view in views for sample in _ON_VIEWS[kernel](random, view))

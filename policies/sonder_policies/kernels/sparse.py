@@ -33,6 +33,7 @@ class _Array:
 
     def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
         self._where = context, builder, kind, context.make_array(kind)(context, builder, value)
+        self.are_floats = kind.dtype == numba.float32
         self.length = builder.extract_value(self._where[3].shape, 0)
 
     def at(self, *index: Any, vector: Any = None) -> Any:
@@ -59,7 +60,7 @@ def _by_columns(context: Any, builder: Any, width: Any, write: Callable[[Any, An
 
 
 def _plus(builder: Any, total: Any, term: Any, factors: _Array | None, row: Any) -> Any:
-    if factors:
+    if factors and factors.are_floats:
         factor = _spread(builder, builder.load(factors.at(row)), term.type.count)
         term = builder.fmul(factor, term, flags=["contract"])
     return builder.fadd(total, term, flags=["contract"])
@@ -88,7 +89,10 @@ def _generate_sum(context: Any, builder: Any, *call: Any, mode: str = "") -> Non
 
 @intrinsic
 def sum_rows(typing: Any, out: Any, table: Any, rows: Any, factors: Any) -> Any:
-    """out = the sum of factors[row] * table[row] over `rows`, in order. No `factors` means ones."""
+    """out = the sum of factors[row] * table[row] over `rows`, in order.
+
+    Whole numbers as `factors` are a one-hot input's values, and stand for ones.
+    """
     return numba.void(out, table, rows, factors), _generate_sum
 
 

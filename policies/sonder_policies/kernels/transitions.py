@@ -2,22 +2,23 @@
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
-from sonder_policies.kernels.compiling import exact, over_seeds
+from sonder_policies.kernels.compiling import Share, exact, over_seeds
 from sonder_policies.kernels.rows import copy
 
 FIELDS = ("observation", "action", "reward", "discount", "next_observation", "next_legal")
 
 
-@over_seeds
-def write_transitions(out: Any, steps: Steps, reward: Array, discount: float, span: int) -> None:
+@over_seeds(per_thread=2**19)
+def write_transitions(
+    share: Share, out: Any, steps: Steps, reward: Array, discount: float, span: int
+) -> None:
     """`out` has the FIELDS, each shaped [seeds, rounds * worlds, ...]."""
-    for seed in numba.prange(len(out[0])):
-        _write_seed(out, numba.intp(seed), steps, reward, np.float32(discount), span)
+    for seed in range(*share):
+        _write_seed(out, seed, steps, reward, np.float32(discount), span)
 
 
 @exact

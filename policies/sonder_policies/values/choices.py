@@ -8,12 +8,12 @@ Every table has the moves as its last axis, so that the loops over them are vect
 
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder_envs.arrays import Array
+from sonder_envs.jit import jit
 
-kernel: Any = numba.njit(cache=True, fastmath=True, error_model="numpy", nogil=True)
+kernel: Any = jit(fastmath=True, error_model="numpy", nogil=True)
 # (1 + x / 32) ** 32 stands for exp(x) at a tenth of its cost, down to x = -16.
 SQUARINGS, SLOPE, LOWEST = 5, np.float32(1 / 32), np.float32(-0.5)
 
@@ -38,7 +38,11 @@ def log_chances(
     """
     actions, moves = legal.shape
     totals, q = np.zeros(len(rewards)), np.empty((actions, moves), np.float32)
-    even = np.float32(1) / legal.sum(0)
+    even = np.zeros(moves)
+    for move in range(moves):
+        for each in range(actions):
+            even[move] += legal[each, move]
+        even[move] = 1 / even[move]
     for draw in range(len(rewards)):
         view = variants[draw, 0]
         gain, loss = gains[view, variants[draw, 1]], losses[view, variants[draw, 2]]
