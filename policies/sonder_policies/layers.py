@@ -81,27 +81,31 @@ def _forward(
     return out, hidden
 
 
+def traced(
+    network: "Perceptron", observation: Array, weights: Sequence[Tensor] = ()
+) -> tuple[Array, Callable[[Array], list[Tensor]]]:
+    """The kernels' outputs, and a function from a gradient at them to each weight's."""
+    starts, arrays, scale = network.arrays(weights)
+    out, hidden = _forward(starts, arrays, scale, observation, keeps=True)
+
+    def gradients(at_outputs: Array) -> list[Tensor]:
+        results = [torch.empty(weight.shape) for weight in arrays]
+        unscaled = np.multiply(at_outputs, scale, order="C")
+        backward(observation, starts, arrays, hidden, unscaled, tuple(r.numpy() for r in results))
+        return results
+
+    return out, gradients
+
+
 class _Pass(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, network: Any, observation: Array, *weights: Tensor) -> Tensor:
-        starts, arrays, scale = network.arrays(weights)
-        out, hidden = _forward(starts, arrays, scale, observation, keeps=True)
-        context.saved = network, observation, arrays, hidden
+        out, context.gradients = traced(network, observation, weights)
         return torch.from_numpy(out)
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        network, observation, weights, hidden = context.saved
-        results = [torch.empty(weight.shape) for weight in weights]
-        backward(
-            observation,
-            network.encode.starts,
-            weights,
-            hidden,
-            np.multiply(gradient.numpy(), network.scale, order="C"),
-            tuple(result.numpy() for result in results),
-        )
-        return None, None, *results
+        return None, None, *context.gradients(gradient.numpy())
 
 
 class Perceptron(nn.Module):

@@ -4,6 +4,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from sonder_envs.arrays import Array
+from sonder_envs.jit import jit
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
 from sonder_policies.actors.base import LearnerActor
@@ -14,11 +15,25 @@ from sonder_policies.settings import TrainingSettings
 
 def sample_actions(logits: Tensor | Array, legal: Array, draws: Array | None) -> Array:
     """A legal action for each draw in [0, 1); without draws, the likeliest."""
-    scores = np.where(legal, logits, np.float64(ILLEGAL))
+    scores = np.where(legal, logits, np.float32(ILLEGAL))
     if draws is None:
         return scores.argmax(-1)
-    totals = np.exp(scores - scores.max(-1, keepdims=True)).cumsum(-1)
-    return (totals > draws[:, None] * totals[:, -1:]).argmax(-1)
+    actions = np.zeros(len(scores), np.int64)
+    _draw(scores, draws, actions)
+    return actions
+
+
+@jit(boundscheck=True, nogil=True)
+def _draw(scores: Array, draws: Array, actions: Array) -> None:
+    totals = np.empty(scores.shape[1])
+    for row in range(len(scores)):
+        highest, total = scores[row, 0], 0.0
+        for score in scores[row]:
+            highest = max(highest, score)
+        for action in range(len(totals)):
+            totals[action] = total = total + np.exp(scores[row, action] - highest)
+        for running in totals:
+            actions[row] += running <= draws[row] * total
 
 
 class SamplingActor(LearnerActor):

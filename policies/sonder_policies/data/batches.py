@@ -44,12 +44,11 @@ def as_batch(rows: Rows) -> Batch:
 def take_rows(batch: Batch, chosen: Array) -> Batch:
     """Each seed's rows `chosen` [seeds, rows]."""
     seeds = np.arange(len(chosen))[:, None]
-    return as_batch(
-        {
-            name: each.flatten(0, 1).numpy().take(chosen + each.shape[1] * seeds, 0)
-            for name, each in batch.items()
-        }
-    )
+
+    def take(rows: Array) -> Array:
+        return rows.reshape(-1, *rows.shape[2:]).take(chosen + rows.shape[1] * seeds, 0)
+
+    return {name: torch.from_numpy(take(each.numpy())) for name, each in batch.items()}
 
 
 def n_step_transitions(steps: Steps, reward: Array, discount: float, n: int, seeds: int) -> Rows:

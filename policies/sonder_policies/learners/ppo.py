@@ -23,11 +23,10 @@ from sonder_policies.equations import (
 )
 from sonder_policies.interfaces import Metrics
 from sonder_policies.layers import OneHot, Perceptron, QNetwork, on_arrays
+from sonder_policies.learners.backends.cpu_ppo import EpochTrainer, KernelEpochTrainer
 from sonder_policies.learners.base import Learner
 from sonder_policies.settings import TrainingSettings
-from sonder_policies.trainer import Trainer
 
-VALUE_WEIGHT = 0.5
 # What each rollout counts for in the mean and the spread of the returns.
 RESCALING = 0.1
 # As a share of the reward scale. Before any reward is met, the returns have no spread.
@@ -43,7 +42,7 @@ class ActorCritic(nn.Module):
         super().__init__()
         self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=2)
         self._facing = getattr(task.observation, "facing", None)
-        self._turned = np.array(getattr(task.observation, "turned", []))
+        self._turned = np.array(getattr(task.observation, "turned", 0) or [range(task.actions)])
 
     def forward(self, observation: Tensor) -> Tensor:
         return self.heads(observation)[0]
@@ -55,18 +54,26 @@ class ActorCritic(nn.Module):
         value = (values[..., 0] + values[..., 1].mean(-1, keepdim=True)).flatten(1)
         if self._facing is None:
             return logits, value
-        return logits.gather(-1, torch.from_numpy(self._outputs(observation.numpy()))), value
+        return logits.gather(-1, torch.from_numpy(self.outputs(observation.numpy()))), value
 
     def on_arrays(self) -> Callable[[Array], Array]:
         body = on_arrays(self.body)
         if self._facing is None:
             return lambda rows: body(rows)[..., :-2]
-        return lambda rows: np.take_along_axis(body(rows), self._outputs(rows), -1)
 
-    def _outputs(self, observation: Array) -> Array:
+        def logits(rows: Array) -> Array:
+            out = body(rows)
+            starts = np.arange(0, out.size, out.shape[-1]).reshape(*out.shape[:-1], 1)
+            return out.take(starts + self.outputs(rows))
+
+        return logits
+
+    def outputs(self, observation: Array) -> Array:
         """Each action's. Where the view turns with the agent, the body's actions do too, so that
         what it learns at one facing holds at all."""
-        return self._turned[observation[..., self._facing]]
+        if self._facing is None:
+            return self._turned.take(np.zeros(observation.shape[:-1], np.intp), 0)
+        return self._turned.take(observation[..., self._facing], 0)
 
 
 class Surveyor(nn.Module):
@@ -84,15 +91,11 @@ class Surveyor(nn.Module):
         return self.network(states).squeeze(-1)
 
 
-class EpochTrainer(Trainer):
-    def steps_due(self, clock: Clock) -> int:
-        return self.settings.epochs * self.settings.minibatches
-
-
 class PPOLearner(Learner):
     online: ActorCritic
     returns: Tensor
     """[seeds, 2]: the running mean and spread of the returns, which are the value's units."""
+    value_weight = 0.5
 
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str = "learner") -> None:
         super().__init__(task, settings, name)
@@ -101,7 +104,10 @@ class PPOLearner(Learner):
         self.register_buffer("returns", torch.tensor([[0, task.reward_scale]] * settings.seeds))
 
     def start(self) -> None:
-        self.trainer = EpochTrainer(self.name, self, self.settings, 1, self._minibatches)
+        # The kernels have the gradient of this class's loss, and a subclass may have another.
+        is_usual = type(self) is PPOLearner and self.online.body.in_kernels
+        trainer = KernelEpochTrainer if is_usual else EpochTrainer
+        self.trainer = trainer(self.name, self, self.settings, 1, self._minibatches)
 
     def actor(self, worlds: int) -> LearnerActor:
         return StochasticActor(self.online, self.task, self.settings, worlds)
@@ -153,6 +159,7 @@ class PPOLearner(Learner):
         return self.trainer.update(clock)
 
     def losses(self, batch: Batch) -> Losses:
+        """`KernelEpochTrainer` trains in its place: a change here or in `heads` goes there too."""
         logits, value = self.online.heads(batch["observation"], self.together)
         if self.surveyor and "state" in batch:
             value = value + self.surveyor(batch["state"]).repeat_interleave(self.together, 1)
@@ -160,7 +167,7 @@ class PPOLearner(Learner):
         ratio = (value_of(log_chances, batch["action"]) - batch["log_chance"]).exp()
         gain = clipped_objective(ratio, batch["advantage"], settings.clip).mean(-1)
         spread, error = entropy(log_chances).mean(-1), squared_error(value, batch["target"], 1)
-        loss = VALUE_WEIGHT * error - gain - settings.entropy * spread
+        loss = self.value_weight * error - gain - settings.entropy * spread
         return {"loss": loss, "entropy": spread, "value_error": error}
 
     def _next_values(self, steps: Steps, values: Tensor) -> Tensor:
