@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from sonder_envs.adapters.config import build_env
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import Game, check_winnable, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import validate
-from sonder_envs.plugins import is_reference, load_object
+from sonder_envs.plugins import is_reference, untagged
+from sonder_envs.plugins import name_of as name_of
 from sonder_envs.source import EnvSource
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
@@ -28,7 +31,7 @@ def open_environment(
         from sonder_envs.adapters.probing import Request, probe
 
         recipe = probe(name_of(game), validate(Request, {**options, "others": policies}, ""))
-        return EnvSource(name=recipe.function, recipe=recipe), Path()
+        return EnvSource(name=untagged(recipe.function), recipe=recipe), Path()
     if strays := options.keys() - {"learner"}:
         raise InputError(f"{min(strays)} is for PettingZoo environments; a game file has its own")
     loaded = reseated(load_game(game), options.get("learner"), policies)  # type: ignore[arg-type]
@@ -48,6 +51,14 @@ def open_seat(
     return open_with_grid(game, {"*": "random"}, {**options, "learner": agent})
 
 
+def first_agent(game: GameLike, options: Mapping[str, Any]) -> str | None:
+    """Of a PettingZoo environment. A game needs none to be opened."""
+    if isinstance(game, Game) or not is_code(name_of(game)):
+        return None
+    with closing(build_env(name_of(game), options.get("env_arguments", {}))) as env:
+        return next(map(str, getattr(env, "possible_agents", ())), "")
+
+
 def open_with_grid(
     game: GameLike, others: Mapping[str, Any], options: Mapping[str, Any]
 ) -> tuple[EnvSource, Path]:
@@ -60,16 +71,6 @@ def open_with_grid(
 
     found = detect_grid(source.recipe)
     return open_environment(game, others, {**options, **found}) if found else (source, beside)
-
-
-def name_of(thing: Any) -> str:
-    """A run folder names the code that it used, so a function must be one that can be imported."""
-    if not callable(thing):
-        return os.fspath(thing)
-    reference = f"{getattr(thing, '__module__', '')}:{getattr(thing, '__qualname__', '<object>')}"
-    if "<" in reference or load_object(reference) is not thing:
-        raise InputError(f"{thing!r} has no name to import; define it at the top of a module")
-    return reference
 
 
 def is_code(name: str, beside: Path = Path()) -> bool:

@@ -153,6 +153,13 @@ def watch_for(
         name = type(getattr(inner, "unwrapped", inner)).__name__
         checked = validate(Request, {**options, **request}, "")
         recipe = probe(name, checked, lambda: pettingzoo_in(build()))
+        if recipe.unlike or recipe.action_spaces or len(names) < 2:
+            raise InputError(
+                f"the agents of {name} can be watched only if there are several, with one "
+                "observation space and one Discrete action space from 0"
+            )
+        if list(names) != recipe.task.agents:
+            raise InputError(f"the agents of {name} can be watched only if their names are text")
         blank = blank_rollout(recipe.task, 1, 1, 2 if is_turn_based(inner) else 1)
         return Watch(EnvSource(name=name, recipe=recipe), blank, shows_rewards)
     source, _ = open_environment(match.game, {}, options)

@@ -1,13 +1,13 @@
 """What happened in some rounds of many worlds."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from sonder_envs.arrays import Array, Rows
-from sonder_envs.spec import EnvSpec, Grid
+from sonder_envs.arrays import Array, Rows, action_type
+from sonder_envs.spec import EnvSpec, Grid, Pictures, Vector
 
 Sample = tuple[Rows, Array]
 """Arrays shaped [rows, worlds, ...], and which rows count: [rows, worlds]."""
@@ -37,6 +37,14 @@ class Lookahead(NamedTuple):
     legal: Array
     over: Array
     """Whether that seat's episode would end there."""
+
+
+class Views(NamedTuple):
+    """What the learning seats acted on: [rows, worlds, learning seat, entries]. The rows are those
+    of `moves` where that has transitions, and else those of `steps`, for the first learner."""
+
+    observation: Array
+    next_observation: Array
 
 
 class Record(Protocol):
@@ -77,6 +85,25 @@ class Rollout:
     lookahead: Lookahead | None = None
     states: Array | None = None
     """[rounds + 1, worlds, task.state]: the map before each round, and after the last."""
+    views: Views | None = None
+    """If they are more than the plain observations."""
+
+    @property
+    def has_transitions(self) -> bool:
+        return "next_observation" in getattr(self.moves, "_fields", ())
+
+    @property
+    def acting(self) -> "Rollout":
+        """As the learners take it, with `views` for their observations."""
+        if self.views is None:
+            return self
+        task, steps, moves = self.task, self.steps, self.moves
+        slots = len(self.views.observation) // len(steps.action)
+        for name, views in self.views._asdict().items():
+            steps = steps._replace(**{name: np.ascontiguousarray(views[slots - 1 :: slots, :, 0])})
+            if self.has_transitions:
+                moves = moves._replace(**{name: _by_seat(views, task.learners)})
+        return replace(self, task=task.acting, steps=steps, moves=moves, views=None)
 
     def decisions(self, seat: int) -> Sample:
         """`observation`, `legal` and `action`, in one row or more for each round."""
@@ -112,7 +139,7 @@ class Rollout:
 
     @property
     def nbytes(self) -> int:
-        tables = (self.steps, self.moves or (), self.lookahead or ())
+        tables = (self.steps, self.moves or (), self.lookahead or (), self.views or ())
         return sum(array.nbytes for table in tables for array in table)
 
     @property
@@ -121,9 +148,27 @@ class Rollout:
         return self.moves
 
 
+def _by_seat(views: Array, seats: list[int]) -> Array:
+    """Only those seats' are there to be read."""
+    shape = (*views.shape[:2], seats[-1] + 1, views.shape[3])
+    if len(seats) in (1, shape[2]):
+        return views if len(seats) > 1 else np.broadcast_to(views, shape)
+    spread = np.zeros(shape, views.dtype)
+    spread[:, :, seats] = views
+    return spread
+
+
+def entry_type(view: Grid | Vector) -> type:
+    return np.uint8 if isinstance(view, Grid | Pictures) else np.float32
+
+
+def bytes_of(view: Grid | Vector) -> int:
+    return view.entries * np.dtype(entry_type(view)).itemsize
+
+
 def zeros_for(task: EnvSpec, rounds: int, worlds: int) -> tuple[Callable[..., Array], type]:
     """A maker of arrays [rounds, worlds, ...], and the type of an observation's entries."""
-    entry = np.uint8 if isinstance(task.observation, Grid) else np.float32
+    entry = entry_type(task.observation)
     return lambda dtype, *shape: np.zeros((rounds, worlds, *shape), dtype), entry
 
 
@@ -132,7 +177,7 @@ def blank_steps(task: EnvSpec, rounds: int, worlds: int) -> Steps:
     return Steps(
         observation=zeros(entry, entries),
         legal=zeros(np.bool_, task.actions),
-        action=zeros(np.int8),
+        action=zeros(action_type(task.actions)),
         reward=zeros(np.float32),
         next_observation=zeros(entry, entries),
         next_legal=zeros(np.bool_, task.actions),
@@ -165,5 +210,5 @@ def merge_rollouts(rollouts: Sequence[Rollout], groups: int) -> Rollout:
         return tables[0] and type(tables[0])(*map(merge, zip(*tables, strict=True)))
 
     states = [each.states for each in rollouts if each.states is not None]
-    fields = map(merge_field, ("steps", "moves", "lookahead"))
-    return Rollout(rollouts[0].task, *fields, merge(states) if states else None)  # type: ignore[call-arg]
+    fields = {name: merge_field(name) for name in ("steps", "moves", "lookahead", "views")}
+    return Rollout(rollouts[0].task, **fields, states=merge(states) if states else None)

@@ -4,6 +4,7 @@ This is the one place that tells the two apart. What they can do differs only as
 """
 
 import math
+import os
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, Self
@@ -12,8 +13,11 @@ import numpy as np
 from pydantic import Field as Declared
 from pydantic import model_validator
 
+from sonder_envs.adapters.actions import ActionSpace, Controls
 from sonder_envs.adapters.config import PettingZooConfig
 from sonder_envs.adapters.encoding import Field, encode, observed
+from sonder_envs.adapters.pictures import encode_pictures
+from sonder_envs.adapters.seats import fields_for
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.games.description import describe
@@ -21,9 +25,15 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.moves import game_rollout
 from sonder_envs.games.symbols import FLOOR, PELLET, SCRIPTS
 from sonder_envs.inputs import Settings
-from sonder_envs.spec import EnvSpec
+from sonder_envs.plugins import packed, unpack
+from sonder_envs.rollout import bytes_of
+from sonder_envs.sight import SightedEnv
+from sonder_envs.spec import LONGEST_HISTORY, EnvSpec
 from sonder_envs.transitions import blank_rollout
 from sonder_envs.vector_env import VectorEnv
+
+# With its id, it tells this process from any other.
+PROCESS = os.urandom(8)
 
 
 class EnvSource(Settings):
@@ -32,12 +42,25 @@ class EnvSource(Settings):
     recipe: PettingZooConfig | None = None
     seating: dict[str, str | None] = Declared(default={}, exclude_if=lambda seating: not seating)
     """By agent, a policy in place of the game file's, or None for one that is to learn."""
+    history: int = Declared(
+        default=1, ge=1, le=LONGEST_HISTORY, strict=True, exclude_if=lambda n: n == 1
+    )
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
         if (self.text is None) == (self.recipe is None):
             raise ValueError("a problem has either a game's text or an environment's recipe")
         return self
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """On its way to an env runner or a cluster, it takes along the code that has no module."""
+        return super().__getstate__() | {"code": ((PROCESS, os.getpid()), packed(self.code))}
+
+    def __setstate__(self, state: dict[Any, Any]) -> None:
+        super().__setstate__(state)
+        sender, code = state.get("code", (None, {}))
+        if sender != (PROCESS, os.getpid()):
+            unpack(code)
 
     @cached_property
     def game(self) -> Game:
@@ -47,7 +70,8 @@ class EnvSource(Settings):
 
     @cached_property
     def task(self) -> EnvSpec:
-        return self.recipe.task if self.recipe else describe(self.game)
+        task = self.recipe.task if self.recipe else describe(self.game)
+        return task if self.history == 1 else task.model_copy(update={"history": self.history})
 
     @property
     def policies(self) -> dict[str, str]:
@@ -85,7 +109,11 @@ class EnvSource(Settings):
     @property
     def round_bytes(self) -> int:
         """What one round of one world takes in a rollout, with every seat's moves."""
-        return (blank_rollout if self.recipe else game_rollout)(self.task, 1, 1).nbytes
+        task = self.task
+        views = (
+            0 if task.acting is task else 2 * len(task.learners) * bytes_of(task.acting.observation)
+        )
+        return (blank_rollout if self.recipe else game_rollout)(task, 1, 1).nbytes + views
 
     @property
     def can_draw(self) -> bool:
@@ -93,6 +121,10 @@ class EnvSource(Settings):
 
     def vector_env(self, keys: Array, threads: int = 1) -> VectorEnv:
         """A world for each key. Only a game uses more than one thread."""
+        env: Any = self._plain_env(keys, threads)
+        return env if self.task.acting is self.task else SightedEnv(env, self.task, len(keys))
+
+    def _plain_env(self, keys: Array, threads: int) -> VectorEnv:
         if self.recipe:
             from sonder_envs.adapters.vector_env import PettingZooVectorEnv
 
@@ -101,16 +133,31 @@ class EnvSource(Settings):
 
         return GameWorlds(self.game, keys, threads)
 
-    def encode(self, observation: Any) -> Array:
+    def controls(self, seat: int | None = None) -> Controls:
+        """Of a learning seat, by default the first."""
+        name = self.task.agents[self.task.learner if seat is None else seat]
+        own = self.recipe.action_spaces if self.recipe else {}
+        first = own.get(self.task.agents[self.task.learner]) if seat in self.task.frozen else None
+        return (own.get(name) or first or self._plain_actions).controls
+
+    def encode(self, observation: Any, seat: int | None = None) -> Array:
         """What the PettingZoo environment gave, as the networks take it: [entries]."""
         if self.recipe:
-            return encode(self.recipe.fields, [observation])[0]
+            return encode(
+                self.recipe.fields_at(self.task.learner if seat is None else seat), [observation]
+            )[0]
         if not isinstance(observation, Mapping) or "observation" not in observation:
             raise InputError("an observation is a dict with `observation` and `action_mask`")
         entries, sizes = np.ravel(observation["observation"]), self._sizes
         if entries.shape != sizes.shape or not ((entries >= 0) & (entries < sizes)).all():
             raise InputError(f"this is not an observation of {self.name}")
         return entries.astype(np.uint8)
+
+    def frame(self, observation: Any, seat: int) -> Array:
+        """The same for a learner to act on, with any pictures at their own size."""
+        if pictures := self.task.pictures:
+            return encode_pictures(pictures, self.fields, [observation])[0]
+        return self.encode(observation, seat)
 
     def draw_view(self, seat: int, cells: Array, status: float) -> Array:
         """Where it `can_draw`: a seat's view as RGB, from each cell's shares of the kinds."""
@@ -133,9 +180,9 @@ class EnvSource(Settings):
         own, its = PELLET + self.game.learner, PELLET + seat
         return {own: its, its: own}, self.game.effect == "power"
 
-    def cells_for(self, seat: int, home: "EnvSource") -> list[int]:
+    def cells_for(self, seat: int, home: "EnvSource", player: int | None = None) -> list[int]:
         """How a learner from `home` sees each kind of cell in `seat`: its food keeps its colour."""
-        if self._layout != home._layout or self.task.actions != home.task.actions:
+        if self._layout(seat) != home._layout(home.task.learner if player is None else player):
             raise InputError(
                 f"trained in {home.name}, with other observations or actions; in a game, the "
                 "map's size, the view and the number of agents must be the same, as must the items "
@@ -159,11 +206,27 @@ class EnvSource(Settings):
         pellets = [(food if owner in eats else litter)[0] for owner in owners]
         return [*range(PELLET), *pellets, *things]
 
-    @property
-    def _layout(self) -> Any:
+    def fields_at(self, seat: int) -> list[Field]:
+        """For a seat that is unlike the learner's, they are not standardized."""
+        if self.recipe is None or seat not in self.recipe.unlike:
+            return self.recipe.fields_at(seat) if self.recipe else []
+        return fields_for(self.task.agents[seat], self.recipe.spaces_at(seat)[0])
+
+    def controls_at(self, seat: int) -> Controls:
+        """Of any seat. For one that is unlike the learner's, it builds the environment."""
+        if self.recipe and seat in self.recipe.unlike:
+            return Controls(self.recipe.spaces_at(seat)[1])
+        return self.controls(seat)
+
+    def _layout(self, seat: int) -> Any:
         """A frozen run reads observations by its own fields, whatever their scales here."""
-        shapes = {tuple(f.path): (math.prod(f.shape), f.symbols) for f in observed(self.fields)}
-        return shapes or self.task.observation.sizes
+        fields, controls = observed(self.fields_at(seat)), self.controls_at(seat)
+        shapes = {tuple(f.path): (math.prod(f.shape), f.symbols) for f in fields}
+        return shapes or self.task.observation.sizes, controls.is_numbered and controls.size
+
+    @cached_property
+    def _plain_actions(self) -> ActionSpace:
+        return ActionSpace(sizes=[self.task.actions])
 
     @cached_property
     def _sizes(self) -> Array:

@@ -8,6 +8,9 @@ from pydantic import Field, model_validator
 from sonder_envs.errors import unknown
 from sonder_envs.events import MOST_EVENTS, PER_TRANSITION, STEP, SUMMARIES
 from sonder_envs.inputs import Settings
+from sonder_envs.pictures import Picture
+
+MOST_ACTIONS, LONGEST_HISTORY = 8192, 256
 
 
 class Grid(Settings):
@@ -89,6 +92,37 @@ class Vector(Settings):
         return self.size
 
 
+class GridHistory(Grid):
+    """Several observations in a row. The latest is first, so its entries lie as a Grid's do."""
+
+    frames: int
+
+    @property
+    def sizes(self) -> list[int]:
+        return super().sizes * self.frames
+
+    @property
+    def entries(self) -> int:
+        return super().entries * self.frames
+
+
+class Pictures(Vector):
+    """`size` bytes, in `frames` equal parts, the latest first. Each has the pictures, and then
+    `numbers` features in float32."""
+
+    pictures: list[Picture]
+    numbers: int = Field(ge=0)
+    frames: int = 1
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.size != self.frames * (
+            sum(each.nbytes for each in self.pictures) + 4 * self.numbers
+        ):
+            raise ValueError("its size is not that of its pictures")
+        return self
+
+
 class Codes(Settings):
     """Small integers with no layout, as a network takes a grid with more beside it."""
 
@@ -107,8 +141,15 @@ class EnvSpec(Settings):
     """The later seats that learn too."""
     alike: bool = Field(default=False, exclude_if=lambda alike: not alike)
     """Whether several seats learn, and are known to have one table of rewards."""
+    unmodelled: list[int] = Field(default=[], exclude_if=lambda seats: not seats)
+    """The frozen seats that no part models, such as those with other spaces than the learner's."""
     actions: int
     observation: Grid | Vector
+    """The plain one, in which any picture is reduced. See `acting`."""
+    pictures: Pictures | None = Field(default=None, exclude_if=lambda pictures: not pictures)
+    """A learner's observation with its pictures at their own size."""
+    history: int = Field(default=1, ge=1, le=LONGEST_HISTORY, exclude_if=lambda count: count == 1)
+    """How many of its last observations a learner acts on."""
     events: list[str]
     """What a reward is inferred for: each named event, then `per_transition` unless it
     `pays_by_event`, and then `step`."""
@@ -134,9 +175,10 @@ class EnvSpec(Settings):
     @model_validator(mode="after")
     def _check(self) -> Self:
         view, seats = self.observation, len(self.agents)
-        fits = 0 <= self.learner < seats == len(self.weights) and 0 < self.actions < 128
+        fits = 0 <= self.learner < seats == len(self.weights) and 0 < self.actions <= MOST_ACTIONS
         fits = fits and self.events[-1:] == [STEP] and len(self.named_events) <= MOST_EVENTS
         fits = fits and self.learners == sorted({*self.learners} & {*range(seats)})
+        fits = fits and {*self.unmodelled} <= {*self.frozen}
         if isinstance(view, Grid):
             fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
             fits = fits and 0 <= view.centre < view.cells and view.seats in (0, seats)
@@ -153,6 +195,19 @@ class EnvSpec(Settings):
         return self
 
     @property
+    def acting(self) -> Self:
+        """As a learner knows it, whose `observation` is all that it acts on."""
+        view, frames = self.pictures or self.observation, self.history
+        if frames == 1 and not self.pictures:
+            return self
+        if isinstance(view, Grid):
+            view = GridHistory(**dict(view), frames=frames)
+        else:
+            more = {"frames": frames} if self.pictures else {}
+            view = view.model_copy(update={"size": view.size * frames, **more})
+        return self.model_copy(update={"observation": view, "pictures": None, "history": 1})
+
+    @property
     def learners(self) -> list[int]:
         return [self.learner, *self.teammates]
 
@@ -164,11 +219,13 @@ class EnvSpec(Settings):
     @property
     def frozen(self) -> list[int]:
         """The seats that do not learn."""
-        return [seat for seat in self.others if seat not in self.teammates]
+        return [seat for seat in range(len(self.agents)) if seat not in self.learners]
 
     @property
     def others(self) -> list[int]:
-        return [seat for seat in range(len(self.agents)) if seat != self.learner]
+        """The seats that the learner may model."""
+        rest = (self.learner, *self.unmodelled)
+        return [seat for seat in range(len(self.agents)) if seat not in rest]
 
     @property
     def named_events(self) -> list[str]:

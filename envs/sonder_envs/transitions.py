@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, action_type
 from sonder_envs.rollout import Rollout, Sample, blank_steps, zeros_for
 from sonder_envs.spec import EnvSpec
 
@@ -56,7 +56,7 @@ def blank_transitions(task: EnvSpec, rounds: int, worlds: int) -> Transitions:
     return Transitions(
         observation=zeros(entry, seats, task.observation.entries),
         legal=zeros(np.bool_, seats, task.actions),
-        action=zeros(np.int8, seats) - 1,
+        action=zeros(action_type(task.actions), seats) - 1,
         next_observation=zeros(entry, seats, task.observation.entries),
         next_legal=zeros(np.bool_, seats, task.actions),
         terminated=zeros(np.bool_, seats),

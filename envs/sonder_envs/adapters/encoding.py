@@ -3,9 +3,12 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
+from itertools import pairwise
+from operator import not_
 from typing import Any, Literal, Self
 
 import numpy as np
+from pydantic import Field as Declared
 from pydantic import model_validator
 
 from sonder_envs.arrays import Array
@@ -15,9 +18,12 @@ from sonder_envs.spec import EnvSpec, Grid
 
 MASK = "action_mask"
 IMAGE_SIDE = 16
+# An array whose sides reach the first is a picture if it runs to 255, and the second in any case.
+LEAST_SIDE, PICTURE_SIDE = 8, 32
 MOST_SYMBOLS = 32
 MOST_FEATURES = 16_384
 LARGE = 2**24
+FILLERS = {"constant": 1, "padding": 0}
 
 
 class Field(Settings):
@@ -25,7 +31,7 @@ class Field(Settings):
 
     path: list[str | int]
     shape: list[int]
-    kind: Literal["numbers", "symbols", "image", "grid", "constant"]
+    kind: Literal["numbers", "symbols", "image", "grid", "constant", "padding"]
     origin: list[int | float] = []  # noqa: RUF012
     """Taken from each entry first, in 64 bits, so that a large offset costs no precision.
     Without one, as in format 1, the arithmetic is float32's and an image's is uint8's."""
@@ -34,6 +40,10 @@ class Field(Settings):
     spread: list[float] = []  # noqa: RUF012
     """What each number is divided by."""
     symbols: int = 0
+    rows_axis: int = Declared(default=0, ge=0, exclude_if=not_)
+    """An image's columns follow it, and all its other axes are channels."""
+    in_bytes: bool = Declared(default=False, exclude_if=not_)
+    """Whether a picture's values are bytes."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -46,8 +56,23 @@ class Field(Settings):
     @property
     def size(self) -> int:
         if self.kind == "image":
-            return math.prod(min(side, IMAGE_SIDE) for side in self.shape[:2]) * 3
+            channels = math.prod(self.shape) // math.prod(self.sides)
+            return math.prod(min(side, IMAGE_SIDE) for side in self.sides) * channels
         return math.prod(self.shape) * (self.symbols if self.kind == "symbols" else 1)
+
+    @property
+    def sides(self) -> list[int]:
+        return self.shape[self.rows_axis : self.rows_axis + 2]
+
+    @property
+    def is_picture(self) -> bool:
+        """Whether it is an image of which the features are only a reduced copy."""
+        return self.kind == "image" and max(self.sides) > IMAGE_SIDE
+
+    def upright(self, images: Array) -> Array:
+        """[images, *shape] -> [images, rows, columns, channels]"""
+        moved = np.moveaxis(images, (self.rows_axis + 1, self.rows_axis + 2), (1, 2))
+        return moved.reshape(*moved.shape[:3], math.prod(moved.shape[3:]))
 
     @property
     def is_scaled(self) -> bool:
@@ -70,8 +95,8 @@ class Field(Settings):
             raise InputError(f"an observation does not fit its space: {error!r}") from None
 
     def encode(self, observations: Sequence[Any]) -> Array:
-        if self.kind == "constant":
-            return np.ones((len(observations), 1), np.float32)
+        if self.kind in FILLERS:
+            return np.full((len(observations), self.size), FILLERS[self.kind], np.float32)
         precision = np.float64 if self.origin else np.float32
         values = self.measure(observations) - np.array(self.centre or 0, precision)
         if self.is_scaled:
@@ -88,12 +113,12 @@ class Field(Settings):
         """[observations, entries]: from the origin, and with an image reduced."""
         values = self.pick(observations)
         if self.kind == "image":
-            values = np.array([self._reduced(pixels) for pixels in values])
+            values = np.array([self._reduced(pixels) for pixels in self.upright(values)])
         elif self.origin:
-            values = self._from_origin(values.reshape(len(values), -1))
+            values = self.from_origin(values.reshape(len(values), -1))
         return values.reshape(len(values), -1)
 
-    def _from_origin(self, values: Array) -> Array:
+    def from_origin(self, values: Array) -> Array:
         if values.dtype.kind in "iu" and values.itemsize == 8 and isinstance(self.origin[0], int):
             # float64 would round these, and a difference of integers is right even if it wraps.
             origin = np.array([each % 2**64 for each in self.origin], np.uint64).view(np.int64)
@@ -101,10 +126,10 @@ class Field(Settings):
         return np.subtract(values, self.origin, dtype=np.float64)
 
     def _reduced(self, pixels: Array) -> Array:
-        rows, columns, _ = self.shape
+        rows, columns, _ = pixels.shape
         if self.origin:
-            short = _averages(rows) @ self._from_origin(pixels.reshape(rows, -1))
-            return _averages(columns) @ short.reshape(len(short), columns, 3)
+            short = _averages(rows) @ self.from_origin(pixels.reshape(rows, -1))
+            return _averages(columns) @ short.reshape(len(short), columns, -1)
         from PIL import Image
 
         size = min(columns, IMAGE_SIDE), min(rows, IMAGE_SIDE)
@@ -153,9 +178,14 @@ def with_constant(fields: Sequence[Field]) -> list[Field]:
     return list(fields)
 
 
+def padded(fields: list[Field], size: int) -> list[Field]:
+    missing = size - sum(field.size for field in fields)
+    return [*fields, Field(path=[], shape=[missing], kind="padding")] if missing else fields
+
+
 def observed(fields: Sequence[Field]) -> list[Field]:
     """Those that come from the observation."""
-    return [field for field in fields if field.kind != "constant"]
+    return [field for field in fields if field.kind not in FILLERS]
 
 
 def encode(fields: Sequence[Field], observations: Sequence[Any]) -> Array:
@@ -192,6 +222,12 @@ def require_fit(fields: Sequence[Field], task: EnvSpec) -> None:
         fits = fits and len(fields) == 1 and view.entries == view.cells
     if not fits or sum(field.size for field in fields) != view.entries:
         raise ValueError("its fields do not give the task's observations")
+    if task.pictures:
+        found = [(*f.sides, math.prod(f.shape)) for f in fields if f.is_picture]
+        wanted = [(p.rows, p.columns, math.prod(p.shape)) for p in task.pictures.pictures]
+        numbers = sum(field.size for field in fields if not field.is_picture)
+        if (found, numbers, 1) != (wanted, task.pictures.numbers, task.pictures.frames):
+            raise ValueError("its fields do not give the task's pictures")
 
 
 def action_mask(observation: Any, info: Mapping[str, Any]) -> Any:
@@ -217,13 +253,27 @@ def fields_of(space: Any, path: tuple[str | int, ...] = ()) -> Iterator[Field]:
     elif isinstance(space, spaces.MultiBinary):
         yield Field(**place, kind="numbers")
     elif not isinstance(space, spaces.Box):
-        raise InputError(f"observations of the space {type(space).__name__} cannot be read")
-    elif len(space.shape) == 3 and space.shape[2] == 3 and (space.high == 255).all():
-        yield Field(**place, kind="image")
+        raise InputError(f"a {type(space).__name__} space cannot be read")
     else:
-        whole = np.issubdtype(space.dtype, np.integer) and len(space.shape) > 1
-        low, high = space.low.min().item(), space.high.max().item()
-        if whole and 2 < high - low + 1 <= MOST_SYMBOLS:
-            yield Field(**place, kind="symbols", symbols=high - low + 1, origin=[low])
-        else:
-            yield Field(**place, kind="numbers")
+        yield _field_of_box(space, place)
+
+
+def _field_of_box(space: Any, place: dict[str, Any]) -> Field:
+    shape, low, high = space.shape, space.low.min().item(), space.high.max().item()
+    field = Field(**place, kind="numbers")
+    if len(shape) < 2:
+        return field
+    if np.issubdtype(space.dtype, np.integer) and 2 < high - low + 1 <= MOST_SYMBOLS:
+        field = Field(**place, kind="symbols", symbols=high - low + 1, origin=[low])
+    pairs = list(pairwise(shape))
+    sides = max(pairs, key=lambda pair: (min(pair), pair[0] == pair[1]))
+    to_255, is_rgb = (space.high == 255).all(), len(shape) == 3 and shape[2] == 3
+    if min(sides) >= LEAST_SIDE and max(sides) > IMAGE_SIDE:
+        is_large = min(sides) >= PICTURE_SIDE and field.kind == "numbers"
+        is_image = to_255 or is_large or field.size > MOST_FEATURES
+    else:
+        is_image, sides = is_rgb and to_255, pairs[0]
+    if not is_image:
+        return field
+    in_bytes = space.dtype in (np.uint8, np.bool_) and max(sides) > IMAGE_SIDE
+    return Field(**place, kind="image", rows_axis=pairs.index(sides), in_bytes=in_bytes)

@@ -1,14 +1,16 @@
 """The episode under way in one copy of a PettingZoo environment, and a seat's turn in several."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from sonder_envs.adapters.actions import Controls
+from sonder_envs.adapters.arrivals import Arrival
 from sonder_envs.adapters.generators import hashed
 from sonder_envs.arrays import Array
-from sonder_envs.transitions import Transitions
 
 
 class Episode:
@@ -17,9 +19,10 @@ class Episode:
     def __init__(self, key: int, number: int) -> None:
         self.key, self.number = key, number
         self.seed = int(np.random.default_rng([key, number]).integers(2**31)) if number else key
-        self.history: list[dict[int, int]] = []
-        self.waiting: dict[int, Any] = {}
-        """The observation of each seat that has to decide."""
+        self.history: list[dict[int, Any]] = []
+        self.waiting: dict[int, Arrival] = {}
+        """The seats that have to decide."""
+        self.chosen: dict[int, Any] = {}
         self.rounds, self.is_over = 0, False
         self.moved: set[int] = set()
         """The learners that have decided in this round."""
@@ -27,7 +30,7 @@ class Episode:
         self.ahead: set[int] = set()
         """The seats that moved before any learner did."""
 
-    def record(self, actions: dict[int, int], learners: frozenset[int]) -> None:
+    def record(self, actions: dict[int, Any], learners: frozenset[int]) -> None:
         self.history.append(actions)
         if deciding := learners.intersection(actions):
             if not self.moved or deciding & self.moved:
@@ -45,26 +48,35 @@ class Episode:
         return hashed("player", self.key, self.number, len(self.history), seat) * 2.0**-53
 
 
+@dataclass
 class PettingZooTurn:
-    """A `Turn`. Row 0 of `table` holds each seat's open decision, and takes its action."""
+    """A `Turn`. For a seat that is not read, `observation` has no entries."""
 
-    def __init__(
-        self, seat: int, worlds: Array, episodes: list[Episode], table: Transitions, first: Array
-    ) -> None:
-        self.seat, self.worlds, self.first = seat, worlds, first
-        self._episodes, self._table = episodes, table
-        self.observation, self.legal = (
-            table.observation[0, worlds, seat],
-            table.legal[0, worlds, seat],
-        )
+    seat: int
+    worlds: Array
+    episodes: list[Episode]
+    first: Array
+    controls: Controls
+    observation: Array
+    legal: Array
+    picture: Array | None = None
+    """For a learner, one frame of `task.pictures`."""
 
     @property
     def raw(self) -> Sequence[Any]:
-        return [episode.waiting[self.seat] for episode in self._episodes]
+        return [episode.waiting[self.seat].observation for episode in self.episodes]
+
+    @property
+    def rewards(self) -> Sequence[float]:
+        """The seat's own, since its last decision."""
+        return [episode.waiting[self.seat].reward for episode in self.episodes]
 
     @cached_property
     def draws(self) -> Array:
-        return np.array([episode.draw(self.seat) for episode in self._episodes])
+        return np.array([episode.draw(self.seat) for episode in self.episodes])
 
-    def take(self, actions: Array) -> None:
-        self._table.action[0, self.worlds, self.seat] = actions
+    def take(self, actions: Any) -> None:
+        if self.controls.is_numbered:
+            actions = np.broadcast_to(actions, len(self.episodes)).tolist()
+        for episode, action in zip(self.episodes, actions, strict=True):
+            episode.chosen[self.seat] = action

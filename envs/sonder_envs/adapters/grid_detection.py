@@ -24,7 +24,7 @@ def is_grid_shaped(fields: list[Field]) -> bool:
 
 def detect_grid(config: PettingZooConfig) -> dict[str, Any]:
     """The options `fixed_symbols` and `moves` that declare it, or none if it is no such view."""
-    if not is_grid_shaped(config.fields):
+    if config.own_fields or not is_grid_shaped(config.fields):
         return {}
     before, action, after = _random_moves(config)
     floor = int(np.bincount(before.ravel()).argmax())
@@ -69,13 +69,17 @@ def _random_moves(config: PettingZooConfig) -> tuple[Array, Array, Array]:
     rollout = env.new_rollout(ROUNDS)
     for turns in (env.start(), *(env.round(rollout, row) for row in range(ROUNDS))):
         for turn in turns:
-            turn.take((turn.legal * (1 + random.random(turn.legal.shape))).argmax(-1))
+            if turn.controls.is_numbered:
+                turn.take((turn.legal * (1 + random.random(turn.legal.shape))).argmax(-1))
+            else:
+                turn.take([turn.controls.at_random(draw) for draw in turn.draws])
     steps = rollout.steps
+    moved = ~steps.ended & ~steps.terminated
     before, after = (
-        views[~steps.ended].reshape(-1, *field.shape, field.symbols).argmax(-1)
+        views[moved].reshape(-1, *field.shape, field.symbols).argmax(-1)
         for views in (steps.observation, steps.next_observation)
     )
-    return before, steps.action[~steps.ended], after
+    return before, steps.action[moved], after
 
 
 def _agreement(before: Array, after: Array, *, step: tuple[int, int], floor: int) -> Array:

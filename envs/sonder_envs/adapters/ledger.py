@@ -3,7 +3,7 @@
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_envs.rollout import Steps
+from sonder_envs.rollout import Steps, Views
 from sonder_envs.transitions import Transitions
 
 OPEN, LATEST = 0, 1
@@ -50,6 +50,13 @@ class Ledger:
     def write_moves(self, moves: Transitions, row: int) -> None:
         for column, source in zip(moves, self.table, strict=True):
             column[row * self.slots : (row + 1) * self.slots] = source[:OPEN:-1]
+
+    def write_views(self, views: Views, row: int, rounds: int) -> None:
+        """The first frame of each. They may have room for only the latest, of the first seat."""
+        slots, _, seats, _ = np.floor_divide(views.observation.shape, (rounds, 1, 1, 1))
+        for name, column in views._asdict().items():
+            frames = getattr(self.table, name)[slots:OPEN:-1, :, :seats]
+            column[row * slots : (row + 1) * slots, ..., : frames.shape[-1]] = frames
 
     def write_steps(self, steps: Steps, row: int, seat: int) -> None:
         """Where the seat completed nothing, as one of a team may, the step is a blank last one."""

@@ -1,105 +1,26 @@
-"""One PettingZoo environment, parallel or turn-based, as a stream of arrivals.
+"""One environment, parallel, turn-based or RLlib's, as a stream of arrivals."""
 
-An arrival is checked, and shares no memory with the environment, which may reuse its arrays.
-"""
-
-import copy
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
-import numpy as np
-
-from sonder_envs.adapters.encoding import action_mask
+from sonder_envs.adapters.arrivals import Arrival, Seats, checked_reward
+from sonder_envs.adapters.conversions import RLlibEnv
 from sonder_envs.adapters.generators import Generators, global_generators, hashed
 from sonder_envs.errors import InputError
-from sonder_envs.events import events_in
 
-LARGEST_REWARD = float(np.finfo(np.float32).max)
 FROM_RESET = ("observations", "infos")
 FROM_STEP = ("observations", "rewards", "terminations", "truncations", "infos")
-
-
-class Arrival(NamedTuple):
-    """A seat comes to its next decision, or to its end."""
-
-    seat: int
-    observation: Any
-    mask: Any
-    reward: float
-    """Since its last decision."""
-    terminated: bool
-    ended: bool
-    events: dict[str, float]
-    """Since its last decision."""
 
 
 class Match(Protocol):
     def reset(self, seed: int) -> list[Arrival]: ...
 
-    def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
+    def advance(self, actions: Mapping[int, Any]) -> list[Arrival]:
         """Takes an action for each seat that last arrived at a decision."""
 
     def cut_off(self) -> list[Arrival]:
         """Ends the episode here, for the seats that are between two arrivals. Reset after it."""
-
-
-def copied(value: Any) -> Any:
-    """`copy.deepcopy`, but fast for what observations are made of."""
-    kind = type(value)
-    if kind is np.ndarray:
-        return value.copy()
-    if kind is dict:
-        return {key: copied(part) for key, part in value.items()}
-    if kind is tuple or kind is list:
-        return kind(map(copied, value))
-    return value if isinstance(value, int | float | np.number) else copy.deepcopy(value)
-
-
-class _Seats:
-    """What the two APIs have in common."""
-
-    def __init__(self, env: Any, names: Sequence[str]) -> None:
-        self.env, self.names = env, names
-        self._mask_shape = (int(env.action_space(names[0]).n),)
-        self._seen: dict[int, Any] = {}
-
-    def _arrival(
-        self, seat: int, seen: Any, info: Any, reward: Any, terminated: bool, ended: bool
-    ) -> Arrival:
-        # Many environments give no last observation to an agent that has just left.
-        seen = self._seen[seat] = self._seen.get(seat) if seen is None else copied(seen)
-        mask = action_mask(seen, info) if info or type(seen) is not np.ndarray else None
-        if mask is not None and (mask := np.array(mask, bool).ravel()).shape != self._mask_shape:
-            raise InputError(
-                f"the action_mask of {self.names[seat]!r} has {mask.size} entries, for "
-                f"{self._mask_shape[0]} actions"
-            )
-        if type(reward) is not float or not abs(reward) <= LARGEST_REWARD:
-            reward = checked_reward(reward, self.names[seat])
-        return Arrival(seat, seen, mask, reward, terminated, ended, events_in(info) if info else {})
-
-    def _require_a_move(self, waiting: Sequence[Arrival]) -> None:
-        """An empty mask may mean "not my turn" in a parallel environment, but not for all."""
-        for each in waiting:
-            if each.mask is None or np.count_nonzero(each.mask):
-                return
-        if waiting:
-            raise InputError(
-                f"{self.names[waiting[0].seat]!r} is live but has no legal action: its action_mask "
-                "is empty; when the game is over, set its termination or truncation"
-            )
-
-
-def checked_reward(reward: Any, agent: str) -> float:
-    try:
-        number = float(reward if isinstance(reward, int | float) else np.asarray(reward).item())
-    except (TypeError, ValueError, OverflowError):
-        shown = reprlib.repr(reward)
-        raise InputError(f"the reward of {agent!r} is {shown}, not one number") from None
-    if not abs(number) <= LARGEST_REWARD:
-        raise InputError(f"a reward is a NaN or an infinity in float32: {agent!r} got {number}")
-    return number
 
 
 def _tables(result: Any, method: str, names: Sequence[str]) -> Sequence[Mapping[str, Any]]:
@@ -114,14 +35,14 @@ def _tables(result: Any, method: str, names: Sequence[str]) -> Sequence[Mapping[
     return result
 
 
-class ParallelMatch(_Seats):
+class ParallelMatch(Seats):
     def reset(self, seed: int) -> list[Arrival]:
         result = _tables(self.env.reset(seed=seed), "reset", FROM_RESET)
         self._seen, self._playing = {}, set[int]()
         return self._arrivals(result[0], {}, {}, {}, result[1])
 
-    def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
-        result = self.env.step({self.names[seat]: action for seat, action in actions.items()})
+    def advance(self, actions: Mapping[int, Any]) -> list[Arrival]:
+        result = self.env.step(self._for_environment(actions))
         rewards = _tables(result, "step", FROM_STEP)[1]
         # An agent that is left out gets 0, so other keys would leave every agent unpaid.
         if rewards and rewards.keys().isdisjoint(self.names):
@@ -152,14 +73,14 @@ class ParallelMatch(_Seats):
         return arrivals
 
 
-class TurnMatch(_Seats):
+class TurnMatch(Seats):
     def reset(self, seed: int) -> list[Arrival]:
         self._seen, self._over = {}, False
         self.env.reset(seed=seed)
         return self._arrivals()
 
-    def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
-        self.env.step(*actions.values())
+    def advance(self, actions: Mapping[int, Any]) -> list[Arrival]:
+        self.env.step(*self._for_environment(actions).values())
         return self._arrivals()
 
     def cut_off(self) -> list[Arrival]:
@@ -210,7 +131,45 @@ class TurnMatch(_Seats):
         return self._read(name, env.observe(name), *(table[name] for table in tables))
 
 
-class WatchedMatch(_Seats):
+class RLlibMatch(Seats):
+    """The agents that get an observation decide next. Any agent may be paid at any step."""
+
+    def reset(self, seed: int) -> list[Arrival]:
+        observations, infos = _tables(self.env.reset(seed=seed), "reset", FROM_RESET)
+        self._seen, self._playing, self._owed = {}, set[int](), [0.0] * len(self.names)
+        return self._arrivals(observations, {}, {}, {}, infos)
+
+    def advance(self, actions: Mapping[int, Any]) -> list[Arrival]:
+        result = self.env.step(self._for_environment(actions))
+        self._playing |= actions.keys()
+        return self._arrivals(*_tables(result, "step", FROM_STEP))
+
+    def cut_off(self) -> list[Arrival]:
+        return [self._pay(seat, None, None, False, True) for seat in sorted(self._playing)]
+
+    def _arrivals(
+        self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any
+    ) -> list[Arrival]:
+        arrivals, is_over = [], terminations.get("__all__") or truncations.get("__all__")
+        for seat, name in enumerate(self.names):
+            self._owed[seat] += checked_reward(rewards.get(name, 0.0), name)
+            truncated = truncations.get(name) or truncations.get("__all__")
+            terminated = bool(terminations.get(name) or (is_over and not truncated))
+            ended = terminated or bool(truncated)
+            is_due = seat in self._playing or (self._owed[seat] and seat in self._seen)
+            if name in observations or (ended and is_due):
+                given = observations.get(name), infos.get(name)
+                arrivals.append(self._pay(seat, *given, terminated, ended))
+        self._require_a_move([each for each in arrivals if not each.ended])
+        return arrivals
+
+    def _pay(self, seat: int, seen: Any, info: Any, terminated: bool, ended: bool) -> Arrival:
+        owed, self._owed[seat] = self._owed[seat], 0.0
+        self._playing.discard(seat)
+        return self._arrival(seat, seen, info, owed, terminated, ended)
+
+
+class WatchedMatch(Seats):
     """One that someone else steps, and whose dicts show only the seats that arrive."""
 
     def arrivals(
@@ -237,7 +196,7 @@ class IsolatedMatch:
         self._generators.seed(hashed("environment", seed))
         return self._keep(self._match.reset(seed))
 
-    def advance(self, actions: Mapping[int, int]) -> list[Arrival]:
+    def advance(self, actions: Mapping[int, Any]) -> list[Arrival]:
         return self._resume(lambda: self._match.advance(actions))
 
     def cut_off(self) -> list[Arrival]:
@@ -255,11 +214,12 @@ class IsolatedMatch:
 
 
 def is_turn_based(env: Any) -> bool:
-    return hasattr(env, "last")
+    return hasattr(env, "last") or isinstance(env, RLlibEnv)
 
 
-def open_match(env: Any, names: Sequence[str], generators: Sequence[str] = ()) -> Match:
+def open_match(env: Any, generators: Sequence[str] = ()) -> Match:
     """`generators` names the global ones that the environment draws from."""
-    match: Match = TurnMatch(env, names) if is_turn_based(env) else ParallelMatch(env, names)
+    in_turns = RLlibMatch if isinstance(env, RLlibEnv) else TurnMatch
+    match: Match = in_turns(env) if is_turn_based(env) else ParallelMatch(env)
     used = [thing for name, thing in global_generators().items() if name in generators]
     return IsolatedMatch(match, Generators(used)) if used else match

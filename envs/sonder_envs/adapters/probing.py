@@ -2,30 +2,30 @@
 
 import inspect
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Discrete
 from pettingzoo import AECEnv, ParallelEnv
 
+from sonder_envs.adapters.actions import ActionSpace
+from sonder_envs.adapters.arrivals import Arrival
 from sonder_envs.adapters.config import PettingZooConfig, build_env, faults_of
-from sonder_envs.adapters.encoding import MOST_FEATURES, Field, fields_of, with_constant
+from sonder_envs.adapters.conversions import Converted
+from sonder_envs.adapters.encoding import Field, padded, with_constant
 from sonder_envs.adapters.generators import watching_globals
 from sonder_envs.adapters.grid_detection import is_grid_shaped
-from sonder_envs.adapters.matches import Arrival, open_match
+from sonder_envs.adapters.matches import open_match
 from sonder_envs.adapters.random_play import RandomPlay, measure, require_independent
+from sonder_envs.adapters.seats import Seating, seating
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.events import MOST_EVENTS, PER_TRANSITION, STEP, SUMMARIES
-from sonder_envs.games.seating import THE_REST
-from sonder_envs.games.symbols import ACTIONS, MAX_AGENTS, STEPS
+from sonder_envs.games.symbols import ACTIONS, STEPS
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.spec import EnvSpec, Grid, Vector
-
-MOST_ACTIONS = 127
 
 
 class Request(Settings):
@@ -49,41 +49,74 @@ def probe(
     _require_pettingzoo(function, env)
     with faults_of(function, InputError), ExitStack() as opened:
         opened.enter_context(closing(env))
-        names, learners, others = _seats(env, request)
-        learner = learners[0]
-        actions, fields = _spaces(env, names, learner)
-        play = RandomPlay(names, learners, actions, request.max_rounds)
+        seats = seating(env, request.learner, request.others)
+        names, (learner, *teammates) = seats.names, seats.learners
+        actions = max(seats.controls[seat].size for seat in seats.learners)
+        play = RandomPlay(seats, request.max_rounds)
         with watching_globals() as generators:
-            fields, arrivals, seen = measure(play, open_match(env, names), fields)
+            measures, arrivals, seen = measure(play, open_match(env))
+        fields = {seat: each.standardized() for seat, each in measures.items()}
         events = _events(env, seen)
-        if (twin := build()) is env:
+        if _inner(twin := build()) is _inner(env):
             raise InputError("it must build a new environment on each call")
         opened.enter_context(closing(twin))
         with watching_globals():
-            one, another = (open_match(each, names, generators) for each in (env, twin))
-            require_independent(play, one, another, fields)
-        if request.fixed_symbols is not None or request.moves is not None:
-            observation: Grid | Vector = _declared_grid(env, fields, request, actions)
-            fields = [fields[0].model_copy(update={"kind": "grid"})]
-        else:
-            fields = with_constant(fields)
-            observation = Vector(size=sum(field.size for field in fields))
+            one, another = (open_match(each, generators) for each in (env, twin))
+            require_independent(play, one, another, fields[learner])
+        observation, fields = _as_networks_take(env, fields, request, actions)
     paid = np.array([each.reward for each in arrivals] or [0.0])
+    unlike = [seat for seat, reader in enumerate(seats.like) if reader is None]
     task = EnvSpec(
         agents=names,
         learner=learner,
-        teammates=learners[1:],
+        teammates=teammates,
+        unmodelled=unlike,
         actions=actions,
         observation=observation,
+        pictures=measures[learner].pictures(fields[learner]),
         events=events,
         outcomes=["rounds", *(f"return/{name}" for name in names)],
         weights=[None] * len(names),
         own_rewards=_own_rewards(events, arrivals, paid),
         reward_scale=float(np.abs(paid).max()) or 1.0,
     )
-    values = {"function": function, "arguments": request.env_arguments, "others": others}
-    found = {"fields": fields, "task": task, "generators": generators}
-    return validate(PettingZooConfig, values | found | {"max_rounds": request.max_rounds}, "")
+    readers = {names[seat]: seats.like[seat] for seat in teammates}
+    values = {
+        "function": function,
+        "arguments": request.env_arguments,
+        "others": seats.policies,
+        "max_rounds": request.max_rounds,
+        "fields": fields[learner],
+        "task": task,
+        "generators": generators,
+        "unlike": unlike,
+        "own_fields": {n: fields[s] for n, s in readers.items() if s is not None and s != learner},
+        "action_spaces": _action_spaces(seats, actions),
+    }
+    return validate(PettingZooConfig, values, "")
+
+
+def _inner(env: Any) -> Any:
+    return env.env if isinstance(env, Converted) else env
+
+
+def _as_networks_take(
+    env: Any, fields: dict[int, list[Field]], request: Request, actions: int
+) -> tuple[Grid | Vector, dict[int, list[Field]]]:
+    if request.fixed_symbols is None and request.moves is None:
+        fields = {seat: with_constant(each) for seat, each in fields.items()}
+        size = max(sum(field.size for field in each) for each in fields.values())
+        return Vector(size=size), {seat: padded(each, size) for seat, each in fields.items()}
+    if len(fields) > 1:
+        raise InputError("the learners of a symbolic grid must have the same spaces")
+    ((seat, own),) = fields.items()
+    grid = _declared_grid(env, own, request, actions)
+    return grid, {seat: [own[0].model_copy(update={"kind": "grid"})]}
+
+
+def _action_spaces(seats: Seating, actions: int) -> dict[str, ActionSpace]:
+    stored = {seats.names[seat]: seats.controls[seat].stored() for seat in seats.learners}
+    return {name: each for name, each in stored.items() if each != ActionSpace(sizes=[actions])}
 
 
 def _events(env: Any, seen: set[str]) -> list[str]:
@@ -112,12 +145,15 @@ def _own_rewards(events: list[str], arrivals: list[Arrival], paid: Array) -> dic
 
 
 def _require_pettingzoo(function: str, env: Any) -> None:
-    """It need not inherit from PettingZoo's classes, but RLlib's look much like them."""
+    """It need not inherit from PettingZoo's classes."""
     spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
     alike = all(map(callable, spaces)) and hasattr(env, "possible_agents")
     if not alike and not isinstance(env, AECEnv | ParallelEnv):
         kind = type(env).__name__
-        raise InputError(f"{function}: it returned a {kind}, not a PettingZoo environment")
+        raise InputError(
+            f"{function}: it returned a {kind}, not a PettingZoo environment, an RLlib "
+            "MultiAgentEnv or a Gymnasium environment with a Tuple of spaces for its agents"
+        )
     try:
         inspect.signature(env.reset).bind(seed=0)
     except TypeError:
@@ -136,58 +172,8 @@ def _require_plain(arguments: dict[str, Any]) -> None:
         if not survives:
             raise InputError(
                 f"env_arguments.{key}: {value!r:.60} would not be stored as it is; use plain "
-                "numbers, text, lists and dicts, or set it inside your function"
+                "numbers, text, lists and dicts, or set it in a lambda or a partial"
             )
-
-
-def _seats(env: Any, request: Request) -> tuple[list[str], list[int], dict[str, str]]:
-    """The agents' names, the seats that learn, and the policies of the rest."""
-    names = list(env.possible_agents)
-    if not all(isinstance(name, str) for name in names):
-        raise InputError("its agents' names must be strings")
-    if not 2 <= len(names) <= MAX_AGENTS:
-        raise InputError(f"it must have 2 to {MAX_AGENTS} agents, not {len(names)}")
-    learners = [request.learner] if isinstance(request.learner, str) else request.learner
-    if not learners:
-        raise InputError(f"say which agent learns, with --learner: {', '.join(names)}")
-    others = dict(request.others)
-    default = None if THE_REST in names else others.pop(THE_REST, None)
-    for name in (*learners, *others):
-        if name not in names:
-            raise unknown("agent", name, names)
-    for name in learners:
-        if name in others:
-            raise InputError(f"{name!r} cannot both learn and have a frozen policy")
-        if learners.count(name) > 1:
-            raise InputError(f"--learner gives {name!r} twice; give it once")
-    for name in names:
-        if name not in learners and name not in others:
-            if default is None:
-                raise InputError(
-                    f"{name!r} has no policy; give one with --other {name}=POLICY, or one for all "
-                    "the rest with --other '*=POLICY'"
-                )
-            others[name] = default
-    return names, sorted(map(names.index, learners)), others
-
-
-def _spaces(env: Any, names: Sequence[str], learner: int) -> tuple[int, list[Field]]:
-    acts, sees = env.action_space(names[learner]), env.observation_space(names[learner])
-    if not isinstance(acts, Discrete) or acts.start != 0 or int(acts.n) > MOST_ACTIONS:
-        raise InputError(f"actions must be Discrete, from 0 and up to {MOST_ACTIONS}, not {acts}")
-    for name in names:
-        pairs = {"action": (acts, env.action_space(name))}
-        pairs["observation"] = (sees, env.observation_space(name))
-        for what, (own, its) in pairs.items():
-            if own != its:
-                raise InputError(
-                    f"the learner imagines the others' views as its own, so all must share an "
-                    f"{what} space, but {names[learner]!r} has {own} and {name!r} has {its}"
-                )
-    fields = list(fields_of(sees))
-    if not 0 < (size := sum(field.size for field in fields)) <= MOST_FEATURES:
-        raise InputError(f"an observation has {size:,} features; the limit is {MOST_FEATURES:,}")
-    return int(acts.n), fields
 
 
 def _declared_grid(env: Any, fields: list[Field], request: Request, actions: int) -> Grid:

@@ -35,11 +35,12 @@ class Reader:
         """-1 for a blank."""
         if not (label := label_in(text)):
             return -1
-        if not (label.isdecimal() and len(label) < 9 and int(label) < self.actions):
-            raise InputError(
-                f"is {label!r:.40}, and those of {self.source.name} are 0 to {self.actions - 1}"
-            )
-        return int(label)
+        controls, is_whole = self.source.controls(), label.removeprefix("-").isdecimal()
+        given = int(label) if is_whole and len(label) < 9 else None
+        if (number := controls.read(given if controls.is_single else value_in(text))) is None:
+            those = controls.wanted.removeprefix("an action ").removeprefix("from ")
+            raise InputError(f"is {label!r:.40}, and those of {self.source.name} are {those}")
+        return number
 
     def mask(self, cell: Any) -> Array | None:
         if (value := value_in(cell)) is None:
@@ -107,5 +108,5 @@ def _has_masks(source: EnvSource) -> bool:
     if (recipe := source.recipe) is None:
         return True
     with closing(recipe.build()) as env:
-        arrivals = open_match(env, source.task.agents, recipe.generators).reset(0)
+        arrivals = open_match(env, recipe.generators).reset(0)
     return any(each.mask is not None for each in arrivals)

@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 import gymnasium
 import numpy as np
 
+from sonder_envs.adapters.arrivals import Arrival
 from sonder_envs.adapters.encoding import encode
-from sonder_envs.adapters.matches import Arrival, WatchedMatch
+from sonder_envs.adapters.matches import WatchedMatch
 from sonder_envs.errors import InputError
 from sonder_envs.games import batch
 from sonder_envs.games.engine import Engine
@@ -125,7 +126,7 @@ class PettingZooRecorder(Recorder):
         self._inner = inner
 
     def begin(self, observations: ByAgent, infos: ByAgent) -> None:
-        self._match = WatchedMatch(self._inner, self.task.agents)
+        self._match = WatchedMatch(self._inner)
         self._open: dict[int, dict[str, Any]] = {}
         for arrival in self._match.arrivals(observations, {}, {}, {}, infos):
             self._receive(arrival)
