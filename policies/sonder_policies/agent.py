@@ -41,7 +41,7 @@ class Agent:
         for observer in self.observers.values():
             observer.observe(rollout, self.clock)
         shaped = self.shaper(rollout)
-        self.learner.learn_from(rollout, shaped.reward, shaped.discount)
+        self.learner.learn_from(rollout.acting, shaped.reward, shaped.discount)
         self.means.add_metrics(shaped.metrics, self.clock.rounds)
 
     @property

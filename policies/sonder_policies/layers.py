@@ -11,7 +11,8 @@ from torch.func import functional_call
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.spec import EnvSpec, Grid, Vector
+from sonder_envs.spec import EnvSpec, Grid, Pictures, Vector
+from sonder_policies.convolutions import Convolutions, Pixels
 from sonder_policies.kernels.backward import backward
 from sonder_policies.kernels.forward import forward
 from sonder_policies.kernels.sparse import NARROW
@@ -62,7 +63,9 @@ class Numbers:
     nearest = __call__
 
 
-def encoder_for(observation: Grid | Vector) -> OneHot | Numbers:
+def encoder_for(observation: Grid | Vector) -> Any:
+    if isinstance(observation, Pictures):
+        return Pixels(observation)
     return (
         Numbers(observation.size) if isinstance(observation, Vector) else OneHot(observation.sizes)
     )
@@ -178,9 +181,12 @@ class QNetwork(Perceptron):
     def __init__(
         self, task: EnvSpec, settings: TrainingSettings, name: str, extra: int = 0
     ) -> None:
-        encode, outputs = encoder_for(task.observation), task.actions + extra
-        seeds = settings.seed_list
+        view, seeds, outputs = task.observation, settings.seed_list, task.actions + extra
+        encode: Any = (
+            Convolutions(view, seeds, name) if isinstance(view, Pictures) else encoder_for(view)
+        )
         super().__init__(encode, settings.hidden, outputs, seeds, name, task.reward_scale)
+        self.dense = isinstance(view, Pictures)
 
 
 class PerSeed(nn.Module):

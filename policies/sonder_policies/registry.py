@@ -43,7 +43,7 @@ def build_part(part: str, task: EnvSpec, settings: TrainingSettings, *arguments:
         # They are stored as JSON, which has no tuple, path or enum.
         checked = validate(_settings_of(built, part), own, part)
         own = {key: getattr(checked, key) for key in own}
-    return built(task, settings, *arguments, **own)
+    return built(task.acting if part == "algorithm" else task, settings, *arguments, **own)
 
 
 def build_learner(task: EnvSpec, settings: TrainingSettings) -> Any:

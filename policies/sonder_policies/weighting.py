@@ -99,5 +99,5 @@ class Equal(Weighting):
             self.discount = settings.discount
 
     def reward(self, payoffs: Payoffs) -> Tensor:
-        parties = len(self.task.agents)
+        parties = 1 + len(self.task.others)
         return parties * self.blend(payoffs.own, payoffs.gains + payoffs.plain, 1 / parties)

@@ -58,7 +58,7 @@ def _check_replays(saved: Any, blank: Any, task: EnvSpec) -> None:
             require_like(saved[name], empty, f"a replay's {name}")
             _require_below(saved[name], 2**62, f"a replay's {name}")
         elif name in saved:
-            _check_replays(saved[name], empty, task)
+            _check_replays(saved[name], empty, task.acting if name == "learner" else task)
 
 
 def _check_field(name: str, rows: np.ndarray, task: EnvSpec) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from torch import nn
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, action_type
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.threads import WORLDS_PER_THREAD
 from sonder_policies.actors.base import LearnerActor
@@ -25,7 +25,7 @@ _NO_MEMORY = (
 def choose(q: Array, legal: Array, draws: Array, epsilon: float, memory: Any = _NO_MEMORY) -> Array:
     """`q` is shaped [worlds, actions], or [seeds, worlds, actions] to spread many over threads."""
     parts = len(q) if q.ndim == 3 and len(legal) >= 2 * WORLDS_PER_THREAD else 1
-    actions = np.empty((parts, len(legal) // parts), np.int8)
+    actions: Array = np.empty((parts, len(legal) // parts), action_type(legal.shape[-1]))
     q = np.array(q, np.float32, order="C").reshape(legal.shape)
     write_choices(actions, q, legal, draws, float(epsilon), *memory)
     return actions.ravel()

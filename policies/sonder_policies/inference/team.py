@@ -29,11 +29,10 @@ class TeamInference(Inference):
         task, settings = self.task, self.settings
         if not (self.views and settings.measuring_rounds and self.views[0].beliefs.names):
             return []
-        return (
-            task.frozen if self.is_shared or not task.teammates else list(range(len(task.agents)))
-        )
+        seats = task.frozen if self.is_shared or not task.teammates else range(len(task.agents))
+        return [seat for seat in seats if seat not in task.unmodelled]
 
     def observers(self) -> dict[int, Inference]:
         """Each seat's is the view of the first other seat that learns."""
-        seats = range(len(self.task.agents))
+        seats = sorted([self.task.learner, *self.task.others])
         return {s: v for s in seats for v in list(self.views)[::-1] if v.task.learner != s}

@@ -14,6 +14,7 @@ from torch import Tensor
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
+from sonder_envs.rollout import entry_type
 from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.emote.model import build_model, needs_dynamics
@@ -107,7 +108,7 @@ class DQNModule(PartModule):
         if is_grid and not ((views >= 0) & (views < torch.tensor(view.sizes))).all():
             raise InputError("obs has entries outside the observation space")
         legal = torch.as_tensor(batch.get(ACTION_MASK, True)).bool()
-        views = views.detach().to(torch.uint8 if is_grid else torch.float32)
+        views = views.detach().to(torch.uint8 if entry_type(view) is np.uint8 else torch.float32)
         return views, legal.expand(*views.shape[:-1], task.actions)
 
 

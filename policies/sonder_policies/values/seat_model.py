@@ -139,6 +139,7 @@ class SeekingActor:
         self.memory = random.choice(self.aims, WORLDS)
 
     def act(self, turn: Turn) -> Array:
+        turn = getattr(turn, "plain", turn)
         if len(fresh := turn.worlds[turn.first]):
             self.memory[fresh] = self.random.choice(self.aims, len(fresh))
         event, sign = self.memory[turn.worlds].T
