@@ -36,7 +36,9 @@ class FrozenRun(FrozenWeights):
 
     def fits(self, host: EnvSpec) -> bool:
         """The kernels trust that every index is in range, and a run may be a stranger's."""
-        alike = self.task.actions == host.actions and self.settings.seeds == 1
+        alike = self.settings.seeds == 1 and (
+            bool(self.fields) or self.task.actions == host.actions
+        )
         alike = alike and self.seat in (None, *self.task.learners) and not self.settings.own_learner
         if self.settings.reciprocity:
             alike = alike and self.task.events == host.events and len(host.agents) == 2

@@ -1,23 +1,32 @@
 """Independent agents that are not scripts: a network, a user's code, or chance."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import action_type
+from sonder_envs.errors import InputError
 from sonder_envs.games.symbols import SCRIPTS
+from sonder_envs.plugins import IN_FILE, load_object, untagged
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
-from sonder_policies.actors.functions import NO_MEMORY, code_actor
+from sonder_policies.actors.controls import NO_MEMORY
+from sonder_policies.actors.functions import code_actor
 from sonder_policies.problem import FrozenNetwork, Problem
+
+# It imports Ray, which the actors themselves never do.
+CHECKPOINT_ACTOR = "sonder_policies.rllib.checkpoint_actor:CheckpointActor"
 
 
 class RandomActor:
     memory = NO_MEMORY
 
-    def act(self, turn: Turn) -> Array:
+    def act(self, turn: Turn) -> Any:
+        if (controls := getattr(turn, "controls", None)) and not controls.is_numbered:
+            return [controls.at_random(draw) for draw in turn.draws]
         counts = turn.legal.cumsum(-1)
-        return (counts > turn.draws[:, None] * counts[:, -1:]).argmax(-1).astype(np.int8)
+        actions = (counts > turn.draws[:, None] * counts[:, -1:]).argmax(-1)
+        return actions.astype(action_type(counts.shape[1]))
 
 
 def make_actor(policy: str, network: FrozenNetwork | None, task: EnvSpec, worlds: int) -> Actor:
@@ -26,11 +35,25 @@ def make_actor(policy: str, network: FrozenNetwork | None, task: EnvSpec, worlds
 
         return ScriptActor(policy)
     if network is None:
-        return RandomActor() if policy == "random" else code_actor(policy, task)
+        return RandomActor() if policy == "random" else _own_actor(policy, task)
     # A mistake in a user's function is answered without torch.
     from sonder_policies.actors.networks import network_actor
 
     return network_actor(network, task, worlds)
+
+
+def _own_actor(policy: str, task: EnvSpec) -> Actor:
+    path = Path(policy.removeprefix(IN_FILE)) if policy.startswith(IN_FILE) else None
+    if path and not path.exists():
+        raise InputError(f"{path} is gone, and the run holds no copy of it")
+    if path and path.is_dir():
+        return load_object(CHECKPOINT_ACTOR)(path, task)
+    code = None if path else load_object(policy)
+    if not (path or (hasattr(code, "predict") and hasattr(code, "observation_space"))):
+        return code_actor(policy, code, task)
+    from sonder_policies.actors.stable_baselines import BaselinesActor, load_model
+
+    return BaselinesActor(untagged(policy), load_model(path) if path else code, task)
 
 
 def given_actors(

@@ -1,27 +1,28 @@
-"""A user's own code as an independent agent: a function, or a class for one with a memory."""
+"""A user's own code as an independent agent: a function, or a class or an object for one with a
+memory."""
 
 import inspect
-import operator
-import reprlib
 from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
+from functools import partial
+from types import FunctionType
 from typing import Any
 
-import numpy as np
-
+from sonder_envs.adapters.arrivals import copied
 from sonder_envs.adapters.encoding import MASK
 from sonder_envs.adapters.generators import Generators, global_generators, hashed, watching_globals
-from sonder_envs.adapters.matches import copied
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.plugins import load_callable, raised
+from sonder_envs.plugins import raised, untagged
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
+from sonder_policies.actors.controls import NO_MEMORY as NO_MEMORY
+from sonder_policies.actors.controls import checked, controls_of, masks_of, stacked
+from sonder_policies.actors.objects import copier, entry_of
 from sonder_policies.actors.reachable import Reachable
 
-NO_MEMORY = np.zeros(0)
 WITNESSES, NEW_WITNESSES = 24, 3
 AUDIT_EVERY = 512
 CLOSE_AUDITS = 128
@@ -37,75 +38,90 @@ class CodeActor:
     memory = NO_MEMORY
 
     def __init__(self, reference: str, code: Any, called: Any, task: EnvSpec) -> None:
-        self.reference, self.code = reference, code
+        self.reference, self.code = untagged(reference), code
         self.task = task
         self._package = reference.strip().partition(":")[0].partition(".")[0]
         self._generators: Generators | None = None
         self._wants_mask = False
-        with suppress(ValueError):
+        with suppress(ValueError, TypeError):
             self._wants_mask = MASK in inspect.signature(called).parameters
 
     def act(self, turn: Turn) -> Array:
-        generators, legal, actions = self._generators, turn.legal.tolist(), []
+        generators, answers = self._generators, []
         with generators.borrowed() if generators else nullcontext():
             for index, seen in enumerate(turn.raw):
                 if generators:
                     generators.seed(int(turn.draws[index] * 2**32))
-                answer = self._ask(self._agent(turn, index), seen, legal[index])
-                actions.append(self._checked(answer, legal[index]))
-        return np.array(actions, np.int8)
+                answers.append(self._ask(self._agent(turn, index), seen, self._mask(turn, index)))
+        return checked(answers, turn, self.reference, self.task)
+
+    def _mask(self, turn: Turn, index: int) -> Any:
+        wanted = self._wants_mask and (controls := controls_of(turn)).is_numbered
+        return controls.mask(turn.legal[index]) if wanted else None
 
     def _agent(self, turn: Turn, index: int) -> Callable[..., Any]:
         return self.code
 
-    def _ask(self, agent: Callable[..., Any], seen: Any, legal: list[bool]) -> Any:
+    def _ask(self, agent: Callable[..., Any], seen: Any, mask: Any) -> Any:
         try:
             if self._wants_mask:
-                return agent(seen, action_mask=np.array(legal, np.int8))
+                return agent(seen, action_mask=mask)
             return agent(seen)
         except Exception as error:
             raise InputError(f"{self.reference} {raised(error)}") from error
 
-    def _checked(self, answer: Any, legal: list[bool]) -> int:
-        action = _as_action(answer)
-        if not 0 <= action < len(legal):
+
+class BatchActor(CodeActor):
+    """One call answers for all the worlds of a turn."""
+
+    def __init__(self, reference: str, code: Any, task: EnvSpec) -> None:
+        super().__init__(reference, code, code, task)
+        self._chance = _together(Reachable(code, self._package), list(global_generators()))
+
+    def act(self, turn: Turn) -> Array:
+        masks = masks_of(turn) if self._wants_mask else None
+        with self._chance.borrowed():
+            self._chance.seed(int(turn.draws[0] * 2**32))
+            answers = self._ask(self.code, stacked(turn.raw), masks)
+        answers = answers.tolist() if hasattr(answers, "tolist") else answers
+        if not isinstance(answers, list | tuple) or len(answers) != len(turn.worlds):
             raise InputError(
-                f"{self.reference} returned {reprlib.repr(answer)}, not an action from 0 to "
-                f"{len(legal) - 1}"
+                f"{self.reference} is batched, and must return an action for each of the "
+                f"{len(turn.worlds)} observations that it is given"
             )
-        if not (legal[action] or self.task.blocks_moves):
-            raise InputError(
-                f"{self.reference} returned the illegal action {action}, where the action_mask "
-                f"allows {np.flatnonzero(legal).tolist()}; a parameter named {MASK} gets the mask"
-            )
-        return action
+        return checked(answers, turn, self.reference, self.task)
 
 
-def _as_action(answer: Any) -> int:
-    try:
-        return operator.index(answer)
-    except TypeError:
-        return -1
+class EpisodeActor(CodeActor):
+    """Each episode of each world has an agent of its own, from `make`."""
 
-
-class ClassActor(CodeActor):
-    """Each episode of each world has an instance of its own."""
-
-    def __init__(self, reference: str, code: type, task: EnvSpec) -> None:
-        super().__init__(reference, code, code.__call__, task)
+    def __init__(self, reference: str, code: Any, make: Callable[[], Any], task: EnvSpec) -> None:
+        super().__init__(reference, code, entry_of(code), task)
         if not task.restores_actors:
-            raise InputError(f"{reference} is a class; {_how_to_remember(self.task)}")
-        self._agents: dict[int, Any] = {}
+            raise InputError(f"{self.reference} has a memory; {_how_to_remember(self.task)}")
+        self._make, self._agents = make, dict[int, Any]()
         self._generators = _together(Reachable(code, self._package), list(global_generators()))
 
     def _agent(self, turn: Turn, index: int) -> Callable[..., Any]:
         world = int(turn.worlds[index])
         if turn.first[index]:
             try:
-                self._agents[world] = self.code()
+                agent = self._make()
+                if _resets(agent):
+                    agent.reset()
             except Exception as error:
                 raise InputError(f"{self.reference}() {raised(error)}") from error
+            self._agents[world] = entry_of(agent)
         return self._agents[world]
+
+
+def _resets(agent: Any) -> bool:
+    """Whether it has a `reset` that needs no arguments."""
+    try:
+        inspect.signature(agent.reset).bind()
+    except (AttributeError, TypeError, ValueError):
+        return False
+    return True
 
 
 @dataclass
@@ -113,9 +129,9 @@ class Witness:
     """An earlier question, and the function's answer to it under `seed`."""
 
     seen: Any
-    legal: list[bool]
+    mask: Any
     seed: int
-    answer: int | None = None
+    answer: str | None = None
 
 
 class FunctionActor(CodeActor):
@@ -140,9 +156,10 @@ class FunctionActor(CodeActor):
         return super().act(turn)
 
     def _audit(self, turn: Turn) -> None:
+        self._controls = controls_of(turn)
         for index in range(0, len(turn.raw), -(-len(turn.raw) // NEW_WITNESSES)):
             seed = hashed("witness", self._turns, index)
-            witness = Witness(copied(turn.raw[index]), turn.legal[index].tolist(), seed)
+            witness = Witness(copied(turn.raw[index]), self._mask(turn, index), seed)
             self._witnesses.append(witness)
         # Its data may come back to where it was, so it is looked at on several occasions.
         looks = [self._reachable, self._look()] if self._reachable else []
@@ -173,12 +190,13 @@ class FunctionActor(CodeActor):
     def _look(self) -> Reachable:
         return Reachable(self.code, self._package)
 
-    def _answer(self, witness: Witness) -> int:
+    def _answer(self, witness: Witness) -> str:
         """A question out of its order may make a function with a memory raise."""
         try:
-            return _as_action(self._ask(self.code, copied(witness.seen), witness.legal))
+            answer = self._ask(self.code, copied(witness.seen), copied(witness.mask))
         except InputError:
-            return -1
+            answer = None
+        return repr(self._controls.read(answer))
 
     def _answers_alike(self, generators: Generators) -> bool:
         alike = True
@@ -197,15 +215,28 @@ def _together(reachable: Reachable, names: list[str]) -> Generators:
 
 def _how_to_remember(task: EnvSpec) -> str:
     how = (
-        "for an agent with a memory, name a class with __call__(self, observation), of which each "
-        "episode gets a new instance"
+        "for an agent with a memory, name a class with __call__(self, observation), or give an "
+        "object with that and reset(): each episode gets its own"
     )
     outside = ", and train in a function that returns sonder_envs.env(GAME), not in the game file"
     return how + outside * (not task.restores_actors)
 
 
-def code_actor(reference: str, task: EnvSpec) -> CodeActor:
-    code = load_callable(reference)
-    if isinstance(code, type) and any("__call__" in vars(base) for base in code.__mro__):
-        return ClassActor(reference, code, task)
-    return FunctionActor(reference, code, task)
+def code_actor(reference: str, code: Any, task: EnvSpec) -> CodeActor:
+    if (entry := entry_of(code)) is None and not callable(code):
+        raise InputError(
+            f"{untagged(reference)} is a {type(code).__name__}, not a function, a class, or an "
+            "object with an `act` method"
+        )
+    if getattr(code, "batched", False) is True:
+        return BatchActor(reference, entry, task)
+    if isinstance(code, type):
+        return (
+            EpisodeActor(reference, code, code, task)
+            if entry
+            else FunctionActor(reference, code, task)
+        )
+    is_object = not isinstance(code, FunctionType | partial)
+    if is_object and task.restores_actors and (copy := copier(code)):
+        return EpisodeActor(reference, code, copy, task)
+    return FunctionActor(reference, entry, task)

@@ -1,14 +1,19 @@
 """Frozen networks as independent agents: a finished run's, or a stock RLlib module's."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
 
 from sonder_envs.adapters.encoding import encode
+from sonder_envs.adapters.pictures import encode_pictures
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
+from sonder_envs.sight import Frames
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.functions import NO_MEMORY
@@ -32,18 +37,49 @@ class RunActor:
         seat = frozen.task.learner if frozen.seat is None else frozen.seat
         self.actor = learner.actors(worlds)[seat]
         self.memory, self.watches = self.actor.memory, frozen.settings.reciprocity
+        self._frames = Frames(frozen.task, worlds)
+        if frozen.task.history > 1:
+            # A checkpoint takes one array, which here has the frames and then the actor's own.
+            size = Frames.nbytes(frozen.task, worlds)
+            self.memory = np.zeros(size + self.actor.memory.nbytes, np.uint8)
+            self._frames = Frames(frozen.task, worlds, self.memory[:size])
+            self._own = self.memory[size:]
+            self._own[:] = self.actor.memory.reshape(-1).view(np.uint8)
 
     def act(self, turn: Turn) -> Array:
         frozen = self.frozen
-        if frozen.fields:
+        turn = getattr(turn, "plain", turn)
+        if frozen.task.pictures:
+            observation = encode_pictures(frozen.task.pictures, frozen.fields, turn.raw)
+        elif frozen.fields:
             observation = encode(frozen.fields, turn.raw)
         else:
             observation, cells = turn.observation.copy(), frozen.task.grid.cells
             observation[:, :cells] = np.take(frozen.kinds, turn.observation[:, :cells])
-        return self.actor.act(SeenTurn(turn, observation=observation))
+        legal = _resized(turn.legal, frozen.task.actions)
+        observation = self._frames.push(turn.worlds, observation, turn.first)
+        with self._remembering():
+            return self.actor.act(SeenTurn(turn, observation=observation, legal=legal))
 
     def watch(self, round_: Rollout) -> None:
-        self.actor.watch(round_)
+        with self._remembering():
+            self.actor.watch(round_)
+
+    @contextmanager
+    def _remembering(self) -> Iterator[None]:
+        is_apart = self.frozen.task.history > 1 and self.actor.memory.size
+        if is_apart:
+            self.actor.memory.reshape(-1).view(np.uint8)[:] = self._own
+        yield
+        if is_apart:
+            self._own[:] = self.actor.memory.reshape(-1).view(np.uint8)
+
+
+def _resized(legal: Array, actions: int) -> Array:
+    """Where a team's seats are unequal, their masks are padded to one size."""
+    if (missing := actions - legal.shape[1]) == 0:
+        return legal
+    return np.pad(legal[:, :actions], [(0, 0), (0, max(0, missing))])
 
 
 def stack_layers(layers: list[str], weights: bytes) -> nn.Sequential:
@@ -70,7 +106,8 @@ class ModuleActor:
 
     def act(self, turn: Turn) -> Array:
         draws = turn.draws if self.frozen.samples else None
-        return sample_actions(self.network(self._features(turn)), turn.legal, draws)
+        scores = self.network(self._features(turn))
+        return sample_actions(scores, _resized(turn.legal, scores.shape[1]), draws)
 
     def _features(self, turn: Turn) -> torch.Tensor:
         fields, seen = self.frozen.fields, self.frozen.filter

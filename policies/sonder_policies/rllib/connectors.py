@@ -1,6 +1,7 @@
 """What stood between an RLlib module and its environment, read from its Algorithm's checkpoint."""
 
 import pickle
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,8 @@ from sonder_envs.errors import InputError
 from sonder_policies.problem import Filter
 
 ARGUMENTS = "class_and_ctor_args.pkl"
+INWARD, OUTWARD = "env_to_module_connector", "module_to_env_connector"
+MODULES = Path("learner_group", "learner", "rl_module")
 WRAP_IT = "wrap it in a function that plays it as in RLlib, named as package.module:function"
 # RLlib's default pieces, which only batch and unbatch for a stateless module's discrete actions.
 PLUMBING = {
@@ -39,40 +42,68 @@ KNOWN_ORDERS: tuple[list[str], ...] = (
 )
 
 
+class NotPlain(InputError):
+    """The module cannot be copied as plain layers, so only RLlib itself can play it."""
+
+
 class Connectors(NamedTuple):
     flattened: list[Field] | None
     """The parts of an observation in the order of FlattenObservations, if that was used."""
     filter: Filter | None
 
 
-def read_connectors(module: Path, agent: str) -> Connectors | None:
-    """For `agent`'s seat. None where the module's folder is not within its checkpoint."""
+def runner_of(module: Path) -> Path | None:
+    """The folder with its connectors. None where the module's is not within its checkpoint."""
     checkpoint = next(
         (each.parent for each in module.resolve().parents[:3] if each.name == "learner_group"), None
     )
     places = (checkpoint / "env_runner", checkpoint) if checkpoint else ()
-    runner = next((each for each in places if (each / "env_to_module_connector").is_dir()), None)
-    if runner is None:
+    return next((each for each in places if (each / INWARD).is_dir()), None)
+
+
+def module_for(agent: str, checkpoint: Path) -> Path:
+    """In an Algorithm's checkpoint, the folder of the module that played that agent."""
+    folder = checkpoint / MODULES
+    names = sorted(each.parent.name for each in folder.glob(f"*/{ARGUMENTS}"))
+    if not names:
+        raise InputError(
+            f"{checkpoint} holds no RLModule, as one of RLlib's old API stack does not"
+        )
+    chosen = names[0] if len(names) == 1 else None
+    with suppress(Exception):
+        arguments, options = _unpickle(checkpoint / ARGUMENTS)["ctor_args_and_kwargs"]
+        chosen = chosen or (options.get("config") or arguments[0])["policy_mapping_fn"](agent, None)
+    if chosen not in names:
+        raise InputError(
+            f"{checkpoint} does not say which of {names} played {agent!r}; name that module's "
+            f"folder, in {folder}"
+        )
+    return folder / str(chosen)
+
+
+def read_connectors(module: Path, agent: str) -> Connectors | None:
+    """For `agent`'s seat. None where the module's folder is not within its checkpoint."""
+    if (runner := runner_of(module)) is None:
         return None
-    inward = runner / "env_to_module_connector"
+    inward = runner / INWARD
     space, pieces = _pipeline(inward)
     names = [name for name, _ in pieces]
-    outward = [name for name, _ in _pipeline(runner / "module_to_env_connector")[1]]
+    outward = [name for name, _ in _pipeline(runner / OUTWARD)[1]]
     if names not in KNOWN_ORDERS or outward:
-        raise InputError(
+        raise NotPlain(
             f"{module} played through the connectors {', '.join(names + outward)}, and Sonder "
             f"follows only FlattenObservations and then MeanStdFilter; {WRAP_IT}"
         )
     options, flattened, filter_ = dict(pieces), None, None
     if any(each.get("multi_agent") for each in options.values()):
-        space = space[_home_of(agent, space.spaces, module)]
+        space = space[home_of(agent, space.spaces, module)]
     flatten = options.get("FlattenObservations")
     if flatten is not None and agent in (flatten.get("agent_ids") or [agent]):
         flattened = _flattened(space, [], flatten.get("keys_to_remove") or (), module)
     if "MeanStdFilter" in options:
         states = _unpickle(inward / "MeanStdFilter" / "state.pkl")
         dtype = np.dtype(np.float32) if flattened else space.dtype
-        filter_ = _filter(states[_home_of(agent, states, module)], dtype, module)
+        filter_ = _filter(states[home_of(agent, states, module)], dtype, module)
     return Connectors(flattened, filter_)
 
 
@@ -80,7 +111,7 @@ def _unpickle(file: Path) -> Any:
     try:
         return pickle.loads(file.read_bytes())
     except Exception as error:
-        raise InputError(f"{file} does not load: {error}") from error
+        raise NotPlain(f"{file} does not load: {error}") from error
 
 
 def _pipeline(folder: Path) -> tuple[Any, list[tuple[str, dict[str, Any]]]]:
@@ -95,9 +126,9 @@ def _pipeline(folder: Path) -> tuple[Any, list[tuple[str, dict[str, Any]]]]:
     return space, pieces
 
 
-def _home_of(agent: str, by_agent: dict[Any, Any], module: Path) -> Any:
-    if agent in by_agent:
-        return agent
+def home_of(agent: str, by_agent: dict[Any, Any], module: Path) -> Any:
+    if agent in (keys := {str(key): key for key in by_agent}):
+        return keys[agent]
     if len(by_agent) == 1:
         return next(iter(by_agent))
     raise InputError(f"{module} has connectors for {list(by_agent)}, not {agent!r}; {WRAP_IT}")
@@ -113,7 +144,7 @@ def _flattened(space: Any, path: list[Any], removed: Any, module: Path) -> list[
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         return [Field(path=path, shape=list(space.shape), kind="numbers")]
     if np.any(space.start) or len(space.shape or ()) > 1:
-        raise InputError(f"{module} flattened the space {space}, which is not followed; {WRAP_IT}")
+        raise NotPlain(f"{module} flattened the space {space}, which is not followed; {WRAP_IT}")
     if isinstance(space, spaces.Discrete):
         return [Field(path=path, shape=[], kind="symbols", symbols=int(space.n))]
     return [
@@ -125,10 +156,10 @@ def _flattened(space: Any, path: list[Any], removed: Any, module: Path) -> list[
 def _filter(state: dict[str, Any], dtype: Any, module: Path) -> Filter:
     if dtype not in (np.float32, np.float64):
         # RLlib rounds what it has filtered back to the observation's dtype.
-        raise InputError(f"{module} has a MeanStdFilter that is not on floats; {WRAP_IT}")
+        raise NotPlain(f"{module} has a MeanStdFilter that is not on floats; {WRAP_IT}")
     statistics, *more = map(RunningStat.from_state, state["running_stats"])
     if more or statistics.num_pushes < 2:
-        raise InputError(f"{module} has a MeanStdFilter without usable statistics; {WRAP_IT}")
+        raise NotPlain(f"{module} has a MeanStdFilter without usable statistics; {WRAP_IT}")
     mean, spread = np.ravel(statistics.mean), np.ravel(statistics.std) + SMALL_NUMBER
     return Filter(
         mean=(mean if state["de_mean_to_zero"] else np.zeros_like(mean)).tolist(),

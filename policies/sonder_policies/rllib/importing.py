@@ -13,6 +13,7 @@ from torch import nn
 
 from sonder_envs.errors import InputError
 from sonder_policies.actors.networks import ACTIVATIONS, stack_layers
+from sonder_policies.rllib.connectors import NotPlain
 
 TRIALS = 256
 
@@ -38,7 +39,7 @@ def import_module(path: Path, actions: int) -> Imported:
         raise InputError(
             f"{path} holds several modules; name the folder of one: {list(module.keys())}"
         )
-    unfit = InputError(
+    unfit = NotPlain(
         f"{path} is not a plain multi-layer perceptron from a flat observation to {actions} "
         "actions; wrap it in a function, and name that as package.module:function"
     )
