@@ -1,3 +1,4 @@
+from .batching import batched as batched
 from .catalogue import list as list
 from .human_play.play import play as play
 from .reports.api import report as report

@@ -55,8 +55,8 @@ def train(
         list[str] | None,
         Option(
             metavar="NAME=POLICY",
-            help="In a PettingZoo environment, another agent's policy: a run folder, an RLlib "
-            "module checkpoint, package.module:function or `random`; repeatable.",
+            help="Another agent's policy: a run folder, an RLlib checkpoint, a Stable-Baselines3 "
+            ".zip, package.module:name or `random`; repeatable. The name * covers the rest.",
         ),
     ] = None,
     env_argument: EnvArguments = None,

@@ -37,6 +37,7 @@ from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import hung_up, sigterm_as_interrupt
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import parse_json
+from sonder_envs.plugins import is_unnamed
 
 FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
@@ -128,7 +129,9 @@ class RunFolder:
 
     @property
     def resume_command(self) -> str:
-        trust = trust_options(self.named_code())
+        if any(map(is_unnamed, code := self.named_code())):
+            return f"sonder.resume({str(self.uri or self.path)!r}), in Python"
+        trust = trust_options(code)
         return command_line("sonder", "resume", self.uri or self.path, *trust)
 
     @contextmanager

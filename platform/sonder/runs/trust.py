@@ -2,11 +2,26 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
-from sonder_envs.plugins import is_reference
+from sonder_envs.plugins import (
+    IN_FILE,
+    hold,
+    is_held,
+    is_reference,
+    is_unnamed,
+    load_object,
+    name_of,
+    untagged,
+)
+
+if TYPE_CHECKING:
+    from sonder_envs.source import EnvSource
+
+_own: dict[Path, list[str]] = {}
+"""By folder, the code that this process itself named for a run."""
 
 
 def named_code(config: Mapping[str, Any], source: Path | str) -> list[str]:
@@ -62,6 +77,47 @@ def trust_options(code: Collection[str]) -> list[str]:
     return [word for reference in code for word in ("--trust", reference)]
 
 
-def untrusted(names: Collection[str], trust: Collection[str]) -> list[str]:
-    trusted = [trust] if isinstance(trust, str) else trust
-    return [name for name in names if is_reference(name) and name not in trusted]
+def untrusted(names: Collection[str], trust: Collection[Any], run: Path | None = None) -> list[str]:
+    """`trust` has references, the functions that they name, or the paths of models."""
+    given = [name_of(each) for each in ([trust] if isinstance(trust, str) else trust)]
+    given += [f"{IN_FILE}{Path(each).expanduser().resolve()}" for each in given]
+    given += _own.get(run.resolve(), ()) if run else ()
+    return [
+        name for name in names if is_reference(name) and name not in given and not is_held(name)
+    ]
+
+
+def trust_own(run: Path, code: list[str]) -> None:
+    _own[run.resolve()] = code
+
+
+def take_again(problem: "EnvSource", game: Any, others: Mapping[str, Any] | None) -> list[str]:
+    """Has the objects stand for the code that a run names, and returns what is thereby trusted."""
+    rest = dict(others or {})
+    default = rest.pop("*", None)
+    coded = {name: policy for name, policy in problem.policies.items() if is_reference(policy)}
+    if strays := rest.keys() - coded.keys():
+        raise InputError(f"others: the run names no code for {min(strays)!r}, but for {[*coded]}")
+    pairs = [(policy, rest.get(name, default)) for name, policy in coded.items()]
+    if game is not None:
+        if problem.recipe is None:
+            raise InputError(f"game: the run holds its own copy of {problem.name}")
+        pairs.append((problem.recipe.function, game))
+    pairs = [(stored, thing) for stored, thing in pairs if thing is not None]
+    for stored, thing in pairs:
+        if is_unnamed(stored) or (stored.startswith("__main__:") and name_of(thing) != stored):
+            hold(stored, load_object(name_of(thing)))
+        elif untrusted([stored], [thing]):
+            raise InputError(f"the run was made with {stored}, not {untagged(name_of(thing))}")
+    return [stored for stored, _ in pairs]
+
+
+def require_given(problem: "EnvSource", missing: Collection[str], run: object) -> None:
+    lost = {name for name in missing if is_unnamed(name)}
+    game = ["game=..."] if problem.recipe and problem.recipe.function in lost else []
+    agents = [f"{name!r}: ..." for name, policy in problem.policies.items() if policy in lost]
+    if arguments := ", ".join(game + [f"others={{{', '.join(agents)}}}"] * bool(agents)):
+        raise InputError(
+            f"{run} was made with objects that have no name to import, and a run folder holds no "
+            f"code; call this from Python, and give them again: {arguments}"
+        )

@@ -1,9 +1,9 @@
 """`sonder.explain`."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
-from sonder_policies.settings import TrainingSettings
+from sonder_policies.settings import DEFAULT_METHOD, TrainingSettings
 from sonder_policies.values.decisions import choices_in
 from sonder_policies.values.priors import UNMEASURED
 from sonder_policies.values.verdicts import Reward, Values
@@ -100,16 +100,19 @@ def explain(
     agent: str | None = None,
     seed: int | None = None,
     trust: Collection[str] = (),
+    game: Any = None,
+    others: Mapping[str, Any] | None = None,
     address: str | None = None,
 ) -> Explanation:
     """What one seed of a run, by default the first, makes of each other agent, or of `agent`.
 
     With `trajectories`, a file of recorded play, it explains that agent's recorded moves instead.
+    `game` and `others` give a run again the objects that it was made with.
     """
-    run = StoredRun(path, trust)
+    run = StoredRun(path, trust).given(game, others)
     settings, task = run.settings_for(seed), run.problem.task
-    others = [task.agents[seat] for seat in task.others]
-    if agent is not None and agent not in (choices := task.agents if trajectories else others):
+    modelled = [task.agents[seat] for seat in task.others]
+    if agent is not None and agent not in (choices := task.agents if trajectories else modelled):
         raise unknown("agent", agent, choices)
     if trajectories is None:
         findings = _examine_play(run, settings, address)
@@ -120,7 +123,7 @@ def explain(
             if agent in (None, name)
         }
     else:
-        name = agent or others[0]
+        name = agent or modelled[0]
         agents = {name: _in_words(*_examine_file(run, settings, trajectories, name, address), task)}
     own = own_rewards(task, run.summary["metrics"])
     about_run = run.path, run.problem.name, settings.method, settings.seed
@@ -130,6 +133,12 @@ def explain(
 def _examine_play(
     run: StoredRun, settings: TrainingSettings, address: str | None
 ) -> dict[str, "Findings"]:
+    if (
+        settings.imagination == "none"
+        and settings.method == DEFAULT_METHOD
+        and not run.problem.task.others
+    ):
+        raise InputError(f"{run.path} has no agent like its learner to explain; see `sonder infer`")
     if settings.imagination == "none":
         raise InputError(
             f"{run.path} has no model of other agents to explain: its method is {settings.method!r}"

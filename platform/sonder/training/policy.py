@@ -15,12 +15,15 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.events import events_in
 from sonder_envs.inputs import whole_arguments
+from sonder_envs.sight import Frames
 from sonder_envs.spec import Grid
 from sonder_envs.transitions import one_round
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import brought_by
 from sonder_policies.emote.pictures import split_state
 from sonder_policies.imagination.base import Imagination
+
+ONLY_WORLD = np.zeros(1, int)
 
 Observation = Any
 """What the PettingZoo environment gives. In a game, a dict of `observation` and `action_mask`."""
@@ -50,7 +53,8 @@ class Policy:
             raise unknown("learning agent", self.learner, seats)
         learner, self._seat = run.learner(self._settings), seats[self.learner]
         self._network, self._actor = learner.network(self._seat), learner.actors(1)[self._seat]
-        self._first = True
+        self._first, self._frames = True, Frames(self.task, 1)
+        self._controls = run.problem.controls(self._seat)
 
     @property
     def game(self) -> Any:
@@ -58,20 +62,22 @@ class Policy:
         return self._run.problem.game
 
     def reset(self) -> None:
-        """Forgets the cells that it has visited. Call it at the start of each episode."""
+        """Forgets what it has seen and visited. Call it at the start of each episode."""
         self._first = True
 
-    def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> int:
+    def act(self, observation: Observation, info: Mapping[str, Any] | None = None) -> Any:
         """A DQN's best legal action, given its memory of this episode, to which the visit is
         added; or a draw from PPO's policy.
 
         `info` is for environments that put the action mask there.
         """
-        entries, legal = self._entries(observation), self._legal(observation, info or {})
+        frame, legal = self._frame(observation), self._legal(observation, info or {})
         if not legal.any():
-            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
+            raise InputError(f"action_mask must allow one or more of {self._controls.size} actions")
         first, self._first = np.array([self._first]), False
-        return int(self._actor.choose(entries[0].numpy(), legal, np.zeros(1, int), first)[0])
+        view = self._frames.push(ONLY_WORLD, frame, first)
+        action = int(self._actor.choose(view, legal, ONLY_WORLD, first)[0])
+        return self._controls.for_environment(action)
 
     def watch(self, infos: Mapping[str, Any]) -> None:
         """Shows a `reciprocal` learner the infos of a parallel environment's step."""
@@ -89,8 +95,15 @@ class Policy:
         return self._actor.opinion(self.task.agents[1 - self._seat])
 
     def q_values(self, observation: Observation) -> Array:
-        """The acting network's value or logit for each action, before the mask and the memory."""
-        return self._network(self._entries(observation))[0, 0].numpy()
+        """The acting network's value or logit for each action, before the mask and the memory.
+        With a `history`, the observation is taken to follow those that it has acted on."""
+        frame = self._frame(observation)
+        view = (
+            np.tile(frame, self.task.history)
+            if self._first
+            else self._frames.before(ONLY_WORLD, frame)
+        )
+        return self._network(torch.from_numpy(view)[None])[0, 0].numpy()
 
     def other_q_values(self, observation: Observation, agent: str | None = None) -> Array:
         """What it takes another agent's action values to be, given that agent's observation."""
@@ -144,12 +157,13 @@ class Policy:
         info: Any,
     ) -> dict[str, Any]:
         """Its fields as a rollout holds them."""
-        if not 0 <= action < self.task.actions:
-            raise InputError(f"the action {action!r} is not from 0 to {self.task.actions - 1}")
+        if (number := self._controls.read(action)) is None:
+            wanted = self._controls.wanted.removeprefix("an action ")
+            raise InputError(f"the action {action!r} is not {wanted}")
         legal, encode = self._legal(following, info or {}), self._run.problem.encode
         return {
             "observation": encode(observation),
-            "action": action,
+            "action": number,
             "next_observation": encode(following),
             "next_legal": legal[0] if legal.any() else True,
             "terminated": terminated,
@@ -182,11 +196,14 @@ class Policy:
         return emote[0 if agent is None else emote.names.index(agent)]
 
     def _legal(self, observation: Observation, info: Mapping[str, Any]) -> Array:
-        mask = action_mask(observation, info)
-        legal = np.array([True] * self.task.actions if mask is None else mask, bool).reshape(1, -1)
-        if legal.shape[1] != self.task.actions:
-            raise InputError(f"action_mask must allow one or more of {self.task.actions} actions")
-        return legal
+        mask, size = action_mask(observation, info), self._controls.size
+        legal = np.ones(size, bool) if mask is None else self._controls.legal(mask)
+        if len(legal) != size:
+            raise InputError(f"action_mask must allow one or more of {size} actions")
+        return np.append(legal, np.zeros(self.task.actions - size, bool))[None]
+
+    def _frame(self, observation: Observation) -> Array:
+        return self._run.problem.frame(observation, self._seat)[None]
 
     def _entries(self, observation: Observation) -> torch.Tensor:
         return torch.from_numpy(self._run.problem.encode(observation))[None, None]

@@ -1,6 +1,7 @@
 """From what a user names, an environment, its agents' policies and settings, to a config."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 import safetensors.numpy
 
 from sonder.training.config import TrainingConfig, check_memory
+from sonder.training.modelling import changed, with_seats_modelled
 from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import validate
 from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment, open_with_grid
-from sonder_envs.plugins import load_callable, require_module
+from sonder_envs.plugins import IN_FILE, load_object, packed
 from sonder_envs.source import EnvSource
+from sonder_policies.memory import sized_for
 from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
 from sonder_policies.registry import (
     check_own_parts,
@@ -38,17 +41,22 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     settings = dict(options)
     own = {key: settings.pop(key) for key in RUN_OPTIONS if key in settings}
     others = settings.pop("others", None) or {}
+    history = settings.pop("history", 1)
     adapter = {key: v for key in ADAPTER_OPTIONS if (v := settings.pop(key, None)) is not None}
-    reserved = (*RUN_OPTIONS, "others", *ADAPTER_OPTIONS)
+    reserved = (*RUN_OPTIONS, "others", "history", *ADAPTER_OPTIONS)
     checked = make_settings(settings, reserved)
     problem = resolve_problem(game, others, adapter, finds_grid=checked.inference == "measured")
-    checked = make_settings(defaults_for(problem) | settings, reserved)
+    problem = changed(problem, history=history)
+    defaults = defaults_for(problem)
+    defaults |= sized_for(problem.task, make_settings(defaults | settings, reserved), settings)
+    checked = make_settings(defaults | settings, reserved)
+    problem, checked = with_seats_modelled(problem, checked)
     check_own_parts(problem.task, checked)
     checked = fitted_to(problem, checked)
     config = validate(TrainingConfig, own | {"problem": problem, "settings": checked}, "")
     if config.env_runners > checked.worlds:
         raise InputError(f"env_runners: more than the {checked.worlds} worlds")
-    require_module(problem.code if config.env_runners else (), "env runners")
+    packed(problem.code if config.env_runners else (), "env runners")
     check_memory(problem, checked)
     return config
 
@@ -65,8 +73,35 @@ def resolve_problem(
 
 
 def with_networks(source: EnvSource, beside: Path) -> Problem:
+    if recipe := source.recipe:
+        others = with_files_named(source, recipe.others)
+        source = source.model_copy(update={"recipe": recipe.model_copy(update={"others": others})})
     given = {name: getattr(source, name) for name in EnvSource.model_fields}
     return Problem(**given, frozen=load_networks(source, source.policies, beside))
+
+
+def with_files_named(source: EnvSource, policies: Mapping[str, str]) -> dict[str, str]:
+    """A model that only its own library can play is not copied, but named as code."""
+    named = dict(policies)
+    for name, policy in policies.items() if source.recipe else ():
+        path = Path(policy).expanduser()
+        with _naming(name):
+            if policy != "random" and (path / RLLIB_MARK).exists():
+                from sonder.training.rllib_agents import module_folder, needs_rllib
+
+                if needs_rllib(module := module_folder(path, name), name, source):
+                    named[name] = f"{IN_FILE}{module.resolve()}"
+            elif path.suffix == ".zip" and path.is_file():
+                named[name] = f"{IN_FILE}{path.resolve()}"
+    return named
+
+
+@contextmanager
+def _naming(agent: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"the policy of {agent!r}: {error}") from None
 
 
 def load_networks(
@@ -75,10 +110,12 @@ def load_networks(
     """A relative folder is looked for in `beside`, and then in the working folder."""
     networks: dict[str, FrozenNetwork] = {}
     for name, policy in policies.items():
-        try:
+        with _naming(name):
             path = beside / Path(policy).expanduser()
+            if policy.startswith(IN_FILE):
+                continue
             if is_code(policy, beside):
-                load_callable(policy)
+                load_object(policy)
             elif policy not in ("random", *source.scripts):
                 folder = path if path.is_dir() else Path(policy).expanduser()
                 if (folder / RLLIB_MARK).exists():
@@ -87,8 +124,6 @@ def load_networks(
                     networks[name] = load_module(folder, name, source)
                 else:
                     networks[name] = load_run(folder, source, source.task.agents.index(name))
-        except InputError as error:
-            raise InputError(f"the policy of {name!r}: {error}") from None
     return networks
 
 
@@ -100,14 +135,14 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
         raise InputError(
             f"{path} acts through {settings.algorithm}; name a function that calls sonder.load"
         )
-    try:
-        kinds = source.cells_for(seat, home)
-    except InputError as error:
-        raise InputError(f"{path} {error}") from None
     player, name = None, source.task.agents[seat]
     if is_team(home.task):
         learners = home.task.learners
         player = next((each for each in learners if home.task.agents[each] == name), learners[0])
+    try:
+        kinds = source.cells_for(seat, home, player)
+    except InputError as error:
+        raise InputError(f"{path} {error}") from None
     weights = safetensors.numpy.save(run.share(settings, ACTING if player is None else "learner."))
     return FrozenRun(
         source=str(path),
@@ -115,7 +150,7 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
         task=home.task,
         settings=settings,
         kinds=kinds,
-        fields=home.fields,
+        fields=home.fields_at(home.task.learner if player is None else player),
         seat=player,
     )
 

@@ -53,7 +53,8 @@ class TrainingResult(Displayed):
         for agent, events in self.inferred_rewards.items():
             said = self.sentences.get(agent, [])
             yield quoted(f"What the learner inferred about {agent!r}:", said)
-            yield beside_own(events, own, self.fit.get(agent, True))
+            if events:
+                yield beside_own(events, own, self.fit.get(agent, True))
         yield f"Run folder:  {self.path}"
         if (self.path / REPORT).exists():
             yield f"Report:      {self.path / REPORT}"

@@ -7,21 +7,38 @@ from sonder_envs.adapters.encoding import MASK, Field, observed
 from sonder_envs.errors import InputError
 from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenModule
-from sonder_policies.rllib.connectors import WRAP_IT, read_connectors
+from sonder_policies.rllib.connectors import (
+    MODULES,
+    WRAP_IT,
+    NotPlain,
+    module_for,
+    read_connectors,
+    runner_of,
+)
 from sonder_policies.rllib.importing import import_module
 
 
+def module_folder(path: Path, agent: str) -> Path:
+    return module_for(agent, path) if (path / MODULES.parts[0]).is_dir() else path
+
+
+def needs_rllib(path: Path, agent: str, source: EnvSource) -> bool:
+    """Whether the module is more than plain layers, and its checkpoint can play it."""
+    try:
+        load_module(path, agent, source)
+    except NotPlain:
+        return runner_of(path) is not None
+    return False
+
+
 def load_module(path: Path, agent: str, source: EnvSource) -> FrozenModule:
-    task = source.task
-    inner = Path("learner_group", "learner", "rl_module", "MODULE")
-    if (path / "algorithm_state.pkl").exists():
-        raise InputError(
-            f"{path} is an Algorithm's checkpoint; name one module's, at {path / inner}"
-        )
-    imported, connectors = import_module(path, task.actions), read_connectors(path, agent)
-    own = observed(source.fields) or [_numbers(["observation"], task.observation.entries)]
+    task, seat, path = source.task, source.task.agents.index(agent), module_folder(path, agent)
+    if not (controls := source.controls_at(seat)).is_single:
+        raise NotPlain(f"{path} does not act in a Discrete space; {WRAP_IT}")
+    imported, connectors = import_module(path, controls.size), read_connectors(path, agent)
+    own = observed(source.fields_at(seat)) or [_numbers(["observation"], task.observation.entries)]
     if connectors and connectors.flattened:
-        readings = [_matched(path, connectors.flattened, own, task.actions)]
+        readings = [_matched(path, connectors.flattened, own, controls.size)]
     else:
         readings = _readings(path, own, not source.fields)
     by_size = {sum(f.size for f in each) or sum(task.observation.sizes): each for each in readings}
@@ -32,10 +49,10 @@ def load_module(path: Path, agent: str, source: EnvSource) -> FrozenModule:
     if connectors is None and any(field.is_scaled for field in fields):
         raise InputError(
             f"{path} does not say whether its observations were filtered; name it within its "
-            f"Algorithm's checkpoint, as {'CHECKPOINT' / inner}, or {WRAP_IT}"
+            f"Algorithm's checkpoint, as {'CHECKPOINT' / MODULES / 'MODULE'}, or {WRAP_IT}"
         )
     if filter_ and len(filter_.mean) != imported.inputs:
-        raise InputError(f"{path} has a MeanStdFilter that does not fit its inputs; {WRAP_IT}")
+        raise NotPlain(f"{path} has a MeanStdFilter that does not fit its inputs; {WRAP_IT}")
     values = {key: getattr(imported, key) for key in ("layers", "weights", "samples")}
     return FrozenModule(source=str(path), fields=fields, filter=filter_, **values)
 

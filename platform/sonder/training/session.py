@@ -8,6 +8,7 @@ from sonder.runs.folder import BASELINE, RunFolder
 from sonder.training.config import TrainingConfig, check_memory
 from sonder.training.stored import write_curves, write_weights
 from sonder.training.summary import outcome_summary, values_summary
+from sonder_envs.adapters.copies import spreading
 
 
 def train_in(folder: RunFolder, options: RunOptions) -> dict[str, Any]:
@@ -15,7 +16,11 @@ def train_in(folder: RunFolder, options: RunOptions) -> dict[str, Any]:
     config = TrainingConfig.read(folder)
     check_memory(config.problem, config.settings)  # It may have begun on a larger machine.
     before = config.all_rounds - config.settings.total_rounds
-    with options.tracking(config.label, config.all_rounds) as advance, options.ray(folder):
+    with (
+        options.tracking(config.label, config.all_rounds) as advance,
+        options.ray(folder),
+        spreading(config.all_rounds * config.settings.seeds, options.cores),
+    ):
         if config.baseline:
             beside = RunFolder(folder.path / BASELINE)
             beside.path.mkdir(exist_ok=True)

@@ -5,7 +5,7 @@ import json
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import safetensors.numpy
@@ -13,7 +13,7 @@ import safetensors.numpy
 from sonder.runs.folder import PathLike, RunFolder
 from sonder.runs.rewards import with_bases
 from sonder.runs.schema import TrainingSummary
-from sonder.runs.trust import untrusted
+from sonder.runs.trust import require_given, take_again, untrusted
 from sonder.training.config import TrainingConfig
 from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
@@ -75,7 +75,7 @@ class StoredRun:
     ) -> None:
         self.path = Path(path).expanduser()
         self.folder = RunFolder(self.path).latest()
-        self.trust = trust
+        self.trust, self._given = [trust] if isinstance(trust, str) else trust, list[str]()
         self.config = TrainingConfig.read(self.folder)
         self.problem, self.settings = self.config.problem, self.config.settings
         self.summary = read_summary(self.folder, summary, self.settings.seeds)
@@ -114,11 +114,17 @@ class StoredRun:
         chosen = seeds[0] if seed is None else seed
         return self.settings.model_copy(update={"seed": chosen, "seeds": 1})
 
+    def given(self, game: Any, others: Mapping[str, Any] | None) -> Self:
+        """Takes the environment's function and the agents that the run was made with."""
+        self._given = take_again(self.problem, game, others)
+        return self
+
     def untrusted(self, *names: str) -> list[str]:
-        return untrusted(names, self.trust)
+        return untrusted(names, [*self.trust, *self._given], self.path)
 
     def require_trust(self, *names: str) -> None:
         if missing := self.untrusted(*names):
+            require_given(self.problem, missing, self.path)
             raise InputError(
                 f"{self.path} needs the code {missing[0]!r}. If you trust it, name it again: "
                 "--trust on the command line, trust=[...] in Python"

@@ -9,8 +9,10 @@ import numpy as np
 from sonder.runs.estimates import Estimate, Sample, estimate
 from sonder.runs.rewards import ACTED_ON, commonest, pooled_rewards, typical
 from sonder.runs.samples import VARIANCES, Samples, estimates_of
+from sonder.training.modelling import why_unmodelled
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
+from sonder_policies.values.verdicts import Values
 
 if TYPE_CHECKING:
     from sonder_policies.emote.model import Model
@@ -32,7 +34,11 @@ def values_summary(model: "Model") -> dict[str, Any]:
     """What the run says of each other agent, and the figures that its learner went by."""
     from sonder_policies.explain.values import final_values
 
-    agents = final_values(model).items()
+    unknown = {
+        agent: [Values({}, [why], False, None, 0, {})] * model.settings.seeds
+        for agent, why in why_unmodelled(model.problem, model.settings).items()
+    }
+    agents = (final_values(model) | unknown).items()
     acted_on = {
         agent: {
             event: estimate([None if np.isnan(value) else value for value in values])

@@ -11,8 +11,8 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from sonder.runs.folder import PathLike
 from sonder.training.policy import Policy
 from sonder.training.stored import StoredRun
+from sonder_envs.adapters.arrivals import checked_reward, copied
 from sonder_envs.adapters.encoding import blame
-from sonder_envs.adapters.matches import checked_reward, copied
 from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
 from sonder_envs.inputs import whole_arguments

@@ -13,6 +13,7 @@ from sonder.terminal import progress_bar
 from sonder.values.findings import InferredValues
 from sonder.values.seats import watch_agents
 from sonder_cluster.files import write_atomically
+from sonder_envs.adapters.copies import spreading
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.logs import Moves, is_log
@@ -72,6 +73,7 @@ def infer(
             (result.agents[name],) = judge_stretches(moves, 1, counts.seed)
             if counts.stretches > 1:
                 result.stretches[name] = judge_stretches(moves, counts.stretches, counts.seed)
+        stack.enter_context(spreading(counts.rounds))
         for name, each in watched.items():
             with progress_bar(f"Taking the seat of {name}", counts.rounds, progress) as show:
                 judged = each.judged(counts.stretches, counts.seed, counts.rounds, show)

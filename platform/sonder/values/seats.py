@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from sonder.runs.folder import PathLike
-from sonder.training.resolver import load_networks, with_networks
+from sonder.training.resolver import load_networks, with_files_named, with_networks
+from sonder_envs.adapters.seats import THE_REST
 from sonder_envs.arrays import Rows
 from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.games.recordings import read_in_pieces
 from sonder_envs.logs import is_log
 from sonder_envs.logs.rollouts import RecordedPlay
-from sonder_envs.opening import GameLike, is_code, name_of, open_seat
+from sonder_envs.opening import GameLike, first_agent, is_code, name_of, open_seat
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import Grid
 from sonder_policies.actors.frozen import given_actors
@@ -73,7 +74,10 @@ def watch_agents(
         raise InputError(f"{path} names no agent; say whose moves it holds, with --agent NAME")
     if path is not None and not log and not isinstance(game, Game) and is_code(name_of(game)):
         raise InputError(f"{path} is a recording of a game, and {name_of(game)} is not a game")
-    first = next(iter([*asked, *policies]), None)
+    policies = dict(policies)
+    default = policies.pop(THE_REST, None)
+    if not (first := next(iter([*asked, *policies]), None)) and default:
+        first = first_agent(game, options)
     problems = {first: with_networks(*open_seat(game, first, options))}
     task, own = problems[first].task, problems[first].policies
     if isinstance(task.observation, Grid) and task.observation.facing is not None:
@@ -85,6 +89,8 @@ def watch_agents(
         if name not in task.agents:
             error = unknown("agent", name, task.agents)
             raise error if name == agent or name in policies else InputError(f"{path}: {error}")
+    policies = {name: default for name in task.agents if default} | policies
+    policies = with_files_named(problems[first], policies)
     others = [task.agents[seat] for seat in task.frozen]
     playing = [*policies, *(name for name in others if own.get(name) != "random")]
     watched = {}

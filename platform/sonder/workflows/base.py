@@ -36,7 +36,12 @@ class Workflow(ABC, Generic[Result]):
     def start(cls, config: RunConfig, out: PathLike | None, options: RunOptions) -> Result:
         with new_run(out, config.label) as folder:
             config.write(folder)
+            cls.begun(folder)
             return cls(folder, options).run()
+
+    @classmethod
+    def begun(cls, folder: RunFolder) -> None:
+        """Called in the process that made the folder."""
 
     def run(self) -> Result:
         """The summary comes last, since it marks the run as finished."""

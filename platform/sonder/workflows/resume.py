@@ -1,12 +1,13 @@
 """`sonder.resume`."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from sonder.runs.config import RunOptions
 from sonder.runs.folder import PathLike, RunFolder, installed_versions, reopened_run
-from sonder.runs.trust import untrusted
+from sonder.runs.trust import require_given, take_again, untrusted
+from sonder.training.config import TrainingConfig
 from sonder.workflows.base import Workflow
 from sonder.workflows.cooperate import Cooperation
 from sonder.workflows.reproduce import STUDIES, Reproduction
@@ -31,6 +32,8 @@ def resume(
     *,
     rounds: int | None = None,
     trust: Collection[str] = (),
+    game: Any = None,
+    others: Mapping[str, Any] | None = None,
     address: str | None = None,
     cores: int | None = None,
     progress: bool = True,
@@ -38,7 +41,8 @@ def resume(
     """Finishes an interrupted run with the results of an unbroken one, and returns what its
     command's function would have. `rounds` gives a training run a new total.
 
-    `trust` lists the `package.module:name` references that the run may import.
+    `trust` lists the `package.module:name` references that the run may import. `game` and `others`
+    give a training run again the objects that it was made with.
     """
     options = RunOptions(address, cores, progress).checked()
     with reopened_run(run) as folder:
@@ -51,15 +55,20 @@ def resume(
             raise InputError(f"--rounds extends a `train` run, and {run} is a `{command}` run")
         workflow = WORKFLOWS[command](folder, options)
         if workflow.has_work or rounds is not None:
-            _require_trust(folder, trust, rounds)
+            missing = untrusted(folder.named_code(), trust, folder.path)
+            if command == "train" and (missing or game or others):
+                problem = TrainingConfig.read(folder).problem
+                missing = untrusted(missing, take_again(problem, game, others))
+                require_given(problem, missing, folder.uri or folder.path)
+            _require_trust(folder, missing, rounds)
             _warn_of_other_versions(config.get("versions", {}))
         if not folder.finished:
             folder.upgrade()
         return workflow.run(rounds) if isinstance(workflow, Training) else workflow.run()
 
 
-def _require_trust(folder: RunFolder, trust: Collection[str], rounds: int | None) -> None:
-    if missing := untrusted(folder.named_code(), trust):
+def _require_trust(folder: RunFolder, missing: list[str], rounds: int | None) -> None:
+    if missing:
         total = "" if rounds is None else f" --rounds {rounds}"
         raise InputError(
             f"{folder.uri or folder.path} needs the code {', '.join(map(repr, missing))}. If you "

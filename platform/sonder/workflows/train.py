@@ -3,7 +3,8 @@
 from typing import Any
 
 from sonder.runs.config import RunOptions
-from sonder.runs.folder import PathLike
+from sonder.runs.folder import PathLike, RunFolder
+from sonder.runs.trust import trust_own
 from sonder.training.extension import extend, new_total, switch
 from sonder.training.resolver import resolve
 from sonder.training.result import TrainingResult
@@ -14,6 +15,10 @@ from sonder_envs.opening import GameLike
 
 
 class Training(Workflow[TrainingResult]):
+    @classmethod
+    def begun(cls, folder: RunFolder) -> None:
+        trust_own(folder.path, folder.named_code())
+
     def run(self, rounds: int | None = None) -> TrainingResult:
         """`rounds` is a new total."""
         self._take_extension()
@@ -63,7 +68,7 @@ def train(
     `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
     With `baseline`, a selfish learner trains too, with the same settings.
 
-    A PettingZoo environment is a function that returns one, or `package.module:function`. It
+    A PettingZoo environment is any callable that returns one, or `package.module:function`. It
     takes `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
     `max_rounds`, `fixed_symbols` and `moves`.
     """

@@ -26,7 +26,10 @@ from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
 
 # One method may read a view as a grid, where another reads it as a vector.
-HOW_IT_IS_READ: Any = {"recipe": {"fields": True, "task": {"observation"}}}
+HOW_IT_IS_READ: Any = {
+    "history": True,
+    "recipe": {"fields": True, "task": {"observation", "pictures", "unmodelled"}},
+}
 
 
 @dataclass(eq=False)
@@ -46,7 +49,7 @@ class RunGroup:
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        return shared_settings(self.runs[0].settings)
+        return _settings_of(self.runs[0])
 
     @cached_property
     def code(self) -> Any:
@@ -123,6 +126,11 @@ def shared_settings(settings: TrainingSettings) -> dict[str, Any]:
     return shared | {"algorithm": settings.algorithm} | own
 
 
+def _settings_of(run: StoredRun) -> dict[str, Any]:
+    history = run.problem.history
+    return shared_settings(run.settings) | ({"history": history} if history > 1 else {})
+
+
 def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
     """Two game files of one name but different texts are two games."""
     games: dict[str, GameRuns] = {}
@@ -131,7 +139,7 @@ def group_by_game(runs: Iterable[StoredRun]) -> list[GameRuns]:
             run.problem.model_dump_json(exclude=HOW_IT_IS_READ),
             GameRuns(run.problem.name, run.problem, []),
         )
-        settings, seeds = shared_settings(run.settings), set(run.settings.seed_list)
+        settings, seeds = _settings_of(run), set(run.settings.seed_list)
         code = run.folder.config().get("code")
         for group in game.groups:
             if group.settings == settings and group.code == code and seeds.isdisjoint(group.seeds):
