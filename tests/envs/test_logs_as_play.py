@@ -17,6 +17,7 @@ from sonder_envs.games.recordings import read_recording, write_recording
 from sonder_envs.logs import read_log
 from sonder_envs.logs.rollouts import RecordedPlay
 from sonder_envs.opening import open_seat
+from sonder_envs.transitions import blank_rollout
 
 SPACES = {
     "state": spaces.Discrete(9, start=-4),
@@ -138,7 +139,8 @@ def as_released(row):
 )
 def test_a_log_gives_the_transitions_that_were_played(recorded, monkeypatch, given):
     source, path, played = recorded(**given)
-    monkeypatch.setattr("sonder_envs.logs.rollouts.PIECE_BYTES", 5 * source.round_bytes)
+    five_rounds = blank_rollout(source.task, 5, 1).nbytes
+    monkeypatch.setattr("sonder_envs.logs.rollouts.PIECE_BYTES", five_rounds)
     pieces = list(RecordedPlay(path).rollouts(source, "a"))
     assert len(pieces) > 2
     assert not any(piece.moves.reward.any() or piece.steps.reward.any() for piece in pieces)

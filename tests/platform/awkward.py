@@ -147,6 +147,8 @@ def _recalling():
 
 
 an_object, a_method, a_closure = Counting(), Counting().__call__, _recalling()
+# One test plays its own as a function, which uses its memory up.
+another_object = Counting()
 TURNS, LAST = itertools.cycle([0, 1, 1]), 0
 
 

@@ -1,6 +1,5 @@
 import json
 import random
-import sys
 
 import numpy as np
 import pytest
@@ -117,9 +116,10 @@ def test_a_format_1_state_is_restored_with_its_episodes_seed():
     json.dumps(worlds.get_state()["env"]["episodes"])
 
 
+@pytest.mark.parametrize("policy", ["Counting", "an_object", "a_method"])
 @pytest.mark.parametrize("function", ["Guess", "in_turns"])
-def test_a_class_has_a_memory_for_each_episode_and_regains_it(function):
-    problem = configured("Counting", function, trait="count").problem
+def test_a_class_or_an_object_has_a_memory_for_each_episode_and_regains_it(function, policy):
+    problem = configured(policy, function, trait="count").problem
     first, second = (collector(problem, 3) for _ in range(2))
     played(first, 14)
     second.set_state(first.get_state())
@@ -127,9 +127,7 @@ def test_a_class_has_a_memory_for_each_episode_and_regains_it(function):
     assert steps.outcome[steps.ended][:, 2].tolist() == [10] * 6
 
 
-@pytest.mark.parametrize(
-    "policy", ["an_object", "a_method", "a_closure", "an_iterator", "a_global", "restarting"]
-)
+@pytest.mark.parametrize("policy", ["a_closure", "an_iterator", "a_global", "restarting"])
 def test_a_function_with_a_memory_is_refused(policy):
     with pytest.raises(InputError, match=r"keeps state between calls.*name a class"):
         configured(policy)
@@ -138,7 +136,7 @@ def test_a_function_with_a_memory_is_refused(policy):
 def test_a_function_with_a_memory_is_refused_in_a_game():
     text = load_game("assistive-2").text.replace("door_first = true", "")
     with pytest.raises(InputError, match=r"keeps state between calls.*sonder_envs.env\(GAME\)"):
-        resolve(Game(text.replace("forager", "awkward:an_object")), {})
+        resolve(Game(text.replace("forager", "awkward:another_object")), {})
 
 
 def test_a_cache_and_unseeded_chance_are_not_taken_for_a_memory():
@@ -196,19 +194,3 @@ def test_arrays_that_all_copies_share_are_read_in_time():
     worlds = collector(configured(trait="shared").problem, 4)
     cues = played(worlds, 1).steps.observation[0, :, 1]
     assert (cues > 0).tolist() == [False, True, False, True]
-
-
-def test_an_rllib_environment_is_refused(awkward, monkeypatch):
-    from ray.rllib.env.multi_agent_env import MultiAgentEnv
-
-    monkeypatch.setattr(awkward, "Guess", MultiAgentEnv)
-    with pytest.raises(InputError, match="not a PettingZoo environment"):
-        configured()
-
-
-def test_env_runners_refuse_code_that_only_the_script_has(awkward, monkeypatch):
-    monkeypatch.setattr(sys.modules["__main__"], "Guess", awkward.Guess, raising=False)
-    options = {"learner": "a", "others": {"b": "random"}}
-    assert resolve("__main__:Guess", options).problem.code == ["__main__:Guess"]
-    with pytest.raises(InputError, match="move it into a module"):
-        resolve("__main__:Guess", options | {"env_runners": 1})

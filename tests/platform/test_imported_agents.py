@@ -23,6 +23,7 @@ from sonder_policies.actors.frozen import make_actor
 BOX = spaces.Box(-np.inf, np.inf, (2,), np.float64)
 SPACES = {
     "box": BOX,
+    "picture": spaces.Box(-np.inf, np.inf, (8, 8, 1), np.float32),
     "dict": spaces.Dict(own=BOX, goal=spaces.MultiDiscrete([2, 4]), aim=spaces.Discrete(3)),
 }
 
@@ -44,6 +45,8 @@ def environment(own_code, monkeypatch):
 
         def observe(self, name):
             own = self.random.normal([50, 0], 3 if name == "b" else 1)
+            if self.kind == "picture":
+                return self.random.normal(size=(8, 8, 1)).astype(np.float32)
             if self.kind == "box":
                 return own + 1e9
             return {"own": own, "goal": self.random.integers([2, 4]), "aim": self.round % 3}
@@ -57,7 +60,7 @@ class Negated(MultiAgentObservationPreprocessor):
         return {name: -seen for name, seen in observations.items()}
 
 
-def saved(folder, environment, kind, connectors):
+def saved(folder, environment, kind, connectors, **model):
     """An env runner that has played, and its module's folder in an Algorithm's layout."""
     register_env("spaced", lambda config: ParallelPettingZooEnv(environment(kind)))
     config = (
@@ -65,12 +68,13 @@ def saved(folder, environment, kind, connectors):
         .environment("spaced", disable_env_checking=True)
         .env_runners(env_to_module_connector=lambda *_, **__: connectors())
         .multi_agent(policies={"p"}, policy_mapping_fn=lambda *_, **__: "p")
-        .rl_module(model_config={"fcnet_hiddens": [16]})
+        .rl_module(model_config={"fcnet_hiddens": [16], **model})
         .debugging(seed=0)
     )
     runner = MultiAgentEnvRunner(config)
     runner.sample(num_timesteps=40)
     runner.save_to_path(folder / "env_runner")
+    (folder / "class_and_ctor_args.pkl").touch()
     runner.module["p"].save_to_path(module := folder / "learner_group/learner/rl_module/p")
     return runner, module
 
@@ -81,18 +85,20 @@ def imported(module, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "pieces"),
+    ("kind", "pieces", "model"),
     [
-        ("dict", [FlattenObservations]),
-        ("box", [MeanStdFilter]),
-        ("dict", [FlattenObservations, MeanStdFilter]),
+        ("dict", [FlattenObservations], {}),
+        ("box", [MeanStdFilter], {}),
+        ("dict", [FlattenObservations, MeanStdFilter], {}),
+        ("dict", [FlattenObservations, MeanStdFilter], {"use_lstm": True, "lstm_cell_size": 8}),
+        ("picture", [Negated], {"conv_filters": [[4, 3, 2]], "head_fcnet_hiddens": [8]}),
     ],
 )
-def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces):
+def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces, model):
     runner, module = saved(
-        tmp_path, environment, kind, lambda: [piece(multi_agent=True) for piece in pieces]
+        tmp_path, environment, kind, lambda: [piece(multi_agent=True) for piece in pieces], **model
     )
-    problem, raw, observe = imported(module, kind), [], environment.observe
+    problem, raw, observe = imported(tmp_path if model else module, kind), [], environment.observe
     for piece in runner._env_to_module.connectors:
         piece._update_stats = False
 
@@ -105,15 +111,23 @@ def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces):
     episode = runner.sample(num_episodes=1)[0].agent_episodes["b"]
     logits = torch.tensor(np.array(episode.get_extra_model_outputs("action_dist_inputs")))
     first = logits.double().softmax(-1)[:, 0].numpy()
-    player = make_actor("", problem.frozen["b"], problem.task, 10)
-    for nudge, action in ((-1e-5, 0), (1e-5, 1)):
-        turn = SimpleNamespace(legal=np.ones((10, 2), bool), raw=raw[:10], draws=first + nudge)
-        assert player.act(turn).tolist() == [action] * 10
+    assert ("b" in problem.frozen, len(problem.code)) == ((False, 2) if model else (True, 1))
+    player = make_actor(problem.policies["b"], problem.frozen.get("b"), problem.task, 2)
+    for step, chance in enumerate(first):
+        turn = SimpleNamespace(
+            seat=1,
+            worlds=np.arange(2),
+            controls=problem.controls(),
+            first=np.full(2, step == 0),
+            legal=np.ones((2, 2), bool),
+            raw=[raw[step]] * 2,
+            rewards=[0.0] * 2,
+            draws=chance + np.array([-1e-5, 1e-5]),
+        )
+        assert player.act(turn).tolist() == [0, 1]
 
 
 def test_what_cannot_be_followed_is_refused(tmp_path, environment):
-    _, module = saved(tmp_path, environment, "box", lambda: [Negated()])
-    with pytest.raises(InputError, match=r"through the connectors .*Negated"):
-        imported(module, "box")
+    _, module = saved(tmp_path, environment, "box", list)
     with pytest.raises(InputError, match="does not say whether its observations were filtered"):
         imported(shutil.copytree(module, tmp_path / "alone"), "box")

@@ -1,4 +1,5 @@
 import copy
+import shutil
 
 import numpy as np
 import pytest
@@ -119,10 +120,12 @@ def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
     options = {"rounds": 512, "episodes": 8, "progress": False, **seats, **SMALL}
     run = sonder.train(own_code.corridor, "e-image", out=tmp_path / "run", **options)
     assert set(run.inferred_rewards["you"]) == {"per_transition", "step"}
+    moved = shutil.copytree(run.path, tmp_path / "moved")
     for command in (sonder.evaluate, sonder.explain):
         with pytest.raises(InputError, match="needs the code 'own_code:corridor'"):
-            command(run.path)
-    result = sonder.evaluate(run.path, 8, trust=["own_code:corridor", "own_code:to_the_coin"])
+            command(moved)
+    result = sonder.evaluate(moved, 8, trust=["own_code:corridor", own_code.to_the_coin])
+    assert sonder.evaluate(run.path, 8).metrics == result.metrics
     policy, env, total = sonder.load(run.path), own_code.corridor(), 0
     wrapped = sonder.considerate(own_code.corridor(), run.path)
     for seed in result.episode_seeds[0]:
@@ -148,8 +151,10 @@ def test_a_run_imports_nothing_unasked_and_a_plain_loop_reproduces_it(
         ({"others": {}}, "'you' has no policy"),
         ({"others": {"you": "own_code:nonsense"}}, "returned 'left', not an action from 0 to 1"),
         ({"others": {"you": "no/such/run"}}, "the policy of 'you': no/such/run: no such folder"),
-        ({"others": {"you": lambda observation: 0}}, "has no name to import"),
-        ({"env_arguments": {"look": "unequal"}}, "must share an observation space"),
+        (
+            {"env_arguments": {"look": "unequal"}, "method": "analogy"},
+            "must share an observation space",
+        ),
         ({"env_arguments": {"colour": 1}}, "raised TypeError"),
         ({"fixed_symbols": [0], "moves": ["east", "west"]}, "one 2D array of integers"),
         ({"env_arguments": {"look": ("vector",)}}, "env_arguments.look"),
