@@ -82,7 +82,8 @@ def outcome(run: Path) -> tuple[Any, Any]:
         for tag, points in read_scalars(folder).items():
             steps = [step for step, _ in points]
             check(steps == sorted(set(steps)), f"the curve {tag} doubles back in {folder}")
-            curves[folder.relative_to(run), tag] = steps if tag.startswith("speed/") else points
+            # As text, since the NaN that marks a gap is not equal to itself.
+            curves[folder.relative_to(run), tag] = str(steps if "speed/" in tag else points)
     check(curves, f"{run} has no curves")
     return json.loads((run / "summary.json").read_text()), curves
 

@@ -17,6 +17,7 @@ from sonder_cluster import format_1, trees
 from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import deferred_interrupts
 from sonder_envs.errors import InputError, RunError
+from sonder_envs.resources import WITHOUT_TORCH, require_memory
 
 # Under 10, so that the step of work in progress still ends within 10 seconds of the last one.
 DEFAULT_SECONDS = 8.0
@@ -26,6 +27,10 @@ SECONDS_VARIABLE = "SONDER_CHECKPOINT_SECONDS"
 SUFFIX = ".checkpoint"
 # A file is MAGIC, a tree, and the checksum of both. One of format 1 is a pickle and its checksum.
 MAGIC = b"SONDER 2"
+# A finished run's has this in place of MAGIC, then the tree's length, and the tree compressed.
+PACKED = b"SONDER Z"
+# Higher levels take several times as long, and gain under a tenth on a replay of grids.
+PACKING_LEVEL = 4
 CHECKSUM = struct.Struct("<I")
 
 logger = logging.getLogger(__name__)
@@ -71,9 +76,7 @@ class Checkpoints:
             payload, checksum = content[: -CHECKSUM.size], content[-CHECKSUM.size :]
             if payload and checksum == CHECKSUM.pack(zlib.crc32(payload)):
                 with refusing_misfits(path):
-                    if payload[: len(MAGIC)] != MAGIC:
-                        return format_1.migrate(bytes(payload))
-                    return trees.decode(payload[len(MAGIC) :])
+                    return _decode(payload)
             fallback = f"falling back to {paths[-1].name}" if paths else "starting again"
             logger.warning("The checkpoint %s is damaged; %s.", path, fallback)
             path.unlink()
@@ -91,9 +94,12 @@ class Checkpoints:
         self.wait()
 
     def save_last(self, get_state: Callable[[], Any]) -> None:
-        """The state from which a finished run can be extended."""
+        """The state from which a finished run can be extended. It alone is kept, compressed."""
         if _trial_seconds.get() is None:
-            self.save(get_state())
+            self.wait()
+            tree = trees.encode(get_state())
+            packed = trees.LENGTH.pack(len(tree)) + zlib.compress(tree, PACKING_LEVEL)
+            self._write(packed, PACKED, spares=0)
 
     def offer(self, get_state: Callable[[], Any]) -> None:
         """Call it between steps of work. It saves when that is due, and before it stops the run.
@@ -122,7 +128,7 @@ class Checkpoints:
         self._cost = time.thread_time() - began
         self._writing = self._writer.submit(self._write, content)
 
-    def _write(self, content: bytes) -> float:
+    def _write(self, content: bytes, magic: bytes = MAGIC, spares: int = 1) -> float:
         """Returns the processor time that it took.
 
         Older checkpoints go only once this one is whole, so a full disk loses nothing.
@@ -131,14 +137,26 @@ class Checkpoints:
         self.folder.mkdir(parents=True, exist_ok=True)
         earlier = self._paths()
         number = int(earlier[-1].stem) + 1 if earlier else 1
-        checksum = CHECKSUM.pack(zlib.crc32(content, zlib.crc32(MAGIC)))
-        write_atomically(self.folder / f"{number:08d}{SUFFIX}", MAGIC, content, checksum)
-        for path in earlier[:-1]:
+        checksum = CHECKSUM.pack(zlib.crc32(content, zlib.crc32(magic)))
+        write_atomically(self.folder / f"{number:08d}{SUFFIX}", magic, content, checksum)
+        for path in earlier[::-1][spares:]:
             path.unlink()
         return time.thread_time() - began
 
     def _paths(self) -> list[Path]:
         return checkpoint_files(self.folder)
+
+
+def _decode(payload: memoryview) -> Any:
+    magic, content = payload[: len(MAGIC)], payload[len(MAGIC) :]
+    if magic == PACKED:
+        (size,) = trees.LENGTH.unpack_from(content)
+        require_memory(2 * size, WITHOUT_TORCH, subject="the checkpoint")
+        # A limit of 0 would mean none.
+        return trees.decode(
+            zlib.decompressobj().decompress(content[trees.LENGTH.size :], size or 1)
+        )
+    return trees.decode(content) if magic == MAGIC else format_1.migrate(bytes(payload))
 
 
 def checkpoint_files(folder: Path) -> list[Path]:

@@ -12,12 +12,12 @@ import ray
 
 from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
-from sonder_cluster.files import CHECKPOINTS, RAY_LOG, TENSORBOARD
+from sonder_cluster.files import CHECKPOINTS, RAY_LOG
 from sonder_cluster.restarts import watching_runners
 from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
 from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
-from sonder_cluster.tensorboard import EventWriter
+from sonder_cluster.tensorboard import EventWriter, events_folder
 from sonder_envs.arrays import Array
 from sonder_policies.emote.imagining import ImaginationObserver
 from sonder_policies.emote.model import Model
@@ -58,7 +58,7 @@ def run_training(
         checkpoints = stack.enter_context(keeping_checkpoints(folder / CHECKPOINTS))
         checkpoints.restore(partial(set_progress, algorithm))
         get_state = partial(get_progress, algorithm)
-        monitor = _Monitor(algorithm, folder / TENSORBOARD, stack)
+        monitor = _Monitor(algorithm, events_folder(folder, settings.method), stack)
         runners = algorithm.remote_runners
         stack.enter_context(watching_runners(runners, lambda: algorithm.agent.clock.rounds))
         while not algorithm.agent.clock.finished:

@@ -27,6 +27,7 @@ from sonder_cluster.private_ray import (
     temporary_root,
     worker_environment,
 )
+from sonder_cluster.ray_folder import removed_afterwards
 from sonder_cluster.waiting import StartWatch
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.resources import (
@@ -60,7 +61,9 @@ def ray_session(
                 if address := chosen_address(address):
                     _join(session, address)
                 else:
+                    take_logs = session.enter_context(removed_afterwards(log_file))
                     _start_locally(session, cores)
+                    take_logs(ray_patches.log_folder())
             if log_file is not None and (logs := ray_patches.log_folder()):
                 logging.getLogger("ray").info("Workers print to %s", logs)
         yield

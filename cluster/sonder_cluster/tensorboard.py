@@ -1,6 +1,7 @@
 """TensorBoard event files, written without torch or TensorFlow."""
 
 import io
+import re
 import struct
 import textwrap
 import time
@@ -15,11 +16,18 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.types_pb2 import DT_STRING
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from sonder_cluster.files import write_atomically
+from sonder_cluster.files import TENSORBOARD, write_atomically
+from sonder_cluster.tracking import declare_axis, forward, syncing_wandb
 
 FILE_PREFIX = "events.out.tfevents.sonder."
 RECORD_HEADER = struct.Struct("<QI")
 RECORD_FOOTER_BYTES = 4
+
+
+def events_folder(run: Path, name: str) -> Path:
+    """TensorBoard names a run by its folder. One that began with no name goes on without."""
+    folder = run / TENSORBOARD
+    return folder if any(folder.glob(f"{FILE_PREFIX}*")) else folder / re.sub(r"[^\w-]+", "_", name)
 
 
 class EventWriter:
@@ -47,10 +55,16 @@ class EventWriter:
         for old in earlier:
             old.write_bytes(b"")  # A watching TensorBoard never moves on from a deleted file.
         self._file = path.open("ab")
+        named = TENSORBOARD in folder.parts[-3:-1]
+        self._name = (
+            folder.absolute().as_posix().rpartition(f"/{TENSORBOARD}/")[2] if named else folder.name
+        )
+        declare_axis(self._name)
 
     def scalars(self, step: int, values: Mapping[str, float]) -> None:
         entries = [Summary.Value(tag=tag, simple_value=value) for tag, value in values.items()]
         self.summary(step, Summary(value=entries))
+        forward(self._name, step, values)
 
     def image(self, step: int, tag: str, pixels: np.ndarray) -> None:
         """`pixels` is uint8, [height, width, 3]."""
@@ -61,6 +75,8 @@ class EventWriter:
             height=height, width=width, colorspace=channels, encoded_image_string=png.getvalue()
         )
         self.summary(step, Summary(value=[Summary.Value(tag=tag, image=image)]))
+        if wandb := syncing_wandb():
+            forward(self._name, step, {tag: wandb.Image(pixels)})
 
     def text(self, step: int, tag: str, text: str) -> None:
         """Shown as it is: the indent keeps TensorBoard from reading it as Markdown."""
@@ -85,9 +101,11 @@ class EventWriter:
 
 
 def read_scalars(folder: Path) -> dict[str, list[tuple[int, float]]]:
-    """Each tag's (step, value) pairs, in the order that they were written."""
+    """Each tag's (step, value) pairs, in the order that they were written, of the one TensorBoard
+    run that is in `folder` or just beneath it."""
     curves: dict[str, list[tuple[int, float]]] = {}
-    for path in sorted(folder.glob(f"{FILE_PREFIX}*"))[-1:]:
+    files = sorted(folder.glob(f"{FILE_PREFIX}*")) or sorted(folder.glob(f"*/{FILE_PREFIX}*"))
+    for path in files[-1:]:
         for event, _ in _read_records(path):
             for entry in event.summary.value:
                 if entry.HasField("simple_value"):

@@ -4,6 +4,7 @@ import signal
 from contextlib import contextmanager
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 
 from sonder.runs.folder import new_run
@@ -136,3 +137,13 @@ def handling_hang_ups(handler):
     previous = signal.signal(signal.SIGHUP, handler)
     yield
     signal.signal(signal.SIGHUP, previous)
+
+
+def test_a_finished_run_keeps_one_small_checkpoint(tmp_path):
+    checkpoints, replay = Checkpoints(tmp_path), np.arange(10**6, dtype=np.uint8)
+    checkpoints.save({"replay": 0})
+    checkpoints.save({"replay": 1})
+    checkpoints.save_last(lambda: {"replay": replay})
+    (path,) = tmp_path.iterdir()
+    assert path.stat().st_size < 10**4
+    assert np.array_equal(checkpoints.load()["replay"], replay)

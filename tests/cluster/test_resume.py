@@ -45,6 +45,8 @@ def test_rounds_extends_a_finished_run(finished):
     assert longer.rounds == 1536 and longer.weights_sha256 != finished.weights_sha256
     after = read_scalars(finished.path / "tensorboard")["loss/learner"]
     assert after[: len(before)] == before
+    assert [path.name for path in (finished.path / "tensorboard").iterdir()] == ["selfish"]
+    assert len(list((finished.path / "checkpoints").iterdir())) == 1
     assert [step for step, _ in after] == list(range(128, 1537, 128))
 
 

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shlex
 import signal
 import site
@@ -178,7 +179,9 @@ def test_ray_listens_on_loopback_quietly_and_ends_with_its_driver(tmp_path):
         output, errors = driver.communicate()
     assert listening == {"127.0.0.1"}
     assert sys.platform != "linux" or os.getpgrp() not in groups
-    assert "Started a local Ray" in (tmp_path / "ray.log").read_text()
+    log = (tmp_path / "ray.log").read_text()
+    assert "Started a local Ray" in log and "A worker printed:\nfrom a worker\n" in log
+    assert not Path(re.search("Workers print to (.*)", log)[1]).parent.exists()
     assert (json.loads(output), errors) == ([], "")
     assert not any(map(alive, processes))
 

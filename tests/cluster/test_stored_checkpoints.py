@@ -15,7 +15,7 @@ from sonder.runs.config import RunOptions
 from sonder.runs.folder import RunFolder
 from sonder.workflows.cooperate import Cooperation
 from sonder_cluster import trees
-from sonder_cluster.checkpoints import CHECKSUM, MAGIC, Checkpoints
+from sonder_cluster.checkpoints import CHECKSUM, PACKED, Checkpoints
 from sonder_envs.errors import InputError
 from sonder_envs.games.state import WORLD
 
@@ -48,7 +48,7 @@ def test_a_training_run_of_format_1_goes_on_from_its_checkpoint(stored, local_ra
     assert curve(run)[:5] == [list(figures["loss/learner"]) for _, figures in before["reports"]]
     steps = [trainer(state)["optimizer"][0]["step"] for state in (before, after)]
     assert steps == [80, 128]
-    assert max((run / "checkpoints").iterdir()).read_bytes().startswith(MAGIC)
+    assert max((run / "checkpoints").iterdir()).read_bytes().startswith(PACKED)
     assert json.loads((run / "config.json").read_text())["format"] == 2
 
 

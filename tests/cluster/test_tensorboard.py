@@ -1,10 +1,11 @@
 import subprocess
 import sys
+from unittest.mock import Mock, call
 
 import numpy as np
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from sonder_cluster.tensorboard import EventWriter, read_scalars
+from sonder_cluster.tensorboard import EventWriter, events_folder, read_scalars
 
 
 def write_steps(folder, steps, keep_through=None):
@@ -47,3 +48,18 @@ def test_events_need_neither_torch_nor_ray():
         "import sys, sonder_cluster.tensorboard; sys.exit(len({'torch', 'ray'} & {*sys.modules}))"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_run_that_began_with_no_name_goes_on_in_the_same_folder(tmp_path):
+    assert events_folder(tmp_path, "../my:rule") == tmp_path / "tensorboard" / "_my_rule"
+    write_steps(tmp_path / "tensorboard", [1])
+    assert events_folder(tmp_path, "analogy") == tmp_path / "tensorboard"
+
+
+def test_wandb_gets_the_curves_only_if_it_was_asked_to_sync(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := Mock(patched={"tensorboard": []}))
+    folder = events_folder(tmp_path, "analogy") / "seed-1"
+    write_steps(folder, [2])
+    wandb.patched["tensorboard"].append("EventFileWriter")
+    write_steps(folder, [4])
+    assert wandb.log.mock_calls == [call({"analogy/seed-1/win": 2, "analogy/seed-1/step": 4})]

@@ -26,7 +26,11 @@ def run(folder, on_progress=lambda rounds: None):
 def scalars(folder):
     curves = read_scalars(folder / "tensorboard")
     speeds = curves.pop("speed/rounds_per_second")
-    return curves, [step for step, _ in speeds], read_scalars(folder / "tensorboard/seed-1")
+    return (
+        curves,
+        [step for step, _ in speeds],
+        read_scalars(folder / "tensorboard/e-feature/seed-1"),
+    )
 
 
 @pytest.fixture(scope="module")
@@ -42,7 +46,7 @@ def test_tensorboard_has_the_curves_and_the_pictures(unbroken):
     losses = curves["loss/learner"]
     assert [value for _, value in means["loss/learner"]] == pytest.approx(losses.mean(1))
     assert [value for _, value in second_seed["loss/learner"]] == pytest.approx(losses[:, 1])
-    reader = EventAccumulator(str(folder / "tensorboard")).Reload()
+    reader = EventAccumulator(str(folder / "tensorboard" / "e-feature")).Reload()
     assert reader.PluginTagToContent("images")
 
 

@@ -85,7 +85,9 @@ def test_a_run_leaves_its_summary_curves_and_report(scenario, tmp_path):
     assert arrays["test_steps"][1, :, :, :10].mean() == pytest.approx(steps["mean"])
     trained = [np.flatnonzero(np.isfinite(own)) - 30 for own in arrays["training_steps"][1]]
     assert [(own[0], own[-1]) for own in trained] == [(-30, -11), (-15, -1)]
-    curves = read_scalars(result.path / "tensorboard" / "sharing")
+    curves = read_scalars(result.path / "tensorboard" / summary["sharing"])
+    assert [step for step, _ in curves["steps/agent_0"][19:22]] == [19, 20, 30]
+    assert [step for step, steps in curves["steps/agent_0"] if np.isnan(steps)] == [20]
     assert [step for step, _ in curves["steps/mean"]] == list(range(50))
     assert np.mean([n for _, n in curves["steps/mean"][30:40]]) == pytest.approx(steps["mean"])
 

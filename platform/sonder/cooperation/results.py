@@ -9,16 +9,17 @@ from safetensors.numpy import load, save
 
 from sonder.cooperation.config import CooperationConfig
 from sonder.runs.estimates import Estimate, estimate
-from sonder_cluster.files import TENSORBOARD, write_atomically
+from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.gym_runs import FINISHED, RETURN, STEPS, Outcome
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_cluster.tabular.tally import Tally
-from sonder_cluster.tensorboard import EventWriter
+from sonder_cluster.tensorboard import EventWriter, events_folder
 from sonder_envs.errors import InputError
 
 ARRAYS = "results.safetensors"
 AGENTS_LOGGED = 8
-POINTS_LOGGED = 2000
+# TensorBoard drops points from a longer curve, and might drop those that mark a gap.
+POINTS_LOGGED = 1000
 RESULTS_LOGGED = ("test_steps", "test_return", "excess_steps", "finished")
 
 Arrays = dict[str, np.ndarray]
@@ -122,18 +123,22 @@ def _write_events(
 ) -> None:
     """One TensorBoard run for each arm, so that they overlay. Step 0 is the first trial."""
     trials, sound = len(config.scenario.clock()), config.scenario.sound_agents()
-    for arm, name, prefix in ((ALONE, "alone", "alone_"), (SHARED, "sharing", "")):
+    rule, logged = config.scenario.sharing.rule, range(0, trials, 1 + trials // POINTS_LOGGED)
+    for arm, name, prefix in ((ALONE, "alone", "alone_"), (SHARED, rule, "")):
         curves: Arrays = {}
         for kind in (kind for kind in ("steps", "return") if f"test_{kind}" in arrays):
             test = arrays[f"test_{kind}"][arm].mean(axis=1)
             whole = np.hstack([arrays[f"training_{kind}"][arm], test])
             curves |= {f"{kind}/agent_{n}": own for n, own in enumerate(whole[:AGENTS_LOGGED])}
             curves[f"{kind}/mean"] = mean_of_active(whole[sound])
-        with EventWriter(folder / TENSORBOARD / name) as events:
+        with EventWriter(events_folder(folder, name)) as events:
             events.text(0, "scenario", config.model_dump_json(indent=2, exclude=_LARGE))
-            for trial in range(0, trials, 1 + trials // POINTS_LOGGED):
+            active: set[str] = set()
+            for trial in logged:
                 now = {tag: curve[trial] for tag, curve in curves.items()}
-                events.scalars(trial, {tag: n for tag, n in now.items() if np.isfinite(n)})
+                was_active, active = active, {tag for tag, n in now.items() if np.isfinite(n)}
+                # One NaN breaks the line where an agent falls idle.
+                events.scalars(trial, {t: n for t, n in now.items() if t in active | was_active})
             names = (n for n in RESULTS_LOGGED if n in metrics)
             events.scalars(trials, {f"result/{n}": metrics[prefix + n]["mean"] for n in names})
 

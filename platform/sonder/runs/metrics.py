@@ -18,6 +18,11 @@ METRICS = {
     "rounds": Metric("an episode's length, in decisions of the learner"),
     "return/": Metric("the true rewards of {} in an episode, summed", 1),
     "pellets/": Metric("the pellets that {} ate in an episode"),
+    "team_return": Metric("the true rewards of all agents in an episode, summed", 1),
+    "equality": Metric(
+        "1 if all agents' returns are equal; for positive ones, 1 less their Gini", 1
+    ),
+    "own_share": Metric("the share of the owned items that their owners took", 1),
     "inferred/": Metric("the reward inferred for {}, which is an agent and an event"),
     "test_steps": Metric("steps in a test trial", -1),
     "optimal_steps": Metric("the least expected number of steps"),
@@ -39,6 +44,9 @@ EVENTS = {
     "harmed": "being harmed",
     "harms": "harming another",
     "company": "being next to another agent",
+    "zaps": "zapping another",
+    "zapped": "being zapped",
+    "cleaned": "cleaning the river",
     "step": "a round with no other event",
     "per_transition": "an average round",
 }

@@ -77,7 +77,7 @@ def switch(folder: RunFolder, write_report: Callable[[dict[str, Any]], None]) ->
     names = DiskStore(extension.path).names()
     _copy(extension.path, folder.path, sorted(names, key=lambda name: name == SUMMARY))
     for checkpoints in _checkpoint_folders(folder):
-        for path in checkpoint_files(checkpoints)[:-2]:
+        for path in checkpoint_files(checkpoints)[:-1]:
             path.unlink()
     try:
         write_report(folder.summary())

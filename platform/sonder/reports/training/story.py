@@ -9,6 +9,8 @@ SCRIPTS = {
     "forager": "goes for the nearest pellet that it eats",
     "hunter": "goes for its pellets and hunts the learner",
     "planner": "plans for rewards of its own",
+    "cooperator": "takes what pays it, with regard for the others",
+    "defector": "takes what pays it, with no regard for the others",
     "random": "moves at random",
 }
 BUTTONS = {"door": "The learner can press a button that opens a door."}
