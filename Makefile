@@ -12,7 +12,7 @@ TORCH ?= $(or $(CHOSEN),$(SUITED))
 CPU_TORCH := $(shell grep '^torch==' constraints.txt)+cpu
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test types pytest install install-dev
+.PHONY: demo test docs types pytest install install-dev
 
 demo: install
 	$(BIN)/sonder train assistive-1 --baseline
@@ -21,10 +21,13 @@ test: install-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
-	$(MAKE) --no-print-directory --jobs 2 types pytest
+	$(MAKE) --no-print-directory --jobs 2 pytest types docs
 
 types: install-dev
 	$(BIN)/mypy
+
+docs: install-dev
+	$(BIN)/mkdocs build
 
 pytest: install-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadgroup --no-loadscope-reorder

@@ -2,6 +2,16 @@
 
 python benchmarks/faults.py                # all of them; Linux only
 python benchmarks/faults.py driver node    # or some, by name
+
+driver       SIGKILL at random moments of one run; half of them aim at a checkpoint write
+cooperation  SIGKILL, then SIGTERM, of `sonder cooperate`
+runner       SIGKILL of one of two env runners
+truncated    Ctrl-C, and then the newest checkpoint cut in half
+disk         A small file system filled during the run, and then freed
+node         A sweep as a job, whose worker node cannot see its folder and is killed
+own          The manual's own parts in two such sweeps: SIGKILL, `resume` as a job, and `report`
+jobs         No fault: `train` and `cooperate` as jobs, with env runners and agents on two nodes
+together     No fault: two local runs at once, each within the one core that it was given
 """
 
 import argparse
@@ -340,7 +350,9 @@ def main() -> None:
         "jobs",
         "together",
     ]
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("faults", nargs="*", metavar="FAULT", help=", ".join(names))
     parser.add_argument("--rounds", type=int, default=200_000)
     parser.add_argument("--kills", type=int, default=20)

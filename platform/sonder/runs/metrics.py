@@ -36,7 +36,7 @@ METRICS = {
 # Each fits after "It seeks" and "It avoids".
 EVENTS = {
     "own_pellet": "eating its own pellets",
-    "others_pellet": "another agent eating that agent's own pellets",
+    "others_pellet": "others eating their own pellets",
     "pellet_taken": "eating another's pellets",
     "pellet_lost": "another agent eating its pellets",
     "button": "the button being pressed",
