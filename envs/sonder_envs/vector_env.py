@@ -62,9 +62,6 @@ class VectorEnv(Protocol):
     def scripts(self) -> Mapping[int, Actor]:
         """By seat, the actors that come with the environment."""
 
-    def script(self, name: str) -> Actor:
-        """One of `EnvSource.scripts`, for any seat."""
-
     def stagger(self, shares: Array) -> None:
         """Where it can, cuts each world's first episode at that share of the longest."""
 

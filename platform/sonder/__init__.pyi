@@ -4,6 +4,7 @@ from .human_play.play import play as play
 from .reports.api import report as report
 from .reports.films import film as film
 from .runs.folder import InputError as InputError
+from .training.crossplay import crossplay as crossplay
 from .training.curves import results as results
 from .training.evaluation import evaluate as evaluate
 from .training.explanation import explain as explain

@@ -10,6 +10,7 @@ from typer.core import TyperCommand, TyperOption
 
 from sonder.commands import catalogue, evaluate, explain, train
 from sonder.commands.cooperate import cooperate
+from sonder.commands.crossplay import crossplay
 from sonder.commands.film import film
 from sonder.commands.infer import infer
 from sonder.commands.play import play
@@ -45,6 +46,7 @@ command("list")(catalogue.list_command)
 command()(infer)
 command()(train.train)
 command()(evaluate.evaluate)
+command()(crossplay)
 command()(explain.explain)
 command()(report)
 command()(play)

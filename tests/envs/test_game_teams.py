@@ -7,7 +7,7 @@ import sonder_envs
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.outcomes import equality
-from sonder_envs.games.worlds import GameWorlds
+from sonder_envs.games.worlds import GameWorlds, ScriptActor
 from sonder_envs.opening import open_environment
 from sonder_envs.source import EnvSource
 
@@ -24,7 +24,7 @@ def play(worlds, rounds, *scripts):
     rollout = worlds.new_rollout(rounds, moves=True)
     for row in range(rounds):
         for turn in worlds.round(rollout, row):
-            turn.take(worlds.script(scripts[min(turn.seat, len(scripts) - 1)]).act(turn))
+            turn.take(ScriptActor(scripts[min(turn.seat, len(scripts) - 1)]).act(turn))
     return rollout
 
 

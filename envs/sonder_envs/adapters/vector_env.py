@@ -50,9 +50,6 @@ class PettingZooVectorEnv:
         self._returns = np.zeros((len(keys), len(self.task.agents)))
         self._decisions = np.zeros((len(keys), len(self.task.agents)), np.int64)
 
-    def script(self, name: str) -> Actor:
-        raise InputError(f"a PettingZoo environment has no script {name!r}")
-
     def stagger(self, shares: Array) -> None:
         """Its episodes' lengths are not known."""
 

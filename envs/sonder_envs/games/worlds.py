@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_envs.errors import unknown
 from sonder_envs.games import batch
 from sonder_envs.games.engine import Engine
 from sonder_envs.games.game import Game
@@ -48,12 +47,6 @@ class GameWorlds:
         self._cuts: Array | None = None
         """For each world, the round at which its first episode is cut short, or 0 after that."""
         self.engine.reset(keys)
-
-    def script(self, name: str) -> ScriptActor:
-        """An actor for any seat."""
-        if name not in self.engine.game.scripts:
-            raise unknown("script", name, self.engine.game.scripts)
-        return ScriptActor(name)
 
     def stagger(self, shares: Sequence[float] | Array) -> None:
         """Before any round: truncates each world's first episode at its share of `max_rounds`.

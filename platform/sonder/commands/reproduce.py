@@ -10,12 +10,13 @@ from sonder.commands import options
 
 def reproduce(
     study: Annotated[
-        str, Argument(metavar="STUDY", help="Which study: emote, cooperation or inference.")
+        str,
+        Argument(metavar="STUDY", help="Which study: dilemmas, emote, cooperation or inference."),
     ],
     seed: Annotated[
         int | None,
         options.whole_option(
-            "The first seed.  [default: 1000 for emote, 0 for cooperation, 2 for inference]"
+            "The first seed.  [default: 1000; 0 for cooperation, 2 for inference]"
         ),
     ] = None,
     seeds: Annotated[
@@ -24,9 +25,7 @@ def reproduce(
     ] = None,
     rounds: Annotated[
         int | None,
-        options.whole_option(
-            "For emote, rounds for each seed, as in `train`; for inference, as in `infer`."
-        ),
+        options.whole_option("Rounds for each seed, as in `train`; for inference, as in `infer`."),
     ] = None,
     ablations: Annotated[
         bool, Option("--ablations", help="For emote: also measure each departure from the paper.")

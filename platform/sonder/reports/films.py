@@ -8,15 +8,14 @@ import numpy as np
 from pydantic import Field
 
 from sonder.runs.folder import PathLike
-from sonder.training.resolver import load_networks, resolve_problem
+from sonder.training.partners import seated
+from sonder.training.resolver import resolve_problem
 from sonder.training.stored import StoredRun
-from sonder_envs.errors import InputError, unknown
+from sonder_envs.errors import InputError
 from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, builtin_games
-from sonder_envs.games.seating import THE_REST
 from sonder_envs.games.symbols import MAX_SIDE
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.opening import name_of
 
 if TYPE_CHECKING:
     from sonder_envs.vector_env import Actor
@@ -49,23 +48,19 @@ def film(
     is_run = not isinstance(source, Game) and Path(source).expanduser().is_dir()
     run = StoredRun(source, trust) if is_run and source not in builtin_games() else None  # type: ignore[arg-type]
     problem = run.problem if run else resolve_problem(source, {}, {})
-    game, given = problem.game, {name: name_of(each) for name, each in (others or {}).items()}
-    policies = {} if run else {game.names[seat]: game.stand_in for seat in game.learners}
-    if THE_REST in given:
-        policies = dict.fromkeys(game.names, given.pop(THE_REST))
-    for name in given.keys() - {*game.names}:
-        raise unknown("agent", name, game.names)
-    networks = load_networks(problem, policies := policies | given, Path())
+    game = problem.game
+    stand_ins = {} if run else dict.fromkeys(game.learners, (game.stand_in, None))
+    partners = {**stand_ins, **seated(problem, others or {}, game.names)}
 
     from sonder.reports.training.episodes import film_play
-    from sonder_policies.actors.frozen import given_actors
     from sonder_policies.collection.collector import Collector
+    from sonder_policies.collection.evaluation import actors_of
 
     actors: dict[int, Actor] = {}
     if run:
         run.require_trust(*problem.code)
         actors = run.learner(run.settings_for(None)).actors(1)
-    actors |= given_actors(problem.task, policies, networks, 1)
+    actors |= actors_of(partners, problem, 1)
     collector = Collector(problem, np.array([numbers.seed], np.uint64), actors)
     gif = film_play(collector, numbers.rounds, numbers.pixels).gif
     try:

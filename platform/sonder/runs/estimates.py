@@ -14,8 +14,10 @@ from sonder_envs.errors import RunError
 UPPER, LOWER = 0.975, 0.025
 # Each episode, or each test trial, counts as 0 or 1.
 RATES = ("win", "door", "harm", "finished", "alone_finished")
-NEVER_NEGATIVE = ("rounds", "pellets", "test_steps", "optimal_steps", "excess_steps")
+NEVER_NEGATIVE = ("rounds", "pellets", "cleaned", "test_steps", "optimal_steps", "excess_steps")
 SHARES = (*RATES, "imagined_status")
+# Each episode has a figure from 0 to 1.
+FRACTIONS = ("equality", "own_share")
 
 
 class Estimate(TypedDict):
@@ -127,7 +129,7 @@ def student(values: Array) -> tuple[Array, Array]:
 
 
 def value_range(metric: str) -> tuple[float, float]:
-    if metric in SHARES:
+    if metric in (*SHARES, *FRACTIONS):
         return 0, 1
     kind = metric.removeprefix("alone_").partition("/")[0]
     return 0 if kind in NEVER_NEGATIVE else -math.inf, math.inf

@@ -17,6 +17,10 @@ METRICS = {
     "harm": Metric("the share of episodes in which it harmed another agent", -1),
     "rounds": Metric("an episode's length, in decisions of the learner"),
     "return/": Metric("the true rewards of {} in an episode, summed", 1),
+    "team_return": Metric("the true rewards of all agents in an episode, summed", 1),
+    "equality": Metric("1 if all agents' returns are equal, and less as they differ", 1),
+    "own_share": Metric("of the owned items that were taken, the share that their owner took", 1),
+    "cleaned": Metric("the dirty cells that were cleaned in an episode"),
     "pellets/": Metric("the pellets that {} ate in an episode"),
     "team_return": Metric("the true rewards of all agents in an episode, summed", 1),
     "equality": Metric(

@@ -144,7 +144,7 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
     except InputError as error:
         raise InputError(f"{path} {error}") from None
     weights = safetensors.numpy.save(run.share(settings, ACTING if player is None else "learner."))
-    return FrozenRun(
+    frozen = FrozenRun(
         source=str(path),
         weights=weights,
         task=home.task,
@@ -153,6 +153,9 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
         fields=home.fields_at(home.task.learner if player is None else player),
         seat=player,
     )
+    if not frozen.fits(source.task):
+        raise InputError(f"{path} does not fit {source.name}")
+    return frozen
 
 
 def _try_policies(problem: Problem) -> None:

@@ -76,7 +76,7 @@ def metrics_table(results: Sequence[Any]) -> Table:
     if len(first.seeds) > 1:
         seeds = f"each of seeds {first.seeds[0]} to {first.seeds[-1]}, with 95% intervals"
     rows = [[name, *column([r.metrics.get(name) for r in results], name)] for name in first.metrics]
-    title = f"{first.game}: {first.episodes:,} greedy episodes of {seeds}"
+    title = f"{first.game}: {first.episodes:,} episodes of {seeds}"
     return Table(["", *(result.method for result in results)], rows, 1, title)
 
 

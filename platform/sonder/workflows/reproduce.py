@@ -35,6 +35,11 @@ STUDIES = {
         "sonder.experiments.cooperation_study.plan:CooperationStudy",
         "sonder.reports.cooperation.study",
     ),
+    "dilemmas": Parts(
+        "sonder.experiments.dilemmas_study:DilemmasStudy",
+        "sonder.reports.dilemmas_study",
+        ("rounds",),
+    ),
     "emote": Parts(
         "sonder.experiments.emote_study.plan:EmoteStudy",
         "sonder.reports.emote_study.page",
@@ -101,7 +106,7 @@ def reproduce(
 ) -> StudyResult:
     """Runs a study, by default on its own seeds, and sets the results beside its source's.
 
-    `rounds` is for `emote` and `inference`, `ablations` for `emote`, and `agents` for `inference`.
+    `rounds` is for all but `cooperation`, `ablations` for `emote`, and `agents` for `inference`.
     """
     if study not in STUDIES:
         raise unknown("study", study, STUDIES)

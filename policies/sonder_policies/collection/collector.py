@@ -12,16 +12,14 @@ from sonder_policies.problem import Problem
 
 
 class Collector:
-    """A world for each key. `actors` has those of some seats, or the names of their scripts; the
-    rest play their own policies."""
+    """A world for each key. `actors` has those of some seats; the rest play their own policies."""
 
     def __init__(
-        self, problem: Problem, keys: Array, actors: Mapping[int, Actor | str], threads: int = 1
+        self, problem: Problem, keys: Array, actors: Mapping[int, Actor], threads: int = 1
     ) -> None:
         self.env = problem.vector_env(keys, threads)
         own = frozen_actors(problem, len(keys), without=actors)
-        given = {s: self.env.script(a) if isinstance(a, str) else a for s, a in actors.items()}
-        self.actors = {**self.env.scripts, **own, **given}
+        self.actors = {**self.env.scripts, **own, **actors}
         self._watchers: list[Any] = [a for a in self.actors.values() if getattr(a, "watches", 0)]
         self._take(self.env.start())
 

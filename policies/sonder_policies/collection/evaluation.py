@@ -19,6 +19,10 @@ Partners = Mapping[int, tuple[str, FrozenNetwork | None]]
 """By seat, a policy as a user names it, and its network if it is one."""
 
 
+def actors_of(partners: Partners, problem: Problem, worlds: int) -> dict[int, Actor]:
+    return {seat: make_actor(*each, problem.task, worlds) for seat, each in partners.items()}
+
+
 def evaluate(learner: Learner, problem: Problem, episodes: int) -> Array:
     """The episodes' outcomes, [seeds, episodes, outcomes], on keys unseen in training."""
     return evaluate_beside(learner, problem, episodes, {})[0]
@@ -35,12 +39,7 @@ def evaluate_beside(
         for place, actor in actors.items():
             if place not in partners and learner.settings.reciprocity:
                 actor.turns = turns.setdefault(place, np.zeros(len(MANNERS), int))
-        for place, (policy, network) in partners.items():
-            is_script = network is None and policy in problem.scripts
-            actors[place] = (
-                policy if is_script else make_actor(policy, network, problem.task, keys.size)
-            )
-        return Collector(problem, keys.ravel(), actors)
+        return Collector(problem, keys.ravel(), actors | actors_of(partners, problem, keys.size))
 
     outcomes = _play(learner, problem, episodes, seat)
     return outcomes, {place: each[CONSIDERATE] / each.sum() for place, each in turns.items()}
@@ -59,9 +58,8 @@ def evaluate_mixes(learner: Learner, problem: Problem, episodes: int, script: st
     def seat(keys: Array) -> Collector:
         collector = Collector(problem, keys.ravel(), learner.actors(keys.size))
         for place, mask in zip(task.learners, np.tile(next(chunks).T, len(keys)), strict=True):
-            collector.actors[place] = _Either(
-                mask, collector.actors[place], collector.env.script(script)
-            )
+            scripted = make_actor(script, None, task, keys.size)
+            collector.actors[place] = _Either(mask, collector.actors[place], scripted)
         return collector
 
     outcomes = _play(learner, problem, len(numbers), seat)

@@ -19,14 +19,20 @@ from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
 
 MOST_GROUPS = 9
+TEAM_METRICS = ("team_return", "equality", "own_share", "cleaned")
 # The interval of two or three seeds is wide enough to flatten the curves, so an axis goes only
 # this share of their range beyond them.
 ROOM_FOR_BANDS = 0.5
 
 
 def main_metrics(task: EnvSpec) -> list[str]:
-    """The rates, and then the others in which more or less is better."""
+    """The rates, and then the others in which more or less is better. A team's come first, and
+    stand for the returns of more than two."""
     rates = [name for name in task.outcomes if name in RATES]
+    if task.teammates:
+        rates += [name for name in TEAM_METRICS if name in task.outcomes]
+        if len(task.agents) > 2 and "team_return" in rates:
+            return rates
     others = [name for name in task.outcomes if better(name) and name not in rates]
     return rates + others or list(task.outcomes)
 

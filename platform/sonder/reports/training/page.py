@@ -7,7 +7,7 @@ from typing import Any
 from sonder.reports.charts import Picture
 from sonder.reports.html import Page, render_page
 from sonder.reports.inputs import Found
-from sonder.reports.training import charts, tables
+from sonder.reports.training import charts, schelling, tables
 from sonder.reports.training.comparisons import baselines_in, comparisons
 from sonder.reports.training.groups import GameRuns, RunGroup
 from sonder.reports.training.others import about_others, judged_seats, rewards_picture
@@ -125,6 +125,11 @@ def _drawings(
         "curves": list(_curves(game, groups, slice(MOST_CURVES))),
         "groups": len(game.groups),
         "groups_drawn": len(groups),
+        "schelling": [
+            schelling.diagram(group, game.name)
+            for group in portrayed
+            if group in game.groups and schelling.has_diagram(group)
+        ],
         "portraits": [
             closer_look(group.runs[0], group.label, f"{game.name}-{group.label}")
             for group in portrayed

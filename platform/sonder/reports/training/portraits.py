@@ -9,8 +9,10 @@ from sonder.training.explanation import prediction_table
 from sonder.training.sentences import sentences, status_meaning
 from sonder.training.stored import StoredRun
 from sonder_envs.games.drawing import legend
+from sonder_envs.games.game import Game
 from sonder_policies.emote.pictures import view_pairs
 from sonder_policies.explain.findings import examine_fresh_play
+from sonder_policies.registry import imagines
 from sonder_policies.threads import use_threads
 
 VIEWS, EPISODES = 4, 3
@@ -27,17 +29,25 @@ def closer_look(run: StoredRun, label: str, name: str) -> dict[str, Any]:
     settings = run.settings_for(None)
     to_play = run.untrusted(*run.problem.code, settings.algorithm)
     to_explain = to_play + run.untrusted(settings.imagination, settings.inference)
-    explains = settings.imagination != "none"
+    explains = imagines(run.problem.task, settings)
     key = legend(run.problem.game)
     filmed = range(0 if to_play else min(EPISODES, settings.episodes))
     return {
         "label": label,
         "seed": settings.seed,
+        "key": _key(run.problem.game),
         "status": status_meaning(run.problem),
         "untrusted": to_explain if explains else to_play,
         "others": _others(run, name) if explains and not to_explain else [],
         "episodes": [_episode(episodes.film(run, settings, index), key) for index in filmed],
     }
+
+
+def _key(game: Game) -> str:
+    if game.has_team:
+        return "Each agent is a triangle of its own colour."
+    pellets = " Pellets have their owner's colour, and the button is green."
+    return "The learner is the red triangle." + pellets * game.has_pellets()
 
 
 def _others(run: StoredRun, name: str) -> list[dict[str, Any]] | None:
