@@ -58,13 +58,13 @@ def test_on_a_declared_grid_it_is_analogy_itself():
 
 
 @pytest.mark.parametrize(
-    "method", [name for name in list(METHODS)[:9] if not name.startswith("b-")]
+    "method", [name for name in METHODS if name not in ("b-vis", "b-invis", "reciprocal")]
 )
-def test_only_the_oracle_reads_the_others_true_rewards(method):
+def test_only_the_methods_that_say_so_read_the_others_true_rewards(method):
     options = {"method": method, "rounds": 512, "search_every": 128}
     one, another = (trained(env_arguments={"its_pay": pay}, **options)[0] for pay in (1.0, -5.0))
     same = all(map(torch.equal, one.learned().values(), another.learned().values()))
-    assert same == (method != "oracle")
+    assert same == (method not in ("oracle", "shared", "svo", "inequity-aversion"))
     assert (one.foresight is not None) == (one.settings.weighting == "beta")
 
 

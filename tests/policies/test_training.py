@@ -27,12 +27,12 @@ def differing(one, another):
     return {name for name in one if not torch.equal(one[name], another[name])}
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("reciprocal", "svo")])
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "reciprocal"])
 def test_only_the_methods_that_say_so_read_the_others_true_rewards(problem, method):
     table = "{ own_pellet = 20, harmed = -50, harms = 10, step = -1 }"
     changed = problem("adversarial-1", (table, "{ own_pellet = -7, harmed = 3, button = 9 }"))
     moved = differing(weights(problem(), method=method), weights(changed, method=method))
-    assert bool(moved) == (method in ("oracle", "shared", "inequity-aversion"))
+    assert bool(moved) == (method in ("oracle", "shared", "svo", "inequity-aversion"))
 
 
 @pytest.mark.parametrize("method", ["e-feature", "e-image"])
