@@ -56,6 +56,12 @@ def test_a_prize_that_the_learner_hardly_knows_is_not_scaled_down_to_that():
     assert values.rewards["apple"].mean == pytest.approx(1, abs=0.3)
 
 
+def test_tastes_in_the_opposite_order_are_matched_best_to_best():
+    values = weigh(evidence(berry=(1, 0.05), apple=(0.5, 0.2)), {"apple": 10, "berry": 4}, 10)
+    assert values.rewards["berry"].mean == pytest.approx(10, abs=1) and not values.is_matched
+    assert values.rewards["apple"].mean == pytest.approx(5, abs=1)
+
+
 def test_what_comes_in_every_round_is_not_taken_for_a_prize_each_time():
     values = weigh(evidence(company=(1, 0.05)), {}, 12, {"company": 1.0})
     assert values.rewards["company"].mean == pytest.approx(4, abs=0.2) and not values.is_matched

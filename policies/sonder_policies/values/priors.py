@@ -15,6 +15,8 @@ from sonder_policies.values.verdicts import Evidence, Reward, Values, listed, ve
 NARROW, SCALE_ERROR = 0.1, 0.05
 # An event sets the scale only if it is this share of the best, to the other and in the analogy.
 LEAST_ANCHOR = 1 / 3
+# As a share of its best prize. What is less may be no prize at all.
+LEAST_SECOND = 0.2
 # In a round. What comes more often, such as company, is worth that much less each time.
 MOST_PRIZES = 1 / 3
 LARGE_COST = 3
@@ -66,6 +68,9 @@ def weigh(
         return Values(rewards, [UNMEASURED, *_assumptions(rewards)], False, None, 0, {})
     alone, said = verdict_on(found), []
     rewards = dict.fromkeys(alone.rewards, unknown(unit)) | rewards
+    refuted = _in_opposite_order(alone.rewards, prior)
+    prior = {name: gain for name, gain in prior.items() if name not in refuted}
+    rewards |= dict.fromkeys(refuted, unknown(unit))
     anchor, worth, matched = _anchor(alone.rewards, prior, unit)
     if anchor is not None:
         like = "it would to me"
@@ -77,7 +82,7 @@ def weigh(
         sizes = np.abs(found.draws[:, [found.names.index(anchor)]]).clip(1e-12)
         for name, draws in zip(found.names, (found.draws / sizes * size * error).T, strict=True):
             analogy = prior.get(name, 0.0)
-            reward = _posterior(draws, analogy, size)
+            reward = _posterior(draws, analogy, size, name not in refuted)
             is_vague = reward.low < 0 < reward.high and reward.high - reward.low > size
             if alone.rewards[name].basis == "measured" and not (is_vague and name in prior):
                 rewards[name] = reward
@@ -89,6 +94,23 @@ def weigh(
         said = [f"For a scale, I take {anchor} to matter to it as much as {like}."]
     sentences = [*alone.sentences, *said, *_assumptions(rewards)]
     return alone._replace(rewards=rewards, sentences=sentences, anchor=anchor, is_matched=matched)
+
+
+def _in_opposite_order(rewards: Mapping[str, Reward], prior: Mapping[str, float]) -> set[str]:
+    """Its best prize, and those that it puts second where the analogy clearly puts them first. Of
+    these the analogy says nothing, since none is worth as much to both."""
+    best = max(rewards, key=lambda name: rewards[name].mean, default="")
+    if prior.get(best, 0) <= 0 or rewards[best].low <= 0:
+        return set()
+    top = rewards[best].mean
+    seconds = {
+        name
+        for name, each in rewards.items()
+        if prior.get(name, 0) > prior[best]
+        and each.mean > LEAST_SECOND * top
+        and each.high < top * prior[name] / prior[best]
+    }
+    return seconds and seconds | {best}
 
 
 def _anchor(
@@ -116,13 +138,13 @@ def _anchor(
     return best, prior[best], True
 
 
-def _posterior(draws: Array, analogy: float, size: float) -> Reward:
+def _posterior(draws: Array, analogy: float, size: float, is_alike: bool) -> Reward:
     """Half of the prior is narrow, at the analogy's value. The interval stays that of the broad
     half, so that a wrong analogy can move the estimate only within what the moves allow."""
     spread = NARROW * max(size, abs(analogy))
     narrow = np.exp(-(((draws - analogy) / spread) ** 2) / 2) / (spread * np.sqrt(2 * np.pi))
     # The ratio of two normal rewards has Cauchy's density, and so no mean.
-    weights = 1 + narrow * np.pi * size * (1 + (draws / size) ** 2)
+    weights = 1 + is_alike * narrow * np.pi * size * (1 + (draws / size) ** 2)
     low, high = np.quantile(draws, [0.025, 0.975]).tolist()
     middle = np.quantile(draws, 0.5, weights=weights, method="inverted_cdf")
     # An agent shuns a cost beyond its prizes whatever its size, so the moves set it no limit.
