@@ -25,7 +25,7 @@ from sonder_policies.values.decisions import choices_in, watch
 from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.measuring import DECISIONS
 from sonder_policies.values.priors import UNMEASURED
-from sonder_policies.values.verdicts import Values
+from sonder_policies.values.verdicts import Evidence, Values
 
 OPENING = 0.3
 ANSWER_EVERY = 32_768
@@ -81,12 +81,20 @@ class TeamObserver(Observer):
             alone.load_state_dict({k: pick(v) for k, v in model.learner.state_dict().items()})
             moves = choices_in(watch(model.problem, alone.actors, judge.seed), seat, DECISIONS)
             found = judge.evidence(moves)
+            if seat in model.task.learners and model.task.pays_by_event:
+                found = _only(model.task.named_events, found)
             for view in self.inference.views:
                 if seat != view.task.learner:
                     view.beliefs.take(index, view.task.others.index(seat), found)
         for view in self.inference.views:
             view.beliefs.is_in_use[:] = True
         self._judges.clear()
+
+
+def _only(events: list[str], found: Evidence) -> Evidence:
+    """One that learns is paid for these alone. It may keep away from a rival, and not mind it."""
+    kept = [place for place, name in enumerate(found.names) if name in events]
+    return found._replace(names=[found.names[place] for place in kept], draws=found.draws[:, kept])
 
 
 def _share_of(index: int, seeds: int, tensor: torch.Tensor) -> torch.Tensor:
