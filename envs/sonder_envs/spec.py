@@ -159,8 +159,12 @@ class EnvSpec(Settings):
     """Each seat's share in the considerate reward, where the game sets one."""
     own_rewards: dict[str, float]
     """The learner's reward for each event."""
-    state: int = Field(default=0, ge=0, exclude_if=lambda cells: not cells)
+    state: int = Field(default=0, ge=0, exclude=True)
     """How many cells of the whole map a rollout's `states` give, each one of the grid's kinds."""
+    patch_kinds: list[int] = Field(default=[], exclude=True)
+    """The kinds that grow faster near their like."""
+    near: list[list[int]] = Field(default=[], exclude=True)
+    """With `patch_kinds`: for each cell of the state, those that are near it."""
     reward_scale: float
     """About the size of the learner's ordinary reward."""
     looks_ahead: bool = Field(default=False, exclude=True)

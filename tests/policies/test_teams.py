@@ -33,7 +33,7 @@ SMALL_COINS = (
     ("max_rounds = 1000", "max_rounds = 200"),
     ("growth = 0.0005", "growth = 0.003"),
 )
-SECONDS_TASTES = "rewards = { apples = 2, berries = 10 }"
+SECONDS_TASTES = "rewards = { apples = 4, berries = 10 }"
 
 
 def test_advantages_stop_at_an_episodes_end():

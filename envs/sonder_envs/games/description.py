@@ -4,6 +4,7 @@ from typing import Any
 
 from sonder_envs.games import parts
 from sonder_envs.games.game import Game
+from sonder_envs.games.simultaneous.state import NEAR
 from sonder_envs.games.symbols import AGENT, BUTTON, CLEANED, FLOOR, PELLET, STAY, STEPS, WALL
 from sonder_envs.spec import EnvSpec, Grid
 
@@ -38,7 +39,7 @@ def describe(game: Game) -> EnvSpec:
         ],
         weights=[agent.weight for agent in game.agents],
         own_rewards=own,
-        state=len(telling_cells(game)),
+        **_state(game),
         reward_scale=scale or 1.0,
         looks_ahead=not (file.simultaneous or teammates),
         in_step=file.simultaneous,
@@ -57,6 +58,26 @@ def telling_cells(game: Game) -> list[int]:
         is_anywhere = not drawn or item.count or item.regrows == "elsewhere"
         cells.update(drawn, layout.free_floor(game.learner) if is_anywhere else ())
     return sorted(cells) if file.simultaneous else []
+
+
+def _state(game: Game) -> dict[str, Any]:
+    cells, file, width = telling_cells(game), game.file, game.layout.width
+    patches = [
+        kind
+        for name, item in file.items.items()
+        if cells and len({*item.growth}) > 1
+        for kind in file.kinds_of(name)
+    ]
+    if not patches:
+        return {"state": len(cells)}
+    names, kinds = parts.names_in_view(file, game.learner), parts.kinds_in_view(file)
+    places = {(cell % width, cell // width): place for place, cell in enumerate(cells)}
+    around = ([(x + across, y + down) for across, down in NEAR] for x, y in places)
+    return {
+        "state": len(cells),
+        "patch_kinds": [kinds.index(names[kind]) for kind in patches],
+        "near": [[places[cell] for cell in each if cell in places] for each in around],
+    }
 
 
 def _grid(game: Game) -> Grid:

@@ -19,6 +19,7 @@ from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.functions import NO_MEMORY
 from sonder_policies.actors.sampling import sample_actions
 from sonder_policies.actors.seats import SeenTurn
+from sonder_policies.emote.model import is_kept
 from sonder_policies.layers import encoder_for, load_weights
 from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
 from sonder_policies.registry import build_learner
@@ -32,7 +33,7 @@ class RunActor:
     def __init__(self, frozen: FrozenRun, worlds: int) -> None:
         self.frozen, learner = frozen, build_learner(frozen.task, frozen.settings)
         self.network = learner.online if frozen.seat is None else learner
-        names = [name for name in self.network.state_dict() if ".target." not in name]
+        names = [name for name in self.network.state_dict() if is_kept(f"learner.{name}")]
         load_weights(self.network, names, safetensors.torch.load(frozen.weights), frozen.source)
         seat = frozen.task.learner if frozen.seat is None else frozen.seat
         self.actor = learner.actors(worlds)[seat]

@@ -27,7 +27,7 @@ from sonder_policies.registry import (
 )
 from sonder_policies.settings import TrainingSettings
 
-TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.target|selfish|foresight)\.")
+TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.(target|surveyor)|selfish|foresight)\.")
 
 
 class Model(nn.Module):

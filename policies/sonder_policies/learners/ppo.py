@@ -22,16 +22,16 @@ from sonder_policies.equations import (
     value_of,
 )
 from sonder_policies.interfaces import Metrics
-from sonder_policies.layers import OneHot, Perceptron, QNetwork, on_arrays
+from sonder_policies.layers import QNetwork, on_arrays
 from sonder_policies.learners.backends.cpu_ppo import EpochTrainer, KernelEpochTrainer
 from sonder_policies.learners.base import Learner
+from sonder_policies.learners.surveyor import Surveyor
 from sonder_policies.settings import TrainingSettings
 
 # What each rollout counts for in the mean and the spread of the returns.
 RESCALING = 0.1
 # As a share of the reward scale. Before any reward is met, the returns have no spread.
 LEAST_SPREAD = 0.1
-SURVEYOR_UNITS = 64
 
 
 class ActorCritic(nn.Module):
@@ -76,21 +76,6 @@ class ActorCritic(nn.Module):
         return self._turned.take(observation[..., self._facing], 0)
 
 
-class Surveyor(nn.Module):
-    """The part of the value that the whole map shows, and no view. Only training needs it."""
-
-    # Its cells are many and change slowly, so their steps add up.
-    learning_speed = 0.3
-
-    def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
-        super().__init__()
-        encode = OneHot([len(task.grid.kinds)] * task.state)
-        self.network = Perceptron(encode, SURVEYOR_UNITS, 1, settings.seed_list, f"{name}/map")
-
-    def forward(self, states: Tensor) -> Tensor:
-        return self.network(states).squeeze(-1)
-
-
 class PPOLearner(Learner):
     online: ActorCritic
     returns: Tensor
@@ -123,7 +108,7 @@ class PPOLearner(Learner):
         values, following = values.view(in_time), self._next_values(steps, values.view(in_time))
         self._states = {}
         if self.surveyor and self.states is not None:
-            states = torch.from_numpy(by_seed(self.states, seeds))
+            states = self.surveyor.census(torch.from_numpy(by_seed(self.states, seeds)))
             shown = self.surveyor(states).view(seeds, rounds + 1, -1)
             now, later = (
                 each.repeat_interleave(self.together, 2) for each in (shown[:, :-1], shown[:, 1:])
