@@ -1,6 +1,7 @@
 """Finding and building the class behind a part's name, and checking a user's own."""
 
 import inspect
+import re
 import sys
 from collections.abc import Collection, Mapping
 from contextlib import suppress
@@ -30,6 +31,7 @@ REQUIRED = {
     "weighting": ("reward",),
 }
 TRIAL_SEEDS = (2, 3)
+TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.(target|surveyor)|selfish|foresight)\.")
 
 
 def load_part(settings: TrainingSettings, part: str) -> Any:
@@ -50,6 +52,11 @@ def build_learner(task: EnvSpec, settings: TrainingSettings) -> Any:
     if is_team(task):
         return load_object(TEAM)(task, settings)
     return build_part("algorithm", task, settings)
+
+
+def is_kept(name: str) -> bool:
+    """Whether a finished run keeps the tensor of that name. The rest only training needs."""
+    return not TRAINING_ONLY.match(name)
 
 
 def uses_beta(settings: TrainingSettings) -> bool:

@@ -135,10 +135,10 @@ class TrainingSettings(Settings):
 
     share_network: bool | None = unstored(None)
     svo_angle: float = unstored(45.0, ge=-180, le=180)
-    svo_weight: float = unstored(0.2, ge=0)
+    svo_weight: float = unstored(0.5, ge=0)
     envy: float = unstored(0.0, ge=0)
-    guilt: float = unstored(1.0, ge=0)
-    smoothing: float = unstored(0.97, ge=0, lt=1)
+    guilt: float = unstored(0.7, ge=0)
+    smoothing: float = unstored(0.8, ge=0, lt=1)
 
     selfish_share: Share = 0.5
     delta: Share = 0.5

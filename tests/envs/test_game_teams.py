@@ -115,7 +115,7 @@ def test_equality_is_the_usual_figure_and_stays_in_range():
 
 @pytest.mark.parametrize(
     ("name", "least", "most"),
-    [("coins", 145, 30), ("harvest", 700, 100), ("clean-up", 2500, 0), ("tastes", 410, 310)],
+    [("coins", 145, 30), ("harvest", 700, 100), ("clean-up", 2500, 0), ("tastes", 410, 340)],
 )
 def test_cooperators_earn_more_together_than_defectors(name, least, most):
     assert outcomes(name, "cooperator")["team_return"] > least

@@ -19,7 +19,7 @@ from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json
-from sonder_policies.registry import build_learner
+from sonder_policies.registry import build_learner, is_kept
 from sonder_policies.settings import TrainingSettings
 
 if TYPE_CHECKING:
@@ -134,8 +134,6 @@ class StoredRun:
         """The learner of the seeds in `settings`, ready to act."""
         self.require_trust(settings.algorithm)
         tensors = self.share(settings, "learner.")
-        from sonder_policies.emote.model import is_kept
-
         learner = build_learner(self.problem.task, settings)
         kept = [name for name in learner.state_dict() if is_kept(f"learner.{name}")]
         self._fill(learner, kept, tensors)

@@ -19,10 +19,9 @@ from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.functions import NO_MEMORY
 from sonder_policies.actors.sampling import sample_actions
 from sonder_policies.actors.seats import SeenTurn
-from sonder_policies.emote.model import is_kept
 from sonder_policies.layers import encoder_for, load_weights
 from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun
-from sonder_policies.registry import build_learner
+from sonder_policies.registry import build_learner, is_kept
 
 ACTIVATIONS = ("ELU", "GELU", "Identity", "ReLU", "SiLU", "Sigmoid", "Tanh")
 

@@ -1,6 +1,5 @@
 """Everything that a method learns, for a population of seeds."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 
@@ -22,12 +21,11 @@ from sonder_policies.registry import (
     build_part,
     fitted_to,
     imagines,
+    is_kept,
     is_team,
     uses_beta,
 )
 from sonder_policies.settings import TrainingSettings
-
-TRAINING_ONLY = re.compile(r"(learner(\.members\.\d+)?\.(target|surveyor)|selfish|foresight)\.")
 
 
 class Model(nn.Module):
@@ -73,11 +71,6 @@ class Model(nn.Module):
                 if known[:, other, event].any()
             }
         return tables
-
-
-def is_kept(name: str) -> bool:
-    """Whether a finished run keeps the tensor of that name. The rest only training needs."""
-    return not TRAINING_ONLY.match(name)
 
 
 def with_seed_axis(tensors: Mapping[str, Tensor], seeds: int) -> dict[str, Tensor]:
