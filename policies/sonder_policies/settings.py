@@ -134,7 +134,7 @@ class TrainingSettings(Settings):
     gae_lambda: float = unstored(0.95, ge=0, le=1)
 
     share_network: bool | None = unstored(None)
-    svo_angle: float = unstored(45.0, ge=-180, le=180)
+    svo_angle: float = unstored(60.0, ge=-180, le=180)
     svo_weight: float = unstored(0.5, ge=0)
     envy: float = unstored(0.0, ge=0)
     guilt: float = unstored(0.7, ge=0)

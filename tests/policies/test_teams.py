@@ -58,7 +58,8 @@ def test_the_clipped_objective_gains_nothing_past_the_clip_and_still_loses():
     ],
 )
 def test_the_baselines_compare_running_means_that_an_episodes_end_clears(problem, weighting, paid):
-    numbers = {"envy": 3.0, "guilt": 0.5, "svo_weight": 1.0, "smoothing": 0.5, "worlds": 1}
+    numbers = {"envy": 3.0, "guilt": 0.5, "svo_weight": 1.0, "svo_angle": 45.0}
+    numbers |= {"smoothing": 0.5, "worlds": 1}
     shaper = weighting(problem("coins").task, TrainingSettings(**numbers))
     own, other = tensor([[4.0, 0, 0]]), tensor([[0.0, 8, 0]])[..., None]
     ended = tensor([False, True, False]).view(1, 3, 1)

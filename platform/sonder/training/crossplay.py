@@ -18,7 +18,7 @@ from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.opening import name_of
+from sonder_envs.plugins import name_of
 from sonder_policies.settings import TrainingSettings
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sonder.training.resolver import load_networks
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.seating import THE_REST
-from sonder_envs.opening import name_of
+from sonder_envs.plugins import name_of
 from sonder_policies.problem import Problem
 
 if TYPE_CHECKING:
