@@ -3,7 +3,8 @@
 CHECKOUT is a copy of github.com/cooperativex/SocialJax at 9df972d.
 
 python -m venv PEERS
-PEERS/bin/pip install jax==0.6.2 flax==0.10.7 optax distrax gymnax hydra-core wandb colorama
+PEERS/bin/pip install jax==0.6.2 flax==0.10.7 optax distrax gymnax hydra-core wandb
+PEERS/bin/pip install colorama safetensors
 python benchmarks/dilemmas.py CHECKOUT --peers PEERS/bin/python
 """
 

@@ -45,6 +45,7 @@ class Engine:
         self._unpaid = np.zeros(count, np.float32)
         self.simultaneous = game.file.simultaneous
         self.extras = np.zeros(count * self.simultaneous, EXTRA)
+        self._conducts = [self._is_conduct(agent.policy) for agent in game.agents]
         self._rules_by_script: dict[str, Array] = {}
 
     @cached_property
@@ -94,14 +95,18 @@ class Engine:
 
     def scripted_actions(self, seat: int, script: str | None = None) -> Array:
         """What `script`, or else the seat's own, does now; a seat without one moves at random."""
-        actions, name = np.empty(len(self.worlds), np.int8), script or self.game.agents[seat].policy
+        actions = np.empty(len(self.worlds), np.int8)
         rules = self.rules if script is None else self._rules_with(script)
-        if name in CONDUCTS or (self.simultaneous and name != "planner"):
+        if self._is_conduct(script) if script else self._conducts[seat]:
             arrays = (self.parts, self.extras, seat, self._conduct, actions)
-            self._run("conduct_worlds", *arrays, rules=rules, module=conduct)
+            self._run(conduct, "conduct_worlds", rules, *arrays)
         else:
-            self._run("script_worlds", seat, self.search, actions, rules=rules)
+            self._run(batch, "script_worlds", rules, seat, self.search, actions)
         return actions
+
+    def _is_conduct(self, policy: str | None) -> bool:
+        """Whether `conduct.py` plays it, which also has chance for simultaneous moves."""
+        return policy in CONDUCTS or (self.simultaneous and policy != "planner")
 
     def _rules_with(self, script: str) -> Array:
         if script not in self._rules_by_script:
@@ -122,11 +127,11 @@ class Engine:
             raise TypeError(f"in {self.game.name} all move at once, by play_round")
         reward = self._unpaid if reward is None else reward
         batch.check_actions(len(self.worlds), actions)
-        self._run("move_worlds", seat, actions, reward, moves, row)
+        self._run(batch, "move_worlds", self.rules, seat, actions, reward, moves, row)
 
     def finish(self, steps: Steps, row: int) -> None:
         """Writes how the learner's step ended, and restarts the episodes that are over."""
-        self._run("finish_steps", steps, row)
+        self._run(batch, "finish_steps", self.rules, steps, row)
 
     def play_round(
         self, actions: Array, views: rounds.Views, steps: Steps, moves: Transitions | None, row: int
@@ -140,7 +145,7 @@ class Engine:
         after = self._blank_views()
         rounds.check_actions(actions, self.task.actions)
         arrays = (self.parts, self.extras, actions, views, after, steps, moves, row)
-        self._run("play_rounds", *arrays, module=rounds)
+        self._run(rounds, "play_rounds", self.rules, *arrays)
         return after
 
     def _blank_views(self) -> rounds.Views:
@@ -148,10 +153,8 @@ class Engine:
         legal = np.empty((*shape, self.task.actions), np.bool_)
         return np.empty((*shape, self.entries), np.uint8), legal
 
-    def _run(
-        self, name: str, *arguments: Any, rules: Array | None = None, module: ModuleType = batch
-    ) -> None:
-        arguments = (self.rules if rules is None else rules, self.worlds, self.cells, *arguments)
+    def _run(self, module: ModuleType, name: str, rules: Array, *arguments: Any) -> None:
+        arguments = (rules, self.worlds, self.cells, *arguments)
         if self._threads > 1 and usable_threads() > 1:
             call_on_threads(self._threads, getattr(threaded, name), *arguments, self._threads)
         else:

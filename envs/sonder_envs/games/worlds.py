@@ -106,7 +106,8 @@ class GameWorlds:
         if self._ledger is not None:
             self._ledger.close(rollout, row)
         engine.finish(steps, row)
-        self._score(rollout, row)
+        if engine.game.has_team or self._cuts is not None:
+            self._score(rollout, row)
         if self._before:
             yield from self.start()
 
@@ -117,8 +118,6 @@ class GameWorlds:
 
     def _score(self, rollout: Rollout, row: int) -> None:
         """The outcomes that the kernels leave open."""
-        if not self.engine.game.has_team and self._cuts is None:
-            return
         ended, outcome = rollout.steps.ended[row], rollout.steps.outcome[row]
         if not ended.any():
             return

@@ -120,7 +120,7 @@ EXTRA = np.dtype(
 
 
 def compile_parts(game: Game) -> Array:
-    """The game as an array of one PARTS record."""
+    """The game as an array of one PARTS record. A game of turns has one only for its scripts."""
     compiled = np.zeros(1, PARTS)
     parts, file = compiled[0], game.file
     parts["actions"] = len(game.actions)
@@ -141,7 +141,8 @@ def compile_parts(game: Game) -> Array:
             parts["shown_as"][seat, kind] = kinds.index(name)
     _compile_geometry(parts, game)
     _compile_growth(parts, game)
-    _compile_events(parts, game)
+    if file.simultaneous:
+        _compile_events(parts, game)
     return compiled
 
 
