@@ -19,7 +19,7 @@ from sonder_envs.games.symbols import CONDUCTS, DIRT, SCRIPTS, STAY, TURN_LEFT, 
 COOPERATOR, DEFECTOR, TURNCOAT, HARSH, GENEROUS = map(SCRIPTS.index, CONDUCTS)
 HARSH_ROUNDS, GENEROUS_ROUNDS = 100, 150
 # So near the end, the seed stock has little left to give.
-LAST_ROUNDS = 15
+LAST_ROUNDS = 20
 # How many more clean by the time that the dirt stops all growth. The first needs no cause.
 CLEANERS = 6
 # Numba compiles a function anew for each plain int that it is given.
