@@ -238,9 +238,10 @@ def _check_things(game: Game) -> None:
 
 
 def _check_rewards(game: Game) -> None:
+    known = game.events if game.file.simultaneous else (*game.events, *EVENTS)
     for name, agent in game.file.agents.items():
         for event in agent.rewards:
-            if event not in (*game.events, *EVENTS):
+            if event not in known:
                 problem = str(unknown("event", event, game.events))
                 if event == COMPANY:
                     problem = "this game has no such event; put company = true above its tables"

@@ -66,6 +66,8 @@ class River(Settings):
 
 
 def _table_or_switch(value: Any) -> Any:
+    if isinstance(value, (int, float, str, list)) and not isinstance(value, bool):
+        raise ValueError(f"must be true, false or a table, not {value!r:.60}")
     return ({} if value else None) if isinstance(value, bool) else value
 
 

@@ -102,6 +102,9 @@ def draw_layout(file: GameFile) -> Layout:
         grows = name in file.items and any(file.items[name].growth[:1])
         if not (thing.count or grows or (thing.letter and thing.letter in letters)):
             raise InputError(f"{file.table_of(name)}: it needs a count, or a letter on the map")
+    for name, item in file.items.items():
+        if item.growth and item.letter and not item.soil and item.letter not in letters:
+            raise InputError(f"items.{name}.letter: {item.letter!r} is not on the map")
     for key, letter, _ in _letters_of_parts(file):
         if letter not in letters:
             raise InputError(f"{key}: {letter!r} is not on the map")

@@ -112,7 +112,10 @@ def _refuse_turns(file: GameFile) -> None:
     if file.button:
         raise InputError(f"button: it does not go with {AT_ONCE}")
     for name, agent in file.agents.items():
-        for key in ("pellets", "fixed_pellets", "eats", "door_first"):
+        if agent.door_first or not agent.flees:
+            key = "door_first" if agent.door_first else "flees"
+            raise InputError(f"agents.{name}.{key}: it does not go with {AT_ONCE}")
+        for key in ("pellets", "fixed_pellets", "eats"):
             if getattr(agent, key):
                 raise InputError(
                     f"agents.{name}.{key}: it does not go with {AT_ONCE}; in place of pellets, "
