@@ -9,6 +9,7 @@ from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.recordings import Episode, read_recording, write_recording
 from sonder_envs.games.worlds import GameWorlds
 from sonder_envs.source import EnvSource
+from sonder_policies.values.events import kinds_ahead
 
 NORTHWARD = 'facing = { at_start = "north" }\n'
 RIVER = '[river]\nclean = "~"\ndirty = "x"\n'
@@ -69,6 +70,10 @@ def test_the_view_turns_while_moves_keep_to_the_map():
     facing, east = game.seen["1"]["observation"][game.grid.facing], 0
     assert (game.grid.centre, game.grid.steps[game.grid.turned[facing][east]]) == (17, (0, -1))
     assert game.step("east stay") == [(2, 1), (0, 0)]
+    ahead = kinds_ahead(game.grid, game.seen["1"]["observation"])
+    assert [game.grid.kinds[kind] for kind in ahead[:4]] == ["pear", "floor", "floor", "floor"]
+    game.step("turn-right stay")
+    assert (kinds_ahead(game.grid, game.seen["1"]["observation"]) == ahead).all()
 
 
 def test_a_zap_sends_its_target_to_a_start_before_its_next_move():
@@ -138,6 +143,7 @@ def test_terrain_company_and_regrowing_items_work_with_the_new_parts():
         ("facing = true", "false", "facing: it needs simultaneous = true"),
         ("[items.a]\ngrowth = 0.1", "false", "items.a.growth: it needs simultaneous = true"),
         ("zap = true", "true", "zap: .* needs facing = true"),
+        ("zap = 1", "true", "zap: must be true, false or a table"),
         ("facing = { behind = 4 }", "true", "facing.behind: from 1 to 3"),
         ('facing = { at_start = "up" }', "true", "facing.at_start: unknown facing 'up'"),
         ('facing = true\n[zap]\nsends_to = "S"', "true", "zap.sends_to: 'S' is not on the map"),
@@ -157,6 +163,13 @@ def test_terrain_company_and_regrowing_items_work_with_the_new_parts():
             "items.zapped: a built-in",
         ),
         ('[button]\neffect = "door"', "true", "button: it does not go with"),
+        ('[items.a]\nletter = "a"\ngrowth = 0.1', "true", "items.a.letter: 'a' is not on the map"),
+        ('[agents.x]\nstart = "."\nflees = false', "true", "agents.x.flees: it does not go with"),
+        (
+            '[agents.x]\nstart = "."\nrewards.own_pellet = 1',
+            "true",
+            "agents.x.rewards.own_pellet: unknown event",
+        ),
     ],
 )
 def test_parts_that_do_not_fit_are_refused_with_their_key(tables, at_once, message):

@@ -111,7 +111,10 @@ def _walls(grid: Grid) -> list[int]:
 
 def kinds_ahead(grid: Grid, observation: Array) -> Array:
     """The kind of cell that each action leads to: [..., actions]."""
-    return observation[..., [grid.centre + y * grid.columns + x for x, y in grid.steps]]
+    kinds = observation[..., [grid.centre + y * grid.columns + x for x, y in grid.steps]]
+    if grid.facing is None:
+        return kinds
+    return np.take_along_axis(kinds, np.array(grid.turned)[observation[..., grid.facing]], -1)
 
 
 def _things(grid: Grid) -> list[int]:
