@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from sonder.runs.columns import column, mark_best
 from sonder.runs.estimates import Sample, difference, estimate, format_estimate, ratio_of_means
 from sonder.runs.folder import RunFolder
 from sonder.runs.samples import metric_samples, pooled
@@ -110,10 +111,15 @@ def test_no_seed_leaves_a_mean_unsaid(broken):
     assert format_estimate(estimate([1, None, 1])) == "1.00 ± 0.00 [2 of 3 seeds]"
 
 
+def test_an_unknown_reward_is_never_the_best():
+    unknown = estimate([5.0]) | {"basis": "unknown"}
+    assert mark_best(column([unknown, estimate([0.2]), estimate([0.9])]), "win") == [2]
+
+
 def test_a_format_1_result_is_read_with_a_possible_interval(tmp_path):
     RunFolder(tmp_path).write_config("train", {})
     old = {"mean": 0.2, "low": -2.21, "high": 2.61, "per_seed": [0.01, 0.39]}
-    rest = dict.fromkeys(("game", "method", "seeds", "rounds", "weights_sha256"))
+    rest = {"game": "g", "method": "m", "seeds": [0, 1], "rounds": 1, "weights_sha256": ["a", "b"]}
     summary = {"episodes": 100, "metrics": {"win": old}, "inferred_rewards": {}}
     RunFolder(tmp_path).write_summary(summary | rest)
     win = TrainingResult.read(tmp_path).metrics["win"]

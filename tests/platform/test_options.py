@@ -21,7 +21,9 @@ WHOLE_OPTIONS = [
 
 
 def parsed(command, *words):
-    return typer.main.get_command(app).commands[command].make_context(command, ["x", *words]).params
+    found = typer.main.get_command(app).commands[command]
+    needed = ["x" for each in found.params if each.required] or ["x"]
+    return found.make_context(command, [*needed, *words]).params
 
 
 @pytest.mark.parametrize(("command", "name"), WHOLE_OPTIONS)

@@ -153,7 +153,7 @@ def test_a_part_takes_its_own_settings_also_in_a_sweep(tmp_path):
         ({"facter": 2}, "unknown key 'facter'; did you mean 'factor'"),
         ({"factor": "many"}, "weighting: factor: input should be a valid number"),
         ({"weighting": "gains", "factor": 2}, "unknown key 'factor'"),
-        ({"algorithm": "ppo"}, "unknown algorithm 'ppo'"),
+        ({"algorithm": "sac"}, "unknown algorithm 'sac'"),
         ({"algorithm": "own_parts:Scaled"}, "must be a subclass of .*Learner"),
         ({"algorithm": "own_parts:Actorless"}, "actor of own_parts:Actorless must be a .*Actor"),
         ({"weighting": "own_parts:Clashing"}, "'baseline' is one of Sonder's too"),

@@ -46,7 +46,8 @@ def column(values: Sequence[Estimate | None], metric: str = "", sign: str = "") 
 
 def mark_best(cells: Sequence[Cell], metric: str) -> list[int]:
     """Marks those with the best mean, unless all are equal, and returns their places."""
-    scores = {n: better(metric) * cell.value["mean"] for n, cell in enumerate(cells) if cell.value}
+    means = {place: cell.value["mean"] for place, cell in enumerate(cells) if cell.value}
+    scores = {place: better(metric) * mean for place, mean in means.items() if mean is not None}
     top = max(scores.values(), default=0)
     best = [place for place, score in scores.items() if score == top]
     best = best if len(best) < len(scores) else []
