@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from gymnasium import Env, spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 BONUS = 0
 
@@ -86,6 +86,43 @@ KINDS = {
     "grey": picture((33, 45), (32, 44), np.float32),
     "stacked": picture((2, 20, 24, 3), (1, 0, 5, 2)),
 }
+
+
+class Visitors(AECEnv):
+    """`host` moves twice in a row. `guest` joins after the third move, moves three times in a
+    row, and leaves. Each sees how many moves were made, and is paid that number for its own."""
+
+    possible_agents, metadata = ("host", "guest"), {}
+    ORDER = ("host",) * 3 + ("guest",) * 3 + ("host",) * 2
+
+    def observation_space(self, agent):
+        return spaces.Discrete(9)
+
+    action_space = observation_space
+
+    def observe(self, agent):
+        return self.made
+
+    def reset(self, seed=None, options=None):
+        self.made, self.agents, self.agent_selection = 0, [], "host"
+        self.rewards, self._cumulative_rewards, self.infos = {}, {}, {}
+        self.terminations, self.truncations, self._skip_agent_selection = {}, {}, None
+        self.admit("host")
+
+    def admit(self, name):
+        self.agents.append(name)
+        self.rewards[name] = self._cumulative_rewards[name] = 0
+        self.terminations[name], self.truncations[name], self.infos[name] = False, False, {}
+
+    def step(self, action):
+        if self.terminations[mover := self.agent_selection]:
+            return self._was_dead_step(action)
+        self._cumulative_rewards[mover], self.made = self.made, self.made + 1
+        self.terminations[mover] = mover not in self.ORDER[self.made :]
+        self.agent_selection = self.ORDER[self.made % len(self.ORDER)]
+        if self.agent_selection not in self.agents:
+            self.admit(self.agent_selection)
+        self._deads_step_first()
 
 
 class InTuples(Env):

@@ -95,6 +95,29 @@ def test_what_does_not_fit_is_refused_in_one_line(seats, options, message):
     assert "\n" not in str(error.value)
 
 
+def test_infer_names_the_agent_that_it_cannot_value():
+    with pytest.raises(InputError, match=r"^'s1' observes Box\(0, 255, \(3, 20, 30\).* no events"):
+        sonder.infer(partial(varied.Cues, ["plain", "first"]), others={"s1": "random"})
+
+
+@pytest.mark.parametrize(("learner", "paid"), [("host", [0, 1, 2, 6, 7]), ("guest", [3, 4, 5])])
+def test_agents_join_late_move_again_and_leave(learner, paid):
+    problem = resolve(varied.Visitors, {"learner": learner, "others": {"*": "random"}}).problem
+    collector = Collector(problem, np.arange(1), {problem.task.learner: FIRST_ACTION})
+    steps = collector.play(2 * len(paid), moves=True).steps
+    assert steps.reward[:, 0].tolist() == 2 * paid
+    assert steps.outcome[-1, 0].tolist() == [len(paid), 16 if learner == "host" else 3, 12]
+
+
+def test_an_environment_without_an_observation_space_is_read_by_what_it_shows():
+    class Silent(varied.Cues):
+        observation_space = varied.ParallelEnv.observation_space
+
+    options = {"learner": "s0", "others": {"s1": lambda seen: -5 if seen[0] else -3}}
+    problem = resolve(partial(Silent, ["plain", "offset"]), options).problem
+    assert problem.fields[0].shape == [1] and (first_returns(problem)[:, 1] == 6).all()
+
+
 def test_a_gymnasium_environment_of_tuples_is_played():
     others = {"agent_1": lambda seen: -5 if seen[0] else -3}
     problem = resolve(varied.InTuples, {"learner": "agent_0", "others": others}).problem

@@ -26,6 +26,7 @@ def called(make: Any, arguments: Mapping[str, Any]) -> Any:
 
 def converted(env: Any) -> Any:
     from gymnasium import Env, spaces
+    from pettingzoo import ParallelEnv
 
     if is_rllib(type(env)):
         return RLlibEnv(env)
@@ -33,7 +34,19 @@ def converted(env: Any) -> Any:
         pair: Any = [getattr(env, name, None) for name in ("observation_space", "action_space")]
         if all(isinstance(each, spaces.Tuple) for each in pair) and len(pair[0]) == len(pair[1]):
             return TupleEnv(env)
+    declared = getattr(getattr(env, "observation_space", None), "__func__", None)
+    if declared is ParallelEnv.observation_space and not hasattr(env, "observation_spaces"):
+        # CoGrid's Overcooked declares no space.
+        env.observation_space = _space_of(env.reset(seed=0)[0]).__getitem__
     return env
+
+
+def _space_of(seen: Any) -> Any:
+    from gymnasium import spaces
+
+    if isinstance(seen, Mapping):
+        return spaces.Dict({key: _space_of(part) for key, part in seen.items()})
+    return spaces.Box(-np.inf, np.inf, np.shape(seen), np.float64)
 
 
 class Converted:

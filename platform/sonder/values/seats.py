@@ -11,6 +11,7 @@ import numpy as np
 
 from sonder.runs.folder import PathLike
 from sonder.training.resolver import load_networks, with_files_named, with_networks
+from sonder_envs.adapters.actions import described
 from sonder_envs.adapters.seats import THE_REST
 from sonder_envs.arrays import Rows
 from sonder_envs.errors import InputError, RunError, unknown
@@ -97,7 +98,7 @@ def watch_agents(
     for name in asked or dict.fromkeys(playing):
         problem = problems.get(name) or with_networks(*open_seat(game, name, options))
         seat, networks = task.agents.index(name), load_networks(problem, policies, Path())
-        event_names(problem.task)
+        _require_events(problem, seat)
         actors = partial(given_actors, problem.task, policies, networks)
         try:
             rollouts = watch(problem, actors, seed)
@@ -114,6 +115,15 @@ def watch_agents(
         counts = {name: len(each.moves["action"]) for name, each in watched.items()}
         require_enough(path, counts, stretches, "choices")
     return watched
+
+
+def _require_events(problem: Problem, seat: int) -> None:
+    try:
+        event_names(problem.task)
+    except InputError as error:
+        assert problem.recipe is not None
+        name, space = problem.task.agents[seat], problem.recipe.spaces_at(seat)[0]
+        raise InputError(f"{name!r} observes {described(space)}: {error}") from None
 
 
 def _replayed(path: str, problem: Problem) -> Iterator[Rollout]:
