@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import conv2d, pad
+from torch.nn.functional import conv2d, linear, pad
 
 from sonder_envs.pictures import Picture
 from sonder_envs.spec import Pictures
@@ -14,8 +14,9 @@ from sonder_policies.rng import uniform
 # A picture is cut into at most this many patches along each side.
 PATCHES = 21
 CHANNELS = (16, 32, 32)
-# Rows are taken a few at a time, since as floats a rollout's pictures would take gigabytes.
-PIXELS_AT_ONCE = 2**21
+# Rows are taken some at a time, since a rollout's would take gigabytes. The first layer takes
+# fewer still, so that their pixels stay in the CPU's cache as floats.
+ROWS_AT_ONCE, PIXELS_AT_ONCE = 128, 2**18
 
 
 def unpacked(view: Pictures, observation: Tensor) -> tuple[list[Tensor], Tensor]:
@@ -82,13 +83,15 @@ class Tower(nn.Module):
         (first, bias), *rest = (
             (k[seed], b[seed]) for k, b in zip(self.kernels, self.biases, strict=True)
         )
-        patches = self._patches(pixels).to(torch.float32, copy=True).sub_(self.background)
-        hidden = (
-            nn.functional.linear(patches, first / self.spread, bias).relu_().permute(0, 3, 1, 2)
-        )
+        first, rows = first / self.spread, max(1, PIXELS_AT_ONCE // self.background.numel())
+        blocks = [linear(self._centred(block), first, bias) for block in pixels.split(rows)]
+        hidden = torch.cat(blocks).relu_().permute(0, 3, 1, 2)
         for kernel, bias in rest:
             hidden = conv2d(hidden, kernel.permute(0, 3, 1, 2), bias, stride=2, padding=1).relu_()
         return hidden.permute(0, 2, 3, 1).flatten(1)
+
+    def _centred(self, pixels: Tensor) -> Tensor:
+        return self._patches(pixels).to(torch.float32, copy=True).sub_(self.background)
 
     def _patches(self, pixels: Tensor) -> Tensor:
         """-> [rows, patches down, patches across, a patch's values]"""
@@ -112,10 +115,9 @@ class Convolutions(nn.Module):
         self.features = sum(tower.features for tower in towers) + view.frames * view.numbers
 
     def forward(self, observation: Tensor) -> Tensor:
-        size = max(1, PIXELS_AT_ONCE // self.entries)
         return torch.stack(
             [
-                torch.cat([self._features(block, seed) for block in rows.split(size)])
+                torch.cat([self._features(block, seed) for block in rows.split(ROWS_AT_ONCE)])
                 for seed, rows in enumerate(observation)
             ]
         )
