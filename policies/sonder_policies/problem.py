@@ -1,5 +1,6 @@
 """Where a learner trains: the environment and its frozen agents, as plain data."""
 
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Discriminator, model_validator
@@ -98,5 +99,9 @@ class Problem(EnvSource):
     @property
     def code(self) -> list[str]:
         """The `package.module:name` references that playing it imports."""
-        policies = [policy for name, policy in self.policies.items() if name not in self.frozen]
+        return self.code_without(())
+
+    def code_without(self, agents: Collection[str]) -> list[str]:
+        unneeded = {*self.frozen, *agents}
+        policies = [policy for name, policy in self.policies.items() if name not in unneeded]
         return super().code + list(filter(is_reference, policies))

@@ -269,8 +269,11 @@ def test_lambdas_reach_env_runners_and_are_taken_again(local_ray, quick_reports,
     assert sonder.evaluate(run.path, 2).metrics["return/b"]["mean"] == 1
     plugins._held.clear()
     moved = shutil.copytree(run.path, tmp_path / "moved")
-    with pytest.raises(InputError, match=r"give them again: game=\.\.\., others=\{'b'"):
-        sonder.resume(moved, rounds=128)
+    for call in (sonder.evaluate, partial(sonder.resume, rounds=128)):
+        with pytest.raises(InputError, match=r"give them again: game=\.\.\., others=\{'b'"):
+            call(moved)
+    assert sonder.evaluate(moved, 2, game=make, others={"*": policy}).metrics == run.metrics
+    assert sonder.resume(moved, rounds=128, others={"b": policy}, progress=False).rounds == 128
 
 
 def test_what_cannot_be_sent_to_an_env_runner_is_refused():

@@ -14,8 +14,11 @@ from sonder.training.result import metrics_frame, metrics_table
 from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
 from sonder_cluster.calls import call_at
+from sonder_envs.adapters.copies import spreading
 from sonder_envs.errors import InputError
+from sonder_envs.games.seating import THE_REST
 from sonder_envs.inputs import validate, whole_arguments
+from sonder_envs.plugins import untagged
 from sonder_policies.rng import episode_keys
 from sonder_policies.settings import TrainingSettings
 
@@ -62,11 +65,14 @@ def account_of(considerate: float) -> str:
     )
 
 
-def settings_to_play(run: StoredRun, chosen: TrainingSettings, episodes: int) -> TrainingSettings:
-    """Refuses what is too large, or needs code that is not trusted."""
+def settings_to_play(
+    run: StoredRun, chosen: TrainingSettings, episodes: int, replaced: Collection[str] = ()
+) -> TrainingSettings:
+    """Refuses what is too large, or needs code that is not trusted. The agents that are
+    `replaced` need none."""
     settings = validate(TrainingSettings, chosen.model_dump() | {"episodes": episodes}, "")
     check_memory(run.problem, settings, on_ray=False)
-    run.require_trust(*run.problem.code)
+    run.require_trust(*run.problem.code_without(replaced))
     return settings
 
 
@@ -79,23 +85,29 @@ def evaluate(
     seed: int | None = None,
     all_seeds: bool = False,
     trust: Collection[str] = (),
+    game: Any = None,
     address: str | None = None,
 ) -> Evaluation:
     """Plays episodes with one seed of a finished run, by default the first, or with all.
 
     `others` gives agents new policies, as in `train`; "*" stands for all but the first learner.
+    `game` gives a run again the function that it was made with.
     """
-    run = StoredRun(path, trust)
+    run = StoredRun(path, trust).given(game, None)
     if all_seeds and seed is not None:
         raise InputError("give a seed or all seeds, not both")
     chosen = run.settings if all_seeds else run.settings_for(seed)
-    settings, agents = settings_to_play(run, chosen, episodes), run.problem.task.agents
-    partners, learner = new_partners(run.problem, others or {}), run.learner(settings)
+    agents, others = run.problem.task.agents, others or {}
+    settings = settings_to_play(run, chosen, episodes, agents if THE_REST in others else others)
+    partners, learner = new_partners(run.problem, others), run.learner(settings)
     from sonder_policies.collection.evaluation import evaluate_beside
     from sonder_policies.threads import use_threads
 
     use_threads(settings.seeds)
-    outcomes, shares = call_at(address, evaluate_beside, learner, run.problem, episodes, partners)
+    rounds = run.summary["metrics"].get("rounds", {}).get("mean", 1)
+    with spreading(round(rounds * episodes * settings.seeds)):
+        arguments = learner, run.problem, episodes, partners
+        outcomes, shares = call_at(address, evaluate_beside, *arguments)
     return Evaluation(
         path=run.path,
         game=run.problem.name,
@@ -106,6 +118,6 @@ def evaluate(
         episode_seeds={
             seed: episode_keys(seed, "evaluation", episodes).tolist() for seed in settings.seed_list
         },
-        partners={agents[seat]: policy for seat, (policy, _) in partners.items()},
+        partners={agents[seat]: untagged(policy) for seat, (policy, _) in partners.items()},
         considerate={agents[seat]: float(share) for seat, share in shares.items()},
     )

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sonder.training.resolver import load_networks
+from sonder.training.resolver import load_networks, with_files_named
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.seating import THE_REST
 from sonder_envs.plugins import name_of
@@ -21,6 +21,7 @@ def seated(problem: Problem, others: Mapping[str, Any], rest: list[str]) -> "Par
         given = dict.fromkeys(rest, given.pop(THE_REST)) | given
     if strays := given.keys() - {*agents}:
         raise unknown("agent", min(strays), agents)
+    given = with_files_named(problem, given)
     networks = load_networks(problem, given, Path())
     return {agents.index(name): (policy, networks.get(name)) for name, policy in given.items()}
 
@@ -28,7 +29,8 @@ def seated(problem: Problem, others: Mapping[str, Any], rest: list[str]) -> "Par
 def new_partners(problem: Problem, others: Mapping[str, Any]) -> "Partners":
     """Here "*" stands for all but the first learner, and a learner must be left."""
     task = problem.task
-    partners = seated(problem, others, [task.agents[seat] for seat in task.others])
+    rest = [name for seat, name in enumerate(task.agents) if seat != task.learner]
+    partners = seated(problem, others, rest)
     if partners.keys() >= {*task.learners}:
         raise InputError("every learning agent is given another policy, so none is left to judge")
     return partners
