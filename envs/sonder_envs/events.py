@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of
 from sonder_envs.errors import InputError
 
 # Two figures stand beside the events: the mean reward of a transition, and that of a plain step.
@@ -19,6 +19,9 @@ _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], 1, bitorder="litt
 
 def amounts_of_bits(bits: Array, count: int = 8) -> Array:
     """[...] -> [..., count], where bit i is event i."""
+    if (library := library_of(bits)) is not np:
+        shifts = library.arange(count, dtype=bits.dtype, device=bits.device)
+        return (bits[..., None] >> shifts & 1).byte()
     octets = bits[..., None] if count <= 8 else bits.astype("<u4")[..., None].view(np.uint8)
     amounts = _BITS.view(np.uint64)[:, 0].take(octets).view(np.uint8)
     return np.ascontiguousarray(amounts[..., :count])

@@ -137,6 +137,13 @@ class Rollout:
         steps = Steps(*(array[row : row + 1] for array in self.steps))
         return Rollout(self.task, steps, type(self.moves)(*moves))
 
+    def mapped(self, function: Callable[[Any], Any]) -> "Rollout":
+        """With `function` of each of its arrays in that array's place."""
+        tables: Any = self.steps, self.moves, self.lookahead
+        steps, moves, ahead = (each and each._make(map(function, each)) for each in tables)
+        states = None if self.states is None else function(self.states)
+        return Rollout(self.task, steps, moves, ahead, states)
+
     @property
     def nbytes(self) -> int:
         tables = (self.steps, self.moves or (), self.lookahead or (), self.views or ())

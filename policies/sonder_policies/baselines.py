@@ -30,7 +30,7 @@ class Smoothing(Weighting):
         """The seat's own [seeds, rows], and the others' [seeds, rows, others]."""
         assert payoffs.ended is not None
         rewards = torch.cat([payoffs.own[..., None], payoffs.inferred], -1)
-        means, history = self.means, []
+        means, history = self.means.to(rewards.device), []
         by_round = rewards.view(*payoffs.ended.shape, -1).unbind(1)
         for paid, ended in zip(by_round, payoffs.ended.unbind(1), strict=True):
             history.append(torch.lerp(paid, means, self.settings.smoothing))
@@ -39,7 +39,7 @@ class Smoothing(Weighting):
         return table[..., 0], table[..., 1:]
 
     def get_state(self) -> Array:
-        return self.means.numpy().copy()
+        return self.means.numpy(force=True).copy()
 
     def set_state(self, state: Array) -> None:
         self.means = torch.tensor(state).float().reshape(self.means.shape)

@@ -32,6 +32,12 @@ class RunningMeans:
             self._add(tag, total, len(history))
 
     def add_episodes(self, rollout: Rollout) -> None:
+        # A rollout that stays on a device comes with its totals.
+        episodes, totals = getattr(rollout, "totals", None) or self._totals(rollout)
+        for name, total in zip(rollout.task.outcomes, totals.T, strict=True):
+            self._add(f"episodes/{name}", total, episodes)
+
+    def _totals(self, rollout: Rollout) -> tuple[Array, Array]:
         settings, steps = self.settings, rollout.steps
         # An episode that was cut short to stagger the clocks has no figures.
         rounds, worlds = (steps.ended & ~np.isnan(steps.outcome[..., 0])).nonzero()
@@ -39,8 +45,7 @@ class RunningMeans:
         episodes = np.bincount(seeds, minlength=settings.seeds)
         totals = np.zeros((settings.seeds, steps.outcome.shape[2]))
         np.add.at(totals, seeds, steps.outcome[rounds, worlds])
-        for name, total in zip(rollout.task.outcomes, totals.T, strict=True):
-            self._add(f"episodes/{name}", total, episodes)
+        return episodes, totals
 
     def take(self) -> dict[str, Array]:
         """The means so far, NaN for a seed with nothing to count. They then start again."""

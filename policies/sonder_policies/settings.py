@@ -111,7 +111,7 @@ class TrainingSettings(Settings):
     seeds: Count = 1
     rounds: Count = 1_000_000
     episodes: Count = 1000
-    device: Literal["auto", "cpu", "cuda", "cpu-torch"] = "auto"
+    device: Literal["auto", "cpu", "cuda", "cuda-torch", "cpu-torch"] = "auto"
 
     worlds: Count = 64
     rollout: Count = 16

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from sonder_envs.arrays import Array
 from sonder_policies.agent import Agent
-from sonder_policies.collection.exploration import TrainingCollector
+from sonder_policies.collection.on_device import collector_for
 from sonder_policies.emote.model import Model, build_model
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings
@@ -17,7 +17,7 @@ def train(
 ) -> Model:
     """Gives the same weights, bit for bit, as the RLlib Algorithm."""
     agent = Agent(build_model(problem, settings))
-    collector = TrainingCollector(problem, agent.learner)
+    collector = collector_for(problem, agent.learner)
     while not agent.clock.finished:
         agent.update(collector.collect(agent.clock.rounds))
         if on_report and agent.report_is_due:

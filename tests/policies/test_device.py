@@ -1,66 +1,29 @@
 """The GPU's path. Without a GPU it runs on the CPU, and its graphs on a stand-in."""
 
-from contextlib import contextmanager, nullcontext
 from unittest.mock import Mock
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from pretend_gpu import Graph, use_graphs
 from sonder_envs.errors import InputError
 from sonder_policies.agent import Agent
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
 from sonder_policies.learners import dqn
 from sonder_policies.learners.backends.cuda.availability import choose_device
+from sonder_policies.learners.backends.cuda.graphs import Graphs
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train
 
 # Six minibatches a rollout make chunks of two sizes.
 SHORT = {"rounds": 3072, "hidden": 32, "seeds": 2, "replays": 1.5, "target_every": 1024}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+DEVICES = ["cpu-torch", pytest.param("cuda-torch", marks=needs_gpu)]
 
 
-class Graph(TorchDispatchMode):
-    """As a CUDA graph does, it repeats the recorded operations on the same memory."""
-
-    def __init__(self):
-        super().__init__()
-        self.calls = []
-
-    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        assert function is not torch.ops.aten._local_scalar_dense.default, "a read by the host"
-        result = function(*arguments, **keywords or {})
-        self.calls.append((function, arguments, keywords or {}, result))
-        return result
-
-    @torch.no_grad()
-    def replay(self):
-        for function, arguments, keywords, result in self.calls:
-            again = function(*arguments, **keywords)
-            for old, new in zip(tree_leaves(result), tree_leaves(again), strict=True):
-                if old is not None and old.data_ptr() != new.data_ptr():
-                    old.copy_(new)
-
-
-@pytest.fixture
-def graphs(monkeypatch):
-    made = []
-
-    @contextmanager
-    def recording(graph, stream):
-        made.append(graph)
-        with graph:
-            yield
-
-    stand_ins = {"Stream": Mock, "current_stream": Mock, "stream": nullcontext}
-    for name, value in (stand_ins | {"CUDAGraph": Graph, "graph": recording}).items():
-        monkeypatch.setattr(torch.cuda, name, value)
-    return made
-
-
-@pytest.mark.parametrize("device", ["cpu-torch", pytest.param("cuda", marks=needs_gpu)])
+@pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("method", ["selfish", "analogy"])
 def test_a_device_learns_what_the_kernels_learn(problem, device, method):
     models = [
@@ -73,13 +36,30 @@ def test_a_device_learns_what_the_kernels_learn(problem, device, method):
     assert (ours - kernels).norm() < 0.02 * (kernels - untrained).norm()
 
 
-def test_graphs_give_the_same_bits_also_after_a_checkpoint_is_loaded(problem, graphs):
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_team_learns_in_a_graph_what_it_learns_in_the_kernels(problem, device, monkeypatch):
+    if device == "cpu-torch":
+        use_graphs(monkeypatch)
+    sizes = {"seeds": 2, "worlds": 4, "rollout": 8, "rounds": 64, "hidden": 32, "minibatches": 3}
+    settings = TrainingSettings(method="selfish", algorithm="ppo", device="cpu", **sizes)
+    game = problem("coins")
+    ours = train(game, settings.model_copy(update={"device": device})).cpu().learner
+    kernels, untrained = train(game, settings).learner, build_model(game, settings).learner
+    assert ours.online.body.dense
+    for mine, theirs, first in zip(
+        *(m.parameters() for m in (ours, kernels, untrained)), strict=True
+    ):
+        assert (mine - theirs).norm() < 0.02 * (theirs - first).norm()
+
+
+def test_graphs_give_the_same_bits_also_after_a_checkpoint_is_loaded(problem, monkeypatch):
+    graphs = use_graphs(monkeypatch)
     settings = TrainingSettings(method="selfish", device="cpu-torch", **SHORT)
 
     def weights(captures):
         model = build_model(problem(), settings)
         agent, collector = Agent(model), TrainingCollector(problem(), model.learner)
-        model.learner.trainer.captures = captures
+        monkeypatch.setattr(f"{Graphs.__module__}.records_graphs", lambda _: captures)
         while not agent.clock.finished:
             if agent.clock.rounds == 2048:
                 agent.set_state(agent.get_state())
@@ -99,9 +79,9 @@ def test_a_step_uses_no_tensor_of_the_host(problem, monkeypatch):
     Agent(model).observe(rollout)
     trainer, slots = model.learner.trainer, torch.zeros(2, 512, dtype=int, device="meta")
     trainer.optimizer.prepare()
-    trainer._steps_on(slots)
+    trainer._chunk(slots)
     with Graph() as graph:
-        trainer._steps_on(slots)
+        trainer._chunk(slots)
     used = tree_leaves([graph.calls, adam.call_args.args, adam.call_args.kwargs])
     tensors = [each for each in used if isinstance(each, torch.Tensor)]
     assert {tensor.device.type for tensor in tensors} == {"meta"}

@@ -12,6 +12,7 @@ from ray.rllib.utils.checkpoints import Checkpointable
 from sonder_cluster.checkpoints import refusing_misfits
 from sonder_envs.rollout import Rollout
 from sonder_policies.collection.exploration import TrainingCollector, share_of_worlds
+from sonder_policies.collection.on_device import collector_for
 from sonder_policies.format_1 import collector_state
 from sonder_policies.rllib.modules import LEARNER, frozen_id
 from sonder_policies.rllib.players import ModuleSeat, spaces_of
@@ -46,7 +47,7 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
             seat: ModuleSeat(self.module[frozen_id(task.agents[seat])], worlds)
             for seat in task.frozen
         }
-        return TrainingCollector(self.config.problem, learner, others, *share)
+        return collector_for(self.config.problem, learner, others, *share)
 
     def sample(self, *, rounds_done: int = 0, **kwargs: Any) -> Rollout:
         """The rollout that follows `rounds_done` rounds of each seed."""

@@ -1,12 +1,14 @@
 """The engine's record of a rollout: every move, as each seat saw it."""
 
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of
 from sonder_envs.events import amounts_of_bits
 from sonder_envs.games.symbols import AGENT, COMPANY
 from sonder_envs.rollout import Rollout, Sample, blank_lookahead, blank_steps, zeros_for
@@ -33,10 +35,10 @@ class Moves(NamedTuple):
         """A round runs from the learner's move, so a transition ends in the row after its own."""
         task, ended = rollout.task, rollout.steps.ended[:-1]
         order = np.roll(np.arange(len(task.agents)), -task.learner)
-        earlier, later = np.split(order, np.flatnonzero(order == seat))
+        earlier, later = (part.tolist() for part in np.split(order, np.flatnonzero(order == seat)))
         seen = self.events[..., seat]
-        bits = np.concatenate([seen[:-1, :, later], seen[1:, :, earlier] * ~ended[..., None]], -1)
-        events, moved = np.bitwise_or.reduce(bits, -1), self.action[:, :, seat] >= 0
+        bits = [*(seen[:-1, :, s] for s in later), *(seen[1:, :, s] * ~ended for s in earlier)]
+        events, moved = reduce(operator.or_, bits), self.action[:, :, seat] >= 0
         goes_on = ~ended & moved[1:]
         harmed, harms = (events & _bit(task, name) != 0 for name in ("harmed", "harms"))
         terminated = harmed | (~goes_on & harms)
@@ -79,8 +81,9 @@ class Moves(NamedTuple):
         return rows, rows.pop("kept")
 
     def event_amounts(self, rollout: Rollout, seats: Sequence[int]) -> tuple[Array, Array]:
-        amounts = _total(self.events[..., seats].swapaxes(2, 3), len(rollout.task.named_events))
-        return amounts, np.ones(amounts.shape[:3], bool)
+        library, seen = library_of(self.events), self.events[..., seats]
+        amounts = _total(library.moveaxis(seen, 2, 0), len(rollout.task.named_events))
+        return amounts, library.ones(amounts.shape[:3], dtype=library.bool, device=seen.device)
 
     def true_rewards(self, seat: int) -> Array:
         raise TypeError("a game gives its true rewards as a table, by event")
@@ -90,9 +93,9 @@ def _bit(task: EnvSpec, event: str) -> int:
     return 1 << task.events.index(event) if event in task.events else 0
 
 
-def _total(bits: Array, count: int) -> Array:
-    """The amounts of several moves' events: [..., moves] -> [..., events]."""
-    first, *rest = (amounts_of_bits(each, count) for each in np.moveaxis(bits, -1, 0))
+def _total(bits: Iterable[Array], count: int) -> Array:
+    """The amounts of several moves' events: [moves, ...] -> [..., events]."""
+    first, *rest = (amounts_of_bits(each, count) for each in bits)
     return sum(rest, first)
 
 

@@ -32,6 +32,12 @@ class ScriptActor:
         return turn.engine.scripted_actions(turn.seat, self.name)
 
 
+def cut_short(worlds: Any, cuts: Any, coming: int) -> None:
+    """Truncates the episodes that reach their cut, once `coming` more rounds are played."""
+    truncated, is_due = worlds["truncated"], (cuts > 0) & (worlds["round"] + coming >= cuts)
+    truncated |= is_due & ~worlds["terminated"]
+
+
 class GameWorlds:
     """One world for each key."""
 
@@ -75,7 +81,7 @@ class GameWorlds:
         for seat in range(len(self.task.agents)):
             yield RoundTurn(shared, seat)
         if self._cuts is not None:
-            self._cut(self._cuts, coming=1)
+            cut_short(engine.worlds, self._cuts, coming=1)
         self._views = engine.play_round(
             shared.actions, self._views, rollout.steps, rollout.moves, row
         )
@@ -102,7 +108,7 @@ class GameWorlds:
         yield leading
         yield from self._turns(self._others, rollout, row)
         if self._cuts is not None:
-            self._cut(self._cuts, coming=0)
+            cut_short(engine.worlds, self._cuts, coming=0)
         if self._ledger is not None:
             self._ledger.close(rollout, row)
         engine.finish(steps, row)
@@ -110,11 +116,6 @@ class GameWorlds:
             self._score(rollout, row)
         if self._before:
             yield from self.start()
-
-    def _cut(self, cuts: Array, coming: int) -> None:
-        worlds = self.engine.worlds
-        is_due = (cuts > 0) & (worlds["round"] + coming >= cuts)
-        worlds["truncated"] |= is_due & ~worlds["terminated"]
 
     def _score(self, rollout: Rollout, row: int) -> None:
         """The outcomes that the kernels leave open."""

@@ -75,7 +75,7 @@ def train(
     settings |= {} if method is None else {"method": method}
     config = resolve(game, {"baseline": baseline, "env_runners": env_runners, **settings})
     options = RunOptions(address, cores, progress).checked()
-    if config.settings.device == "cuda":
+    if config.settings.device.startswith("cuda"):
         from sonder_policies.learners.backends.cuda.availability import choose_device
 
         choose_device(config.problem.task, config.settings)

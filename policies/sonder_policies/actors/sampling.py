@@ -1,5 +1,7 @@
 """Drawing actions from a policy's logits."""
 
+import math
+
 import numpy as np
 from torch import Tensor, nn
 
@@ -15,25 +17,33 @@ from sonder_policies.settings import TrainingSettings
 
 def sample_actions(logits: Tensor | Array, legal: Array, draws: Array | None) -> Array:
     """A legal action for each draw in [0, 1); without draws, the likeliest."""
-    scores = np.where(legal, logits, np.float32(ILLEGAL))
     if draws is None:
-        return scores.argmax(-1)
-    actions = np.zeros(len(scores), np.int64)
-    _draw(scores, draws, actions)
+        return np.where(legal, logits, np.float32(ILLEGAL)).argmax(-1)
+    if legal.shape != logits.shape:
+        raise ValueError("each logit needs an entry of the action mask")
+    actions = np.zeros(len(legal), np.int64)
+    _draw(np.array(np.asarray(logits), np.float64, order="C"), legal, draws, actions)
     return actions
 
 
 @jit(boundscheck=True, nogil=True)
-def _draw(scores: Array, draws: Array, actions: Array) -> None:
-    totals = np.empty(scores.shape[1])
-    for row in range(len(scores)):
-        highest, total = scores[row, 0], 0.0
-        for score in scores[row]:
-            highest = max(highest, score)
-        for action in range(len(totals)):
-            totals[action] = total = total + np.exp(scores[row, action] - highest)
-        for running in totals:
-            actions[row] += running <= draws[row] * total
+def _draw(logits: Array, legal: Array, draws: Array, actions: Array) -> None:
+    for row in range(len(actions)):
+        actions[row] = sample_action(logits[row], legal[row], draws[row])
+
+
+@jit(_nrt=False, error_model="numpy")
+def sample_action(logits: Array, legal: Array, draw: float) -> int:
+    """It overwrites `logits`, which are float64, since a GPU's thread has no room of its own."""
+    highest, total, action = ILLEGAL, 0.0, 0
+    for each in range(len(legal)):
+        logits[each] = logits[each] if legal[each] else ILLEGAL
+        highest = max(highest, logits[each])
+    for each in range(len(legal)):
+        logits[each] = total = total + math.exp(logits[each] - highest)
+    for each in range(len(legal)):
+        action += logits[each] <= draw * total
+    return action
 
 
 class SamplingActor(LearnerActor):

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.arrays import Array, Rows
+from sonder_envs.arrays import Array, Rows, library_of
 from sonder_envs.rollout import Steps
 from sonder_policies.kernels.transitions import FIELDS, write_transitions
 
@@ -37,13 +37,20 @@ def by_round(array: Array, rounds: int) -> Array:
     return array.reshape(len(array), rounds, -1).swapaxes(0, 1).reshape(rounds, -1)
 
 
+def as_tensor(array: Array | Tensor) -> Tensor:
+    """A rollout that stays on a GPU has tensors already."""
+    return array if isinstance(array, Tensor) else torch.from_numpy(np.require(array, None, "W"))
+
+
 def as_batch(rows: Rows) -> Batch:
-    return {name: torch.from_numpy(np.require(array, None, "W")) for name, array in rows.items()}
+    return {name: as_tensor(array) for name, array in rows.items()}
 
 
-def take_rows(batch: Batch, chosen: Array) -> Batch:
+def take_rows(batch: Batch, chosen: Array | Tensor) -> Batch:
     """Each seed's rows `chosen` [seeds, rows]."""
-    seeds = np.arange(len(chosen))[:, None]
+    seeds = library_of(chosen).arange(len(chosen), device=chosen.device)[:, None]
+    if isinstance(chosen, Tensor):
+        return {name: each[seeds, chosen] for name, each in batch.items()}
 
     def take(rows: Array) -> Array:
         return rows.reshape(-1, *rows.shape[2:]).take(chosen + rows.shape[1] * seeds, 0)

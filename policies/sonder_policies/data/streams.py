@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of
 from sonder_envs.rollout import Rollout, Steps
 
 COPIED = ("observation", "legal", "action", "next_observation", "next_legal", "terminated")
@@ -29,13 +29,16 @@ def steps_of(
     fields = {name: getattr(moves, name) for name in COPIED}
     fields = {name: columns(each if is_all else each[:, :, seats]) for name, each in fields.items()}
     fields["reward"] = columns(reward)
-    over = np.zeros(reward.shape, bool)
+    library = library_of(ended)
+    over = library.zeros(reward.shape, dtype=library.bool, device=ended.device)
     over[slots - 1 :: slots] = ended[..., None]
     fields["ended"] = columns(over) | fields["terminated"]
     if slots > 1 or (fields["action"] < 0).any():
         fields = _without_gaps(fields, len(ended), seeds)
-    fields = {name: np.ascontiguousarray(array) for name, array in fields.items()}
-    return Steps(**fields, outcome=np.zeros((*fields["ended"].shape, 0)))
+    if library is np:
+        fields = {name: np.ascontiguousarray(array) for name, array in fields.items()}
+    outcome = library.zeros((*fields["ended"].shape, 0), device=ended.device)
+    return Steps(**fields, outcome=outcome)
 
 
 def _without_gaps(fields: dict[str, Array], rounds: int, seeds: int) -> dict[str, Array]:

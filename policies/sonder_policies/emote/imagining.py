@@ -9,6 +9,7 @@ from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import Grid
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch
+from sonder_policies.data.device_rollout import hosted
 from sonder_policies.data.episode_replay import EpisodeReplay
 from sonder_policies.emote.module import Emote
 from sonder_policies.interfaces import Metrics, Observer
@@ -45,7 +46,7 @@ class ImaginationObserver(Observer):
         self.trainer = Trainer("emote", emote, settings, 1 / 8, self._minibatches)
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
-        view = rollout.task.observation
+        view, rollout = rollout.task.observation, hosted(rollout)
         for imagination, replay in zip(self.emote, self.decisions, strict=True):
             rows, kept = decisions_in(rollout, imagination.seat, imagination.moves_only)
             flagged = isinstance(view, Grid) and view.flags

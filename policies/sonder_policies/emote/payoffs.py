@@ -8,7 +8,8 @@ from torch import Tensor
 from sonder_envs.arrays import Array, Rows
 from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
-from sonder_policies.data.batches import Batch, as_batch, by_seed, rows_by_seed
+from sonder_policies.data.batches import Batch, as_batch, as_tensor, by_seed, rows_by_seed
+from sonder_policies.data.device_rollout import hosted
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import estimate
 from sonder_policies.inference.base import Inference
@@ -52,7 +53,9 @@ def brought_by(model: Model, rollout: Rollout) -> Brought:
     # Nothing measured backs these estimates, and their noise would drown a sparse reward of the
     # learner's own. So they are told, and not acted on.
     guess = _by_transition(model, inference, rollout).inferred
-    return brought._replace(inferred=torch.where(by_analogy, guess, brought.inferred))
+    return brought._replace(
+        inferred=torch.where(by_analogy.to(guess.device), guess, brought.inferred)
+    )
 
 
 def by_beliefs(beliefs: Beliefs, amounts: Tensor) -> Brought:
@@ -60,8 +63,9 @@ def by_beliefs(beliefs: Beliefs, amounts: Tensor) -> Brought:
     stress = torch.tensor([HARM_COUNTS if name == "harmed" else 1 for name in beliefs.names])
     counted = harmless(beliefs.names, beliefs.gains[..., :-1]) * stress
     plain = beliefs.gains[..., -1] - beliefs.dwindling(counted)
+    gains, counted, plain = (each.to(amounts.device) for each in (beliefs.gains, counted, plain))
     return Brought(
-        (amounts * beliefs.gains[:, None]).sum(-1),
+        (amounts * gains[:, None]).sum(-1),
         (amounts[..., :-1] * counted[:, None]).sum(-1),
         amounts[..., -1] * plain[:, None],
     )
@@ -73,21 +77,23 @@ def _by_event(model: Model, inference: Inference, rollout: Rollout) -> Brought:
     events = event_features(batch["amounts"]) * batch["present"].unsqueeze(-1)
     weights = inference.weights[:, None]
     gains = event_gains(model.task, weights, inference.known[:, None])
+    weights, gains = weights.to(events.device), gains.to(events.device)
     plain = weights[..., -1] * batch["present"]
     return Brought((events * weights).sum(-1), (events * gains).sum(-1), plain)
 
 
 def _by_transition(model: Model, inference: Inference, rollout: Rollout) -> Brought:
     """Each transition's own estimate, and that less the median one's."""
-    estimates, present = [], []
+    estimates, present, device = [], [], rollout.steps.reward.device
     for other, seat in enumerate(model.task.others):
-        rows, kept = inference.evidence(rollout, seat)
+        rows, kept = inference.evidence(hosted(rollout), seat)
         batch = batch_for(model, rows | {"kept": kept})
         estimates.append(estimate(inference, model.emote, other, batch) * batch["kept"])
         present.append(batch["kept"])
     inferred, plain = torch.stack(estimates, -1), inference.weights[:, None, :, -1]
     counted = torch.stack(present, -1) & inference.known[:, None, :, -1]
-    return Brought(inferred, (inferred - plain) * counted, plain * counted)
+    parts = inferred, (inferred - plain) * counted, plain * counted
+    return Brought(*(each.to(device) for each in parts))
 
 
 def weighed(weighting: Weighting, payoffs: Payoffs) -> Tensor:
@@ -103,7 +109,7 @@ def weighed(weighting: Weighting, payoffs: Payoffs) -> Tensor:
 
 def endings_of(rollout: Rollout, settings: TrainingSettings) -> Tensor:
     ended = rollout.steps.ended
-    return torch.tensor(by_seed(ended, settings.seeds)).view(settings.seeds, len(ended), -1)
+    return as_tensor(by_seed(ended, settings.seeds)).reshape(settings.seeds, len(ended), -1)
 
 
 def batch_for(model: Model, rows: Rows) -> Batch:

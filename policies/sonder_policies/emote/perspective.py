@@ -7,6 +7,7 @@ import torch
 
 from sonder_envs.rollout import Rollout
 from sonder_policies.clock import Clock
+from sonder_policies.data.device_rollout import device_of, hosted
 from sonder_policies.emote.answers import Answer
 from sonder_policies.emote.imagining import decisions_in, refresh_is_due
 from sonder_policies.emote.model import Model
@@ -33,13 +34,16 @@ class ValuesObserver(Observer):
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
         self.beliefs.observe(rollout)
+        self._device = device_of(rollout)
         if refresh_is_due(clock):
-            self._latest = rollout
+            self._latest = hosted(rollout)
 
     def update(self, clock: Clock) -> Metrics:
         settings, beliefs = clock.settings, self.beliefs
         due = clock.rounds / (MEASURING * settings.total_rounds)
-        self._work = self._work or measuring(beliefs, self.model.problem, settings.seeds)
+        self._work = self._work or measuring(
+            beliefs, self.model.problem, settings.seeds, self._device
+        )
         while self._done < (1 if beliefs.is_in_use.all() else min(due, 1)):
             self._done = next(self._work, 1.0)
         # Until all are done, how many are depends on the cores.

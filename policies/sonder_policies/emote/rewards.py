@@ -11,6 +11,7 @@ from sonder_envs.events import amounts_of_bits
 from sonder_envs.rollout import Rollout, Sample
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, Losses
+from sonder_policies.data.device_rollout import hosted
 from sonder_policies.data.episode_replay import EpisodeReplay
 from sonder_policies.data.replay import Replay, VariedReplay
 from sonder_policies.emote.imagining import refresh_is_due
@@ -71,6 +72,9 @@ class RewardObserver(Observer):
         self.trainer = InferenceTrainer("inference", inference, settings, 1 / 8, minibatches)
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
+        if self.inference.is_given and not self.trainer.optimizer.weights:
+            return
+        rollout = hosted(rollout)
         inference, ended = self.inference, rollout.steps.ended
         for other, seat in enumerate([] if inference.is_given else self.task.others):
             sample, name = evidence_about(inference, rollout, seat), f"evidence/{seat}"

@@ -5,6 +5,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from sonder_envs.arrays import library_of
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import by_round
 from sonder_policies.emote.model import Model
@@ -50,8 +51,8 @@ class RewardShaper(Stateful):
         payoffs = self.payoffs(rollout)
         reward = weighed(self.weighting, payoffs)
         metrics = {} if payoffs.beta is None else {"beta": payoffs.beta.mean(1)}
-        rounds = len(rollout.steps.reward)
-        return Shaped(by_round(reward.numpy(), rounds), self.weighting.discount, metrics)
+        rounds, library = len(rollout.steps.reward), library_of(rollout.steps.reward)
+        return Shaped(by_round(library.asarray(reward), rounds), self.weighting.discount, metrics)
 
     @torch.no_grad()
     def payoffs(self, rollout: Rollout) -> Payoffs:

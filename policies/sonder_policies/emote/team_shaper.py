@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of
 from sonder_envs.rollout import Rollout
-from sonder_policies.data.batches import by_round, by_seed
+from sonder_policies.data.batches import as_tensor, by_round, by_seed
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import Brought, Shaped, by_beliefs, endings_of, weighed
 from sonder_policies.interfaces import Stateful
@@ -27,7 +27,8 @@ class TeamShaper(Stateful):
     @torch.no_grad()
     def __call__(self, rollout: Rollout) -> Shaped:
         task, settings, rounds = self.task, self.settings, len(rollout.steps.ended)
-        reward = np.stack([rollout.true_rewards(seat) for seat in task.learners], -1)
+        library = library_of(rollout.steps.ended)
+        reward = library.stack([rollout.true_rewards(seat) for seat in task.learners], -1)
         if not self.weightings:
             return Shaped(reward, settings.discount, {})
         slots, seats = len(reward) // rounds, range(len(task.agents))
@@ -44,7 +45,7 @@ class TeamShaper(Stateful):
                 paid = Brought(theirs, theirs, torch.zeros_like(theirs))
             own = _by_rounds(self._true_rewards(rollout, seat), rounds, slots)
             payoffs = Payoffs(own, paid.inferred, paid.gains, None, paid.plain, ended)
-            regard = by_round((weighed(weighting, payoffs) - own).numpy(), rounds)
+            regard = by_round(library.asarray(weighed(weighting, payoffs) - own), rounds)
             if slots > 1:
                 moved = rollout.decisions(seat)[1][slots - 1 :: slots]
                 regard = self.debts[place].settle(regard, moved, rollout.steps.ended)
@@ -53,7 +54,7 @@ class TeamShaper(Stateful):
 
     def _true_rewards(self, rollout: Rollout, seat: int) -> Tensor:
         paid = rollout.true_rewards(seat) * rollout.decisions(seat)[1]
-        return torch.from_numpy(by_seed(paid, self.settings.seeds))
+        return as_tensor(by_seed(paid, self.settings.seeds))
 
 
 def _by_rounds(rows: Tensor, rounds: int, slots: int) -> Tensor:

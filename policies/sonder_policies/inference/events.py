@@ -10,6 +10,8 @@ from sonder_envs.jit import jit
 
 def event_features(amounts: Tensor) -> Tensor:
     """Adds `step` as a last column. The other's table is secret, so that means no event at all."""
+    if not amounts.is_cpu:
+        return torch.cat([amounts, (amounts == 0).all(-1, keepdim=True)], -1).float()
     values = amounts.numpy()
     return torch.from_numpy(
         np.concatenate([values, event_group(values)[..., None] == 0], -1, dtype="f4")

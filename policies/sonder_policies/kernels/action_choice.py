@@ -27,11 +27,11 @@ def write_choices(
     """
     for seed in range(*share):
         memory = positions, worlds, steps, visits
-        _choose_seed(out, seed, q, legal, draws, epsilon, memory, penalty)
+        choose_seed(out, seed, q, legal, draws, epsilon, memory, penalty)
 
 
 @exact
-def _choose_seed(
+def choose_seed(
     out: Array,
     seed: int,
     q: Array,

@@ -18,11 +18,11 @@ def write_transitions(
 ) -> None:
     """`out` has the FIELDS, each shaped [seeds, rounds * worlds, ...]."""
     for seed in range(*share):
-        _write_seed(out, seed, steps, reward, np.float32(discount), span)
+        write_seed(out, seed, steps, reward, np.float32(discount), span)
 
 
 @exact
-def _write_seed(
+def write_seed(
     out: Any, seed: int, steps: Steps, reward: Array, discount: float, span: int
 ) -> None:
     observation, action, totals, weights, following, legal = out

@@ -9,13 +9,13 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Steps
 from sonder_envs.spec import EnvSpec
 from sonder_policies.clock import Clock
-from sonder_policies.data.batches import Batch, Losses, n_step_transitions
+from sonder_policies.data.batches import Batch, Losses
 from sonder_policies.equations import squared_error, td_target, value_of
 from sonder_policies.interfaces import Metrics
 from sonder_policies.layers import QNetwork, frozen_copy
 from sonder_policies.learners.backends.cpu import KernelTrainer
 from sonder_policies.learners.backends.cuda.availability import choose_device
-from sonder_policies.learners.backends.cuda.trainer import DeviceTrainer
+from sonder_policies.learners.backends.cuda.fused import trainer_on
 from sonder_policies.learners.backends.reference import ReplayTrainer
 from sonder_policies.learners.base import Learner
 from sonder_policies.settings import TrainingSettings
@@ -37,7 +37,7 @@ class DQNLearner(Learner):
     def start(self) -> None:
         is_usual = type(self.online) is QNetwork
         if is_usual and (device := choose_device(self.task, self.settings)):
-            self.trainer: ReplayTrainer = DeviceTrainer(self, device)
+            self.trainer: ReplayTrainer = trainer_on(device, self, type(self) is DQNLearner)
         # The kernel has this class's loss compiled in, and a subclass may have another.
         elif type(self) is DQNLearner and self.online.in_kernels:
             self.trainer = KernelTrainer(self)
@@ -45,8 +45,7 @@ class DQNLearner(Learner):
             self.trainer = ReplayTrainer(self)
 
     def observe(self, steps: Steps, reward: Array, discount: float) -> None:
-        rows = n_step_transitions(steps, reward, discount, self.n_step, self.settings.seeds)
-        self.trainer.replay.add(rows)
+        self.trainer.observe(steps, reward, discount, self.n_step)
 
     def update(self, clock: Clock) -> Metrics:
         metrics = self.trainer.update(clock)

@@ -1,18 +1,27 @@
 """A population of PPO learners."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of
 from sonder_envs.rollout import Steps
 from sonder_envs.spec import EnvSpec
 from sonder_policies.actors.base import LearnerActor
 from sonder_policies.actors.sampling import StochasticActor
 from sonder_policies.clock import Clock
-from sonder_policies.data.batches import Batch, Losses, as_batch, by_seed, rows_by_seed, take_rows
+from sonder_policies.data.batches import (
+    Batch,
+    Losses,
+    as_batch,
+    as_tensor,
+    by_seed,
+    rows_by_seed,
+    take_rows,
+)
 from sonder_policies.equations import (
     among_legal,
     clipped_objective,
@@ -24,6 +33,7 @@ from sonder_policies.equations import (
 from sonder_policies.interfaces import Metrics
 from sonder_policies.layers import QNetwork, on_arrays
 from sonder_policies.learners.backends.cpu_ppo import EpochTrainer, KernelEpochTrainer
+from sonder_policies.learners.backends.cuda.epochs import epochs_on_device
 from sonder_policies.learners.base import Learner
 from sonder_policies.learners.surveyor import Surveyor
 from sonder_policies.settings import TrainingSettings
@@ -38,11 +48,14 @@ class ActorCritic(nn.Module):
     """One network gives the logits, and two parts of the state's value, in standard units: the
     seat's own, and one that counts for every seat of the world that shares the network."""
 
+    turned: Tensor
+
     def __init__(self, task: EnvSpec, settings: TrainingSettings, name: str) -> None:
         super().__init__()
         self.body = QNetwork(task.model_copy(update={"reward_scale": 1.0}), settings, name, extra=2)
         self._facing = getattr(task.observation, "facing", None)
         self._turned = np.array(getattr(task.observation, "turned", 0) or [range(task.actions)])
+        self.register_buffer("turned", torch.tensor(self._turned), persistent=False)
 
     def forward(self, observation: Tensor) -> Tensor:
         return self.heads(observation)[0]
@@ -54,7 +67,8 @@ class ActorCritic(nn.Module):
         value = (values[..., 0] + values[..., 1].mean(-1, keepdim=True)).flatten(1)
         if self._facing is None:
             return logits, value
-        return logits.gather(-1, torch.from_numpy(self.outputs(observation.numpy()))), value
+        turned = self.turned.to(observation.device)[observation[..., self._facing].long()]
+        return logits.gather(-1, turned), value
 
     def on_arrays(self) -> Callable[[Array], Array]:
         body = on_arrays(self.body)
@@ -92,13 +106,19 @@ class PPOLearner(Learner):
         # The kernels have the gradient of this class's loss, and a subclass may have another.
         is_usual = type(self) is PPOLearner and self.online.body.in_kernels
         trainer = KernelEpochTrainer if is_usual else EpochTrainer
-        self.trainer = trainer(self.name, self, self.settings, 1, self._minibatches)
+        elsewhere = epochs_on_device(self) if type(self) is PPOLearner else None
+        self.trainer = elsewhere or trainer(self.name, self, self.settings, 1, self.minibatches)
 
     def actor(self, worlds: int) -> LearnerActor:
         return StochasticActor(self.online, self.task, self.settings, worlds)
 
-    @torch.no_grad()
     def observe(self, steps: Steps, reward: Array, discount: float) -> None:
+        getattr(self.trainer, "observe", self.estimate)(steps, reward, discount, self.states)
+
+    @torch.no_grad()
+    def estimate(self, steps: Steps, reward: Array, discount: float, maps: Array | None) -> None:
+        """The rows to train on, with advantages. A GPU's graph runs this and `in_order` on tensors,
+        so neither may read one on the host."""
         seeds, rounds = self.settings.seeds, len(reward)
         names = ("observation", "legal", "action", "terminated", "ended")
         columns = {name: getattr(steps, name) for name in names} | {"reward": reward}
@@ -107,8 +127,8 @@ class PPOLearner(Learner):
         in_time = (seeds, rounds, -1)
         values, following = values.view(in_time), self._next_values(steps, values.view(in_time))
         self._states = {}
-        if self.surveyor and self.states is not None:
-            states = self.surveyor.census(torch.from_numpy(by_seed(self.states, seeds)))
+        if self.surveyor and maps is not None:
+            states = self.surveyor.census(as_tensor(by_seed(maps, seeds)))
             shown = self.surveyor(states).view(seeds, rounds + 1, -1)
             now, later = (
                 each.repeat_interleave(self.together, 2) for each in (shown[:, :-1], shown[:, 1:])
@@ -158,6 +178,9 @@ class PPOLearner(Learner):
     def _next_values(self, steps: Steps, values: Tensor) -> Tensor:
         """[seeds, rounds, worlds]. Only an episode's last step and the rollout's need a pass."""
         seeds, rounds, worlds = values.shape
+        if isinstance(steps.ended, Tensor):
+            every = by_seed(steps.next_observation, seeds)
+            return self.online.heads(every, self.together)[1].view(values.shape)
         is_last = steps.ended | (np.arange(rounds) == rounds - 1)[:, None]
         is_last = is_last.reshape(rounds, seeds, worlds).swapaxes(0, 1).reshape(seeds, -1)
         # Every seed takes as many rows, its own last steps first.
@@ -169,15 +192,19 @@ class PPOLearner(Learner):
         at_last = following.scatter(1, torch.from_numpy(places), passed)
         return at_last.where(torch.from_numpy(is_last), following).view(values.shape)
 
-    def _minibatches(self, count: int, clock: Clock) -> Iterator[Batch]:
-        settings, together = self.settings, self.together
-        groups = self._rows["action"].shape[1] // together
-        for order in clock.draws(self.name, settings.epochs, groups).argsort().swapaxes(0, 1):
-            for chosen in np.array_split(order, min(groups, settings.minibatches), axis=1):
-                rows = together * chosen[..., None] + np.arange(together)
-                yield take_rows(self._rows, rows.reshape(len(rows), -1)) | take_rows(
-                    self._states, chosen
-                )
+    def minibatches(self, count: int, clock: Clock) -> Iterator[Batch]:
+        groups = self._rows["action"].shape[1] // self.together
+        return self.in_order(clock.draws(self.name, self.settings.epochs, groups).argsort())
+
+    def in_order(self, orders: Any) -> Iterator[Batch]:
+        """`orders` [seeds, epochs, groups] has each epoch's shuffle of the rounds of the worlds."""
+        library, together = library_of(orders), self.together
+        split: Any = np.array_split if library is np else torch.tensor_split
+        seats = library.arange(together, device=orders.device)
+        for order in orders.swapaxes(0, 1):
+            for chosen in split(order, min(order.shape[1], self.settings.minibatches), 1):
+                rows = (together * chosen[..., None] + seats).reshape(len(chosen), -1)
+                yield take_rows(self._rows, rows) | take_rows(self._states, chosen)
 
 
 def _log_chances(logits: Tensor, legal: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, library_of, on_host
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
 from sonder_policies.actors.reciprocal import CONSIDERATE, MANNERS, ReciprocalActor
@@ -88,7 +88,7 @@ class Team(Learner):
             if settings.reciprocity:
                 chosen = manners_in(worlds, seats) == manner
             if manner != CONSIDERATE:
-                paid = np.stack([rollout.true_rewards(seat) for seat in seats], -1)
+                paid = library_of(paid).stack([rollout.true_rewards(seat) for seat in seats], -1)
             steps = steps_of(rollout, seats, paid, settings.seeds, chosen)
             member.states = rollout.states if chosen is None else None
             member.observe(steps, steps.reward, discount)
@@ -118,7 +118,7 @@ class Team(Learner):
     def _count_events(self, rollout: Rollout, manners: Array) -> None:
         amounts, present = rollout.event_amounts(self.task.learners)
         seeds, rounds = self.settings.seeds, len(rollout.steps.ended)
-        means = (amounts * present[..., None]).sum(0) / rounds
+        means = on_host((amounts * present[..., None]).sum(0)) / rounds
         for manner in MANNERS:
             now = means[manners == manner].reshape(seeds, -1, means.shape[-1]).mean(1)
             self.rates[:, manner] += RECENCY * (torch.from_numpy(now) - self.rates[:, manner])

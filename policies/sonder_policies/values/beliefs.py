@@ -1,5 +1,6 @@
 """What a population believes of the others' rewards: all that it has measured and may assume."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, float_columns, library_of
 from sonder_envs.events import PER_TRANSITION, STEP
 from sonder_envs.rollout import Rollout, Steps
 from sonder_envs.spec import EnvSpec
-from sonder_policies.data.batches import by_seed
+from sonder_policies.data.batches import as_tensor, by_seed
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.values.events import felt_amounts, felt_names
 from sonder_policies.values.verdicts import Evidence
@@ -84,28 +85,28 @@ class Beliefs(nn.Module):
     def amounts(self, rollout: Rollout, seat: int) -> Tensor:
         """[seeds, rows, events + 1]: a row is all zeros where the seat took no part."""
         amounts, present = felt_amounts(rollout, seat)
-        table = np.concatenate([amounts, present[..., None]], -1, dtype=np.float32)
-        return torch.from_numpy(by_seed(table * present[..., None], self.settings.seeds))
+        table = float_columns([amounts, present[..., None]])
+        return as_tensor(by_seed(table * present[..., None], self.settings.seeds))
 
     def observe(self, rollout: Rollout, known: Sequence[Tensor] = ()) -> None:
         """`known` has every seat's `amounts`, where the caller has them already."""
         known = known or [self.amounts(rollout, seat) for seat in range(len(self.task.agents))]
         paid, own = rollout.steps.reward, known[self.task.learner]
         # Where a round has several rows, the learner's is the last.
-        slots = own.shape[:2].numel() // paid.size
+        slots = own.shape[:2].numel() // math.prod(paid.shape)
         own = own.unflatten(1, (len(paid), slots, -1))[:, :, -1].flatten(1, 2)
-        reward = torch.from_numpy(by_seed(paid, len(own))) * own[..., -1]
+        reward = as_tensor(by_seed(paid, len(own))) * own[..., -1]
         table = torch.cat([own, reward[..., None]], -1).double()
-        self.own_moments += table.mT @ table
-        self.own_start += own.sum(1) * (self.own_start[:, -1:] < START_ROUNDS)
-        is_late = torch.from_numpy(by_seed(_last_rounds(rollout.steps, slots), len(own)))
+        self.own_moments += (table.mT @ table).cpu()
+        self.own_start += own.sum(1).cpu() * (self.own_start[:, -1:] < START_ROUNDS)
+        is_late = as_tensor(by_seed(_last_rounds(rollout.steps, slots), len(own)))
         self.totals *= RECENCY
         self.endings *= RECENCY
         for other, seat in enumerate(self.task.others):
             amounts = known[seat]
-            self.totals[:, other] += amounts.sum(1)
-            self.endings[:, other] += (amounts * is_late[..., None]).sum(1)
-            self.met[:, other] |= amounts[..., :-1].any(1)
+            self.totals[:, other] += amounts.sum(1).cpu()
+            self.endings[:, other] += (amounts * is_late[..., None]).sum(1).cpu()
+            self.met[:, other] |= amounts[..., :-1].any(1).cpu()
 
     def own_gains(self, seed: int) -> tuple[dict[str, float], float] | None:
         """The learner's, for the events that it met, and its plain step's reward. None if its
@@ -186,8 +187,8 @@ class Beliefs(nn.Module):
 
 def _last_rounds(steps: Steps, slots: int) -> Array:
     """[rounds * slots, worlds]: those just before a terminating one, which is often cut short."""
-    late, coming = np.zeros_like(steps.ended), steps.terminated
+    late, coming = library_of(steps.ended).zeros_like(steps.ended), steps.terminated
     for ahead in range(1, LAST_ROUNDS + 1):
         coming = coming[1:] & ~steps.ended[:-ahead]
         late[:-ahead] |= coming
-    return late.repeat(slots, 0)
+    return late if slots == 1 else late.repeat(slots, 0)

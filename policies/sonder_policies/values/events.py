@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from sonder_envs.arrays import Array, Rows
+from sonder_envs.arrays import Array, Rows, float_columns
 from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import EnvSpec, Grid
@@ -44,13 +44,13 @@ def felt_amounts(rollout: Rollout, seat: int) -> tuple[Array, Array]:
         if isinstance(task.observation, Grid) and _shows_company(task):
             # A game has no view after a rollout's last move, so this one comes a round late.
             near = _in_company(task.grid, rollout.decisions(seat)[0]["observation"])
-            amounts = np.concatenate([amounts, near], -1, dtype=np.float32)
+            amounts = float_columns([amounts, near])
         return amounts, present
     rows, kept = valued_transitions(rollout, seat)
     columns = [rows["amounts"][..., : len(felt_names(task))]]
     if kinds := _takeable(task):
         columns.append(_taken(task.grid, rows, kinds))
-    return np.concatenate(columns, -1, dtype=np.float32), kept
+    return float_columns(columns), kept
 
 
 def valued_transitions(rollout: Rollout, seat: int) -> Sample:
@@ -66,7 +66,7 @@ def valued_transitions(rollout: Rollout, seat: int) -> Sample:
         columns.append((entered == _things(grid)) & np.any(grid.steps, 1)[action])
     if _shows_company(task):
         columns.append(_in_company(grid, rows["next_observation"]))
-    return rows | {"amounts": np.concatenate(columns, -1, dtype=np.float32)}, kept
+    return rows | {"amounts": float_columns(columns)}, kept
 
 
 def ways_to_go(task: EnvSpec, rows: Rows) -> Array:

@@ -1,8 +1,11 @@
 """Measuring every other agent of a run, for each of its seeds, a little at a time."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import product
+from typing import Any
+
+import numpy as np
 
 from sonder_envs.arrays import Rows
 from sonder_envs.events import STEP
@@ -14,16 +17,22 @@ from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.values.decisions import choices_in, watch
 from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.priors import above_step, prize_of, weigh
+from sonder_policies.values.seat_population import SeatPopulation, is_trusted
 from sonder_policies.values.verdicts import FEWEST_DECISIONS, Values
 
 DECISIONS = 1000
+# On a device, where each seed's replay takes tens of megabytes.
+SEEDS_AT_ONCE = 256
 
 
-def measuring(beliefs: Beliefs, problem: Problem, seeds: int) -> Iterator[float]:
+def measuring(
+    beliefs: Beliefs, problem: Problem, seeds: int, device: Any = None
+) -> Iterator[float]:
     """Fills in what `beliefs` lacks for its first `seeds` seeds, and yields the share done.
 
     Each measurement is `sonder infer`'s, and depends on its seed alone. One that a checkpoint
-    cuts short is begun again, so none has state to save.
+    cuts short is begun again, so none has state to save. With the `device` on which the game is
+    played, the seats are learned there.
     """
     places = list(product(range(seeds), range(len(problem.task.others))))
     wanted = [place for place in places if not beliefs.is_measured[place]]
@@ -32,6 +41,9 @@ def measuring(beliefs: Beliefs, problem: Problem, seeds: int) -> Iterator[float]
     # A user's code may draw from the global generators.
     at_once = 1 if problem.code else usable_threads()
     with ThreadPoolExecutor(at_once) as pool:
+        if device is not None:
+            yield from _measure_on(device, beliefs, problem, seeds, pool)
+            return
         for first in range(0, len(wanted), at_once):
             jobs = [_measure(beliefs, problem, *place) for place in wanted[first : first + at_once]]
             before = len(places) - len(wanted) + first
@@ -70,6 +82,56 @@ def _measure(beliefs: Beliefs, problem: Problem, index: int, other: int) -> Iter
     for played in judge.learning():
         yield min(played / rounds, 1) * 0.99
     beliefs.take(index, other, judge.evidence(moves))
+
+
+def _measure_on(
+    device: Any, beliefs: Beliefs, problem: Problem, seeds: int, pool: ThreadPoolExecutor
+) -> Iterator[float]:
+    """A group's seeds learn a seat together, and all do so again if any is still wanted."""
+    groups = np.array_split(np.arange(seeds), -(-seeds // SEEDS_AT_ONCE))
+    work = list(product(range(len(problem.task.others)), groups))
+    for done, (other, group) in enumerate(work):
+        if not beliefs.is_measured[group, other].all():
+            for share in _measure_group(device, beliefs, problem, group.tolist(), other, pool):
+                yield (done + 0.99 * share) / len(work)
+
+
+def _measure_group(
+    device: Any,
+    beliefs: Beliefs,
+    problem: Problem,
+    group: list[int],
+    other: int,
+    pool: ThreadPoolExecutor,
+) -> Iterator[float]:
+    settings, seat, judges = beliefs.settings, problem.task.others[other], {}
+    rounds = settings.measuring_rounds
+
+    def survey(index: int) -> None:
+        judges[index] = SeatJudge(problem, seat, _as_they_play, settings.seed + index, rounds)
+
+    def judge(index: int) -> None:
+        moves = choices_in(watch(problem, _as_they_play, judges[index].seed), seat, DECISIONS)
+        beliefs.take(index, other, judges[index].evidence(moves))
+
+    yield from (share / 10 for share in _for_each(survey, group, pool))
+    models = [judges[index].model for index in group if judges[index].names]
+    if models and is_trusted(problem, models, settings, device):
+        learning = SeatPopulation(problem, models, device).learning()
+    else:
+        learning = _for_each(lambda index: list(judges[index].learning()), group, pool)
+    yield from (0.1 + 0.4 * share for share in learning)
+    yield from (0.5 + 0.5 * share for share in _for_each(judge, group, pool))
+
+
+def _for_each(
+    function: Callable[[int], object], items: list[int], pool: ThreadPoolExecutor
+) -> Iterator[float]:
+    """Yields the share done. The first goes alone, since it compiles the kernels."""
+    function(items[0])
+    for first in range(1, len(items), count := usable_threads()):
+        yield first / len(items)
+        list(pool.map(function, items[first : first + count]))
 
 
 def _as_they_play(worlds: int) -> dict:

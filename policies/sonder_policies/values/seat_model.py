@@ -7,13 +7,13 @@ event alone. A taste only weighs these, so the network need not learn anything o
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from sonder_envs.arrays import Array, Rows
+from sonder_envs.arrays import Array, Rows, library_of
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.epsilon_greedy import choose
@@ -77,8 +77,7 @@ class SeatModel:
         actors = {**others, self.seat: SeekingActor(self, random)}
         collector = Collector(problem, episode_keys(self.seed, "seat", WORLDS), actors)
         optimizer, squares = make_optimizer(self.network, RATE), np.zeros(len(self.events.units))
-        rollouts, updates = math.ceil(self.rounds / ROLLOUT / WORLDS), UPDATES * self.rounds**0.5
-        for done in range(rollouts):
+        for done, (speed, updates) in enumerate(schedule(self.rounds)):
             rows, kept = valued_transitions(collector.play(ROLLOUT, moves=True), self.seat)
             amounts = rows["amounts"][..., self.events.columns] / self.events.units
             rows["amounts"] = amounts.astype(np.float32)
@@ -86,9 +85,9 @@ class SeatModel:
             if kept.any():
                 replay.add({name: array[kept][None] for name, array in rows.items()})
             if count := replay.added.sum():
-                weights = torch.from_numpy(1 / (squares / count + RAREST)).float()
-                optimizer.slow_to(min(1, 2 * (1 - done / rollouts)))
-                for step in range(math.ceil(updates / rollouts)):
+                weights = torch.from_numpy(rarity(squares, count)).float()
+                optimizer.slow_to(speed)
+                for step in range(updates):
                     batch = replay.sample(random.random((1, BATCH)))
                     optimizer.minimize((self._errors(batch, random) ** 2 * weights).mean())
                     if (step + 1) % UPDATES_AT_ONCE == 0:
@@ -113,29 +112,52 @@ class SeatModel:
         return self.network(torch.from_numpy(inputs)[None]).view(len(inputs), *self._shape)
 
 
+def schedule(rounds: int) -> list[tuple[float, int]]:
+    """After each rollout, the share of the learning rate and the number of updates."""
+    rollouts = math.ceil(rounds / ROLLOUT / WORLDS)
+    updates = math.ceil(UPDATES * rounds**0.5 / max(1, rollouts))
+    return [(min(1, 2 * (1 - done / rollouts)), updates) for done in range(rollouts)]
+
+
+def rarity(squares: Any, count: Any) -> Any:
+    """The weight of each event's errors, from its squared amounts' sum over `count` moves."""
+    return 1 / (squares / count + RAREST)
+
+
 def targets(rows: Rows, after: Array, is_prize: Array) -> Array:
     """From the next observation's outlook, what each head should have said: [rows, HEADS, events].
 
     The search for a prize ends when it is had, so its MOST tells how near the nearest one is.
     """
-    amounts, legal = rows["amounts"], rows["next_legal"]
+    amounts, legal, library = rows["amounts"], rows["next_legal"], library_of(after)
+    each, every = (library.arange(count, device=after.device) for count in legal.shape)
     goes_on = (~rows["terminated"] & legal.any(-1))[:, None]
     # An illegal action stands in as a copy of a legal one, which changes no extreme.
-    actions = np.where(legal, np.arange(legal.shape[1]), legal.argmax(-1)[:, None])
-    after = after[np.arange(len(after)), actions.T]
-    most = (after[:, :, NOW] + DISCOUNT * after[:, :, MOST]).max(0)
-    least = (after[:, :, NOW] + DISCOUNT * after[:, :, LEAST]).min(0)
+    actions = library.where(legal, every, (1 * legal).argmax(-1)[:, None])
+    after = after[each, actions.T]
+    most = library.amax(after[:, :, NOW] + DISCOUNT * after[:, :, MOST], 0)
+    least = library.amin(after[:, :, NOW] + DISCOUNT * after[:, :, LEAST], 0)
     most *= ~(is_prize & (amounts > 0))
-    return np.stack([amounts, most * goes_on, least * goes_on], 1)
+    return library.stack([amounts, most * goes_on, least * goes_on], 1)
+
+
+def aims_of(is_prize: Array) -> Array:
+    """[aims, 2]: an event, and 1 to seek it or -1 to shun it."""
+    shunned = [(event, -1) for event in np.flatnonzero(~is_prize)]
+    return np.array([(event, 1) for event in range(len(is_prize))] + shunned)
+
+
+def seeking_values(heads: Any, sign: Any) -> Any:
+    """Action values, from the `heads` [rows, actions, HEADS] of each row's aim."""
+    later = library_of(heads).where(sign[:, None] > 0, heads[..., MOST], heads[..., LEAST])
+    return sign[:, None] * (heads[..., NOW] + DISCOUNT * later)
 
 
 class SeekingActor:
     """In each episode it seeks one event, so that it meets the rare ones too, or shuns a level."""
 
     def __init__(self, model: SeatModel, random: np.random.Generator) -> None:
-        self.model, self.random, is_prize = model, random, model.events.is_prize
-        shunned = [(event, -1) for event in np.flatnonzero(~is_prize)]
-        self.aims = np.array([(event, 1) for event in range(len(is_prize))] + shunned)
+        self.model, self.random, self.aims = model, random, aims_of(model.events.is_prize)
         self.memory = random.choice(self.aims, WORLDS)
 
     def act(self, turn: Turn) -> Array:
@@ -144,6 +166,5 @@ class SeekingActor:
             self.memory[fresh] = self.random.choice(self.aims, len(fresh))
         event, sign = self.memory[turn.worlds].T
         heads = self.model.glance(turn.observation)[np.arange(len(event)), :, :, event]
-        later = np.where(sign[:, None] > 0, heads[..., MOST], heads[..., LEAST])
-        q = sign[:, None] * (heads[..., NOW] + DISCOUNT * later)
+        q = seeking_values(heads, sign)
         return choose(q, turn.legal, self.random.random(len(q)), EPSILON)

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sonder_envs.arrays import Array
+from sonder_envs.arrays import Array, on_host
+from sonder_envs.rollout import Steps
 from sonder_policies.clock import Clock
-from sonder_policies.data.batches import Batch
+from sonder_policies.data.batches import Batch, n_step_transitions
 from sonder_policies.data.replay import Replay
 from sonder_policies.trainer import Trainer
 
@@ -19,6 +20,10 @@ class ReplayTrainer(Trainer):
     def __init__(self, dqn: Any) -> None:
         super().__init__(dqn.name, dqn, dqn.settings, dqn.share, self._minibatches)
         self.replay = Replay(dqn.settings.seeds, dqn.settings.replay)
+
+    def observe(self, steps: Steps, reward: Array, discount: float, span: int) -> None:
+        steps, reward = Steps(*map(on_host, steps)), on_host(reward)
+        self.replay.add(n_step_transitions(steps, reward, discount, span, self.settings.seeds))
 
     def _minibatches(self, count: int, clock: Clock) -> Iterator[Batch]:
         for chunk in self.chunks(self.slots(count, clock)):

@@ -1,1 +1,1 @@
-"""Training the DQNs on a GPU. The games and the smaller models stay on the CPU."""
+"""Training on a GPU: in plain torch, or with the extra `sonder-rl[cuda]` in kernels of our own."""

@@ -1,4 +1,4 @@
-"""Which device a population's DQNs train on."""
+"""Which device a population trains on."""
 
 import numba
 import torch
@@ -10,17 +10,19 @@ from sonder_policies.settings import TrainingSettings
 
 # A GPU takes about as long over one seed's minibatch as over dozens of seeds'.
 FEWEST_SEEDS, SEEDS_PER_THREAD = 16, 4
+# It runs the GPU's code, for checking.
+STAND_IN = torch.device("cpu")
 
 
 def choose_device(task: EnvSpec, settings: TrainingSettings) -> torch.device | None:
     """None stands for the CPU's kernels."""
     if settings.device == "cpu-torch":
-        return torch.device("cpu")
+        return STAND_IN
     pays = settings.seeds >= max(FEWEST_SEEDS, SEEDS_PER_THREAD * numba.get_num_threads())
     if settings.device == "cpu" or (settings.device == "auto" and not pays):
         return None
     obstacle = _obstacle(memory_needed(task, settings))
-    if obstacle and settings.device == "cuda":
+    if obstacle and settings.device != "auto":
         raise InputError(f"device: {obstacle}")
     return None if obstacle else torch.device("cuda")
 
