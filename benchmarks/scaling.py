@@ -23,8 +23,8 @@ import sonder
 from sonder_cluster.checkpoints import Checkpoints
 from sonder_cluster.driver import run_training
 from sonder_cluster.private_ray import private_variables
+from sonder_cluster.progress import get_progress, set_progress
 from sonder_cluster.rllib import EmoteConfig
-from sonder_cluster.rllib.progress import get_progress, set_progress
 from sonder_cluster.startup import ray_session
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train

@@ -13,13 +13,14 @@ import ray
 from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import CHECKPOINTS, RAY_LOG
+from sonder_cluster.progress import get_progress, set_progress
 from sonder_cluster.restarts import watching_runners
-from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, Report, mean_over_seeds
-from sonder_cluster.rllib.progress import get_progress, set_progress
+from sonder_cluster.rllib.algorithm import EmoteConfig, mean_over_seeds
+from sonder_cluster.shares import SplitPopulation, split_population
 from sonder_cluster.startup import ray_session
 from sonder_cluster.tensorboard import EventWriter, events_folder
 from sonder_envs.arrays import Array
-from sonder_policies.emote.imagining import ImaginationObserver
+from sonder_policies.agent import Report
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.pictures import empathetic_pictures
 from sonder_policies.problem import Problem
@@ -37,6 +38,7 @@ def run_training(
     *,
     threads: int,
     env_runners: int = 0,
+    processes: int = 1,
     address: str | None = None,
     on_progress: Callable[[int], None] = lambda rounds: None,
 ) -> tuple[Model, dict[str, Array]]:
@@ -44,40 +46,70 @@ def run_training(
 
     The curves are `rounds`, [points], and for each tag [points, seeds], with NaN for no figure.
     """
-    config = EmoteConfig().emote(problem, **dict(settings))
     with ExitStack() as stack:
         stack.enter_context(ray_session(address, log_file=folder / RAY_LOG))
-        config.env_runners(num_env_runners=env_runners)
-        if env_runners and not chosen_address(address):
-            # No node will join a private Ray, so the runners share the CPUs that it has.
-            share = math.floor(100 * ray.cluster_resources()["CPU"] / env_runners) / 100
-            config.env_runners(num_cpus_per_env_runner=min(1, share))
         use_threads(threads)
-        algorithm = config.build_algo()
-        stack.callback(algorithm.stop)
+        cpus = 1.0
+        if (actors := env_runners or processes) > 1 and not chosen_address(address):
+            # No node will join a private Ray, so the actors share the CPUs that it has.
+            cpus = min(1, math.floor(100 * ray.cluster_resources()["CPU"] / actors) / 100)
+        population: Population
+        if processes > 1:
+            population = stack.enter_context(split_population(problem, settings, processes, cpus))
+        else:
+            config = EmoteConfig().emote(problem, **dict(settings))
+            config.env_runners(num_env_runners=env_runners, num_cpus_per_env_runner=cpus)
+            population = _WholePopulation(config, stack)
         checkpoints = stack.enter_context(keeping_checkpoints(folder / CHECKPOINTS))
-        checkpoints.restore(partial(set_progress, algorithm))
-        get_state = partial(get_progress, algorithm)
-        monitor = _Monitor(algorithm, events_folder(folder, settings.method), stack)
-        runners = algorithm.remote_runners
-        stack.enter_context(watching_runners(runners, lambda: algorithm.agent.clock.rounds))
-        while not algorithm.agent.clock.finished:
-            on_progress(algorithm.agent.clock.rounds)
-            algorithm.train()
+        checkpoints.restore(population.set_progress)
+        monitor = _Monitor(population, events_folder(folder, settings.method), stack)
+        while population.rounds < settings.total_rounds:
+            on_progress(population.rounds)
+            population.train()
             monitor.write_news()
-            checkpoints.offer(get_state)
-        checkpoints.save_last(get_state)
-        on_progress(algorithm.agent.clock.rounds)
-        return algorithm.agent.model, _curves(algorithm.reports, settings.seeds)
+            checkpoints.offer(population.get_progress)
+        checkpoints.save_last(population.get_progress)
+        on_progress(population.rounds)
+        return population.model(), _curves(population.reports, settings.seeds)
+
+
+class _WholePopulation:
+    """The Algorithm, in this process."""
+
+    def __init__(self, config: EmoteConfig, stack: ExitStack) -> None:
+        self._algorithm = algorithm = config.build_algo()
+        stack.callback(algorithm.stop)
+        stack.enter_context(watching_runners(algorithm.remote_runners, lambda: self.rounds))
+        self.settings, self.train = algorithm.agent.settings, algorithm.train
+        self.get_progress = partial(get_progress, algorithm)
+        self.set_progress = partial(set_progress, algorithm)
+
+    @property
+    def rounds(self) -> int:
+        return self._algorithm.agent.clock.rounds
+
+    @property
+    def reports(self) -> list[Report]:
+        return self._algorithm.reports
+
+    def pictures(self) -> dict[str, Array]:
+        observer = self._algorithm.agent.observers.get("emote")
+        return empathetic_pictures(self._algorithm.config.problem, observer)
+
+    def model(self) -> Model:
+        return self._algorithm.agent.model
+
+
+Population = _WholePopulation | SplitPopulation
 
 
 class _Monitor:
     """One TensorBoard run has the means over seeds. Each seed of a small population has its own."""
 
-    def __init__(self, algorithm: Emote, folder: Path, stack: ExitStack) -> None:
-        self._algorithm, self._settings = algorithm, algorithm.agent.settings
-        self._rounds, self._time = algorithm.agent.clock.rounds, time.monotonic()
-        self._written = len(algorithm.reports)
+    def __init__(self, population: Population, folder: Path, stack: ExitStack) -> None:
+        self._population, self._settings = population, population.settings
+        self._rounds, self._time = population.rounds, time.monotonic()
+        self._written = len(population.reports)
         apart = 1 < self._settings.seeds <= MOST_SEEDS_SHOWN_APART
         folders = [folder / f"seed-{seed}" for seed in self._settings.seed_list if apart]
         self._means, *self._each = [
@@ -86,25 +118,20 @@ class _Monitor:
         ]
 
     def write_news(self) -> None:
-        algorithm, settings, now = self._algorithm, self._settings, time.monotonic()
-        if len(algorithm.reports) == self._written:
+        reports, settings, now = self._population.reports, self._settings, time.monotonic()
+        if len(reports) == self._written:
             return
-        rounds, figures = algorithm.reports[-1]
+        before, rounds = reports[self._written - 1][0] if self._written else 0, reports[-1][0]
         speed = (rounds - self._rounds) * settings.seeds / (now - self._time)
-        self._means.scalars(rounds, mean_over_seeds(figures) | {"speed/rounds_per_second": speed})
-        for seed, writer in enumerate(self._each):
-            own = {tag: values[seed] for tag, values in figures.items()}
-            writer.scalars(rounds, {tag: value for tag, value in own.items() if np.isfinite(value)})
-        before = algorithm.reports[-2][0] if self._written else 0
-        due = (
-            rounds * PICTURES // settings.total_rounds > before * PICTURES // settings.total_rounds
-        )
-        observer = algorithm.agent.observers.get("emote")
-        if due and isinstance(observer, ImaginationObserver):
-            pictures = empathetic_pictures(algorithm.config.problem, observer)
-            for tag, pixels in pictures.items():
+        for at, figures in reports[self._written :]:
+            self._means.scalars(at, mean_over_seeds(figures) | {"speed/rounds_per_second": speed})
+            for seed, writer in enumerate(self._each):
+                own = {tag: values[seed] for tag, values in figures.items()}
+                writer.scalars(at, {tag: value for tag, value in own.items() if np.isfinite(value)})
+        if rounds * PICTURES // settings.total_rounds > before * PICTURES // settings.total_rounds:
+            for tag, pixels in self._population.pictures().items():
                 self._means.image(rounds, tag, pixels)
-        self._rounds, self._time, self._written = rounds, now, len(algorithm.reports)
+        self._rounds, self._time, self._written = rounds, now, len(reports)
 
 
 def _curves(reports: list[Report], seeds: int) -> dict[str, Array]:

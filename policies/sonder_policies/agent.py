@@ -1,6 +1,7 @@
 """All that learns from a rollout: the model of the others, the reward shaper and the learner."""
 
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from sonder_policies.torch_rng import seeded_for_own_parts
 
 REPORTS = 100
 
+Report = tuple[int, dict[str, Array]]
+"""The rounds done, and each seed's figures since the report before."""
+
 
 class Agent:
     """Trains `model`, for a population of seeds."""
@@ -28,6 +32,15 @@ class Agent:
             self.learner.start()
         self.observers, self.shaper = observers_for(model), shaper_for(model)
         self.parts: dict[str, Any] = {"learner": self.learner, **self.observers}
+
+    def train(self, sample: Callable[[], Rollout], seconds: float) -> list[Report]:
+        """Up to the next report, which it returns, unless the `seconds` or the run end first."""
+        deadline = time.monotonic() + seconds
+        while not self.clock.finished and time.monotonic() < deadline:
+            self.update(sample())
+            if self.report_is_due:
+                return [(self.clock.rounds, self.report())]
+        return []
 
     def update(self, rollout: Rollout) -> None:
         with seeded_for_own_parts(self.settings, "updating", self.clock.rounds):

@@ -2,7 +2,6 @@
 
 import math
 import tempfile
-import time
 import uuid
 from os import PathLike
 from typing import Any, Self
@@ -22,7 +21,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.rollout import Rollout, merge_rollouts
-from sonder_policies.agent import Agent
+from sonder_policies.agent import Agent, Report
 from sonder_policies.problem import Problem
 from sonder_policies.rllib.learner import EmoteLearner
 from sonder_policies.rllib.modules import population_spec
@@ -35,9 +34,6 @@ ITERATION_SECONDS = 1.0
 SAMPLE_RETRIES = 50
 OWN_STATE = "emote"
 FORMAT = 3
-
-Report = tuple[int, dict[str, Array]]
-"""The rounds done, and each seed's figures since the report before."""
 
 
 class EmoteConfig(AlgorithmConfig):
@@ -184,13 +180,8 @@ class Emote(Algorithm):
 
     def training_step(self) -> None:
         # In Tune an iteration is a whole report, so that a scheduler compares like with like.
-        deadline = math.inf if self._storage else time.monotonic() + ITERATION_SECONDS
         agent, before = self.agent, self.agent.clock.rounds
-        while not agent.clock.finished and time.monotonic() < deadline:
-            agent.update(self._sample())
-            if agent.report_is_due:
-                self.reports.append((agent.clock.rounds, agent.report()))
-                break
+        self.reports += agent.train(self._sample, math.inf if self._storage else ITERATION_SECONDS)
         self.metrics.log_value(
             (ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME),
             (agent.clock.rounds - before) * agent.settings.seeds,

@@ -73,6 +73,7 @@ def train(
     ] = None,
     cores: Cores = None,
     env_runners: Annotated[int, whole_option("Remote env runners, for slow environments.")] = 0,
+    processes: Annotated[int, whole_option("Share the seeds over so many processes.")] = 1,
     address: Address = None,
 ) -> None:
     """Train a learner beside independent agents, and evaluate it."""
@@ -89,6 +90,7 @@ def train(
     given = named | parts | adapter | {"as_printed": as_printed or None}
     settings = with_assignments(given, assignments)
     running = {"out": out, "baseline": baseline, "cores": cores, "env_runners": env_runners}
+    running["processes"] = processes
     if taken := settings.keys() & {*running, "address", "game", "progress"}:
         raise InputError(f"--set: {min(taken)!r} is not a setting; see `sonder train --help`")
     sonder.train(game, address=address, **running, **settings).show()  # type: ignore[arg-type]

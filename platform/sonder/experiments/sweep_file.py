@@ -26,6 +26,7 @@ NOT_PARAMETERS = {
     "game": "list it under `games`",
     "baseline": "add selfish to `methods`",
     "env_runners": "a sweep spreads trials over the cores instead",
+    "processes": "a sweep spreads trials over the cores instead",
 }
 
 Count = Annotated[int, Field(ge=1, le=10**9, strict=True)]

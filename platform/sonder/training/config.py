@@ -1,9 +1,9 @@
 """A training run's resolved config. Checking one imports neither torch nor Ray."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from sonder.runs.config import RunConfig
 from sonder.runs.folder import CONFIG, RunFolder
@@ -12,7 +12,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.resources import RAY, WITH_TORCH, require_memory
 from sonder_policies.memory import memory_needed
 from sonder_policies.problem import Problem
-from sonder_policies.settings import METHOD_PARTS, TrainingSettings
+from sonder_policies.settings import METHOD_PARTS, TrainingSettings, unstored
 
 
 class TrainingConfig(RunConfig):
@@ -21,7 +21,18 @@ class TrainingConfig(RunConfig):
     problem: Problem
     settings: TrainingSettings
     env_runners: int = Field(0, ge=0, strict=True)
+    processes: int = unstored(1, ge=1)
     baseline: bool = False
+
+    @model_validator(mode="after")
+    def _check_processes(self) -> Self:
+        if self.processes > self.settings.seeds:
+            raise ValueError(f"processes: more than the {self.settings.seeds} seeds")
+        if self.processes > 1 and (self.env_runners or self.settings.device not in ("auto", "cpu")):
+            raise ValueError(
+                "processes: each plays and trains on a CPU; leave out env_runners and device"
+            )
+        return self
 
     @property
     def label(self) -> str:
@@ -62,10 +73,17 @@ def _frozen_file(folder: RunFolder, index: int) -> Path:
     return folder.path / f"frozen-{index}.safetensors"
 
 
-def check_memory(problem: Problem, settings: TrainingSettings, *, on_ray: bool = True) -> None:
+def check_memory(
+    problem: Problem, settings: TrainingSettings, *, on_ray: bool = True, processes: int = 1
+) -> None:
+    arrays, advice = memory_needed(problem.task, settings), "use fewer seeds or episodes"
+    if processes > 1:
+        # A checkpoint's copy passes through Ray's store.
+        arrays = 2 * arrays + processes * WITH_TORCH.resident
+        advice = "use fewer processes, seeds or episodes"
     require_memory(
-        memory_needed(problem.task, settings),
+        arrays,
         *([WITH_TORCH, RAY] if on_ray else [WITH_TORCH]),
         subject="this run",
-        advice="use fewer seeds or episodes, or a smaller replay or batch",
+        advice=f"{advice}, or a smaller replay or batch",
     )

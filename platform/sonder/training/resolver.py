@@ -14,7 +14,7 @@ from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import validate
 from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment, open_with_grid
-from sonder_envs.plugins import IN_FILE, load_object, packed
+from sonder_envs.plugins import IN_FILE, load_object, packed, require_module
 from sonder_envs.source import EnvSource
 from sonder_policies.memory import sized_for
 from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
@@ -27,7 +27,7 @@ from sonder_policies.registry import (
 )
 
 RLLIB_MARK = "class_and_ctor_args.pkl"
-RUN_OPTIONS = ("env_runners", "baseline")
+RUN_OPTIONS = ("env_runners", "processes", "baseline")
 TRIAL_WORLDS, TRIAL_ROUNDS = 2, 33
 
 
@@ -57,7 +57,10 @@ def resolve(game: GameLike, options: Mapping[str, Any]) -> TrainingConfig:
     if config.env_runners > checked.worlds:
         raise InputError(f"env_runners: more than the {checked.worlds} worlds")
     packed(problem.code if config.env_runners else (), "env runners")
-    check_memory(problem, checked)
+    if config.processes > 1:
+        packed(problem.code, "other processes")
+        require_module([getattr(checked, part) for part in checked.own_parts], "other processes")
+    check_memory(problem, checked, processes=config.processes)
     return config
 
 

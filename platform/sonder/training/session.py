@@ -14,7 +14,8 @@ from sonder_envs.adapters.copies import spreading
 def train_in(folder: RunFolder, options: RunOptions) -> dict[str, Any]:
     """Returns the summary to write. A baseline is finished first, in a folder of its own."""
     config = TrainingConfig.read(folder)
-    check_memory(config.problem, config.settings)  # It may have begun on a larger machine.
+    # It may have begun on a larger machine.
+    check_memory(config.problem, config.settings, processes=config.processes)
     before = config.all_rounds - config.settings.total_rounds
     with (
         options.tracking(config.label, config.all_rounds) as advance,
@@ -46,6 +47,7 @@ def _train(
         folder.path,
         threads=min(settings.seeds, options.cores or settings.seeds),
         env_runners=config.env_runners,
+        processes=config.processes,
         address=options.address,
         on_progress=on_progress,
     )

@@ -58,6 +58,7 @@ def train(
     baseline: bool = False,
     cores: int | None = None,
     env_runners: int = 0,
+    processes: int = 1,
     address: str | None = None,
     progress: bool = True,
     **settings: Any,
@@ -66,14 +67,16 @@ def train(
 
     `method` is by default `perspective`, or `analogy` where `settings` name one of its parts.
     `settings` are the fields of `TrainingSettings`, such as `seed`, `seeds` and `rounds`.
-    With `baseline`, a selfish learner trains too, with the same settings.
+    With `baseline`, a selfish learner trains too, with the same settings. `processes` share out the
+    seeds, which uses many cores better than threads do.
 
     A PettingZoo environment is any callable that returns one, or `package.module:function`. It
     takes `learner`, `others` (a policy for each other agent), and optionally `env_arguments`,
     `max_rounds`, `fixed_symbols` and `moves`.
     """
     settings |= {} if method is None else {"method": method}
-    config = resolve(game, {"baseline": baseline, "env_runners": env_runners, **settings})
+    running = {"baseline": baseline, "env_runners": env_runners, "processes": processes}
+    config = resolve(game, running | settings)
     options = RunOptions(address, cores, progress).checked()
     if config.settings.device.startswith("cuda"):
         from sonder_policies.learners.backends.cuda.availability import choose_device

@@ -7,6 +7,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.spec import Grid
 from sonder_policies.emote.imagining import ImaginationObserver
 from sonder_policies.imagination.base import Imagination
+from sonder_policies.interfaces import Observer
 from sonder_policies.problem import Problem
 
 VIEWS = 4
@@ -48,8 +49,10 @@ def view_pairs(
     ]
 
 
-def empathetic_pictures(problem: Problem, observer: ImaginationObserver) -> dict[str, Array]:
+def empathetic_pictures(problem: Problem, observer: Observer | None) -> dict[str, Array]:
     """For TensorBoard: each other agent's views above the first seed's images of them."""
+    if not isinstance(observer, ImaginationObserver):
+        return {}
     emote, pictures = observer.emote, {}
     for name, imagination, replay in zip(emote.names, emote, observer.decisions, strict=True):
         decisions = replay.everything()

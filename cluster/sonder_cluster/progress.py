@@ -15,13 +15,14 @@ from sonder_envs.spec import EnvSpec, Grid
 
 if TYPE_CHECKING:
     from sonder_cluster.rllib.algorithm import Emote
+    from sonder_cluster.shares import Share
 
 ROWS = ("fields", "held")
 VIEWS = ("observation", "next_observation", "scene")
 MASKS = ("legal", "next_legal")
 
 
-def get_progress(algorithm: "Emote") -> dict[str, Any]:
+def get_progress(algorithm: "Emote | Share") -> dict[str, Any]:
     """It shares memory with the live weights, so it must be written before training goes on."""
     tensors = algorithm.agent.model.state_dict()
     return {
@@ -32,7 +33,7 @@ def get_progress(algorithm: "Emote") -> dict[str, Any]:
     }
 
 
-def set_progress(algorithm: "Emote", progress: Mapping[str, Any]) -> None:
+def set_progress(algorithm: "Emote | Share", progress: Mapping[str, Any]) -> None:
     agent, saved = algorithm.agent, progress["agent"]
     agent.model.load_state_dict({k: torch.tensor(each) for k, each in progress["model"].items()})
     _require_below(np.array(saved["rounds"]), 2**62, "the number of rounds")
