@@ -6,7 +6,7 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_policies.kernels.compiling import Share, aligned, allocating, inner, over_seeds
-from sonder_policies.kernels.first_layer import find_commonest, to_commonest, to_first
+from sonder_policies.kernels.first_layer import find_commonest, to_commonest, to_first, to_numbers
 from sonder_policies.kernels.forward import BLOCK, Places, make_places, of_seed
 from sonder_policies.kernels.rows import add, gate
 from sonder_policies.kernels.sparse import (
@@ -99,7 +99,10 @@ def backward_seed(
         lower, upper = hidden[0][rows], hidden[1][rows]
         _through_last(gradient[rows], upper, last, room, results[3], results[4][0])
         _through_second(lower, room, results[2][0])
-        to_first(observation[rows], starts, commonest, room.to_lower, places, results[0])
+        if starts is None:
+            to_numbers(observation[rows], room.to_lower, room.places.of_units, results[0])
+        else:
+            to_first(observation[rows], starts, commonest, room.to_lower, places, results[0])
     if starts is not None:
         to_commonest(starts, commonest, room.total[0], results[0])
     _transpose(results[1], room.to_second)

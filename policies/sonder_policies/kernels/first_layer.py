@@ -14,7 +14,7 @@ from sonder_policies.kernels.compiling import inner
 from sonder_policies.kernels.rows import copy, subtract
 from sonder_policies.kernels.sparse import add_rows, add_to_rows
 
-STRETCH = 16
+STRETCH, ROWS_AT_ONCE = 16, 32
 # From this many entries on, the commonest value of each gets its gradient by subtraction.
 WIDE = 64
 NO_VALUE = -1
@@ -65,10 +65,21 @@ def to_first(
             values, count = observation[row][left:], np.uintp(0)
             for entry in range(len(skipped)):
                 places[row, count] = _feature(starts, left, entry, values[entry])
-                count += np.uintp((starts is None) | (values[entry] != skipped[entry]))
+                count += np.uintp(values[entry] != skipped[entry])
             places[row, STRETCH] = count
         for row in range(len(observation)):
-            add_to_rows(to_lower[row], out, places[row][: places[row, STRETCH]], observation[row])
+            add_to_rows(to_lower[row], out, places[row][: places[row, STRETCH]], None)
+
+
+@inner
+def to_numbers(observation: Array, to_lower: Array, places: Array, out: Array) -> None:
+    """Every row adds to every entry's gradient, which so can stay in registers."""
+    for top in range(0, len(observation), ROWS_AT_ONCE):
+        rows = places[: min(ROWS_AT_ONCE, len(observation) - top)]
+        for row in range(len(rows)):
+            rows[row] = top + row
+        for entry in range(observation.shape[1]):
+            add_rows(out[entry], to_lower, rows, observation[:, entry])
 
 
 @inner
