@@ -229,7 +229,7 @@ def on_arrays(network: nn.Module) -> Callable[[Array], Array]:
     """`forward` for NumPy, without gradients and with less to do for each call."""
     if own := getattr(network, "on_arrays", None):
         return own()
-    if type(network) is QNetwork and network.in_kernels:
+    if (type(network) is Perceptron or type(network) is QNetwork) and network.in_kernels:
         arrays, dtype = network.arrays(), network.encode.dtype
         return lambda rows: _forward(*arrays, np.ascontiguousarray(rows, dtype))[0]
     return torch.inference_mode()(lambda rows: network(torch.from_numpy(rows)).numpy())

@@ -20,7 +20,7 @@ from sonder_policies.actors.epsilon_greedy import choose
 from sonder_policies.collection.collector import Collector
 from sonder_policies.data.batches import Batch
 from sonder_policies.data.replay import Replay
-from sonder_policies.layers import Numbers, OneHot, Perceptron
+from sonder_policies.layers import Numbers, OneHot, Perceptron, on_arrays, traced
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
@@ -60,16 +60,16 @@ class SeatModel:
         self._shape = task.actions, len(HEADS), len(events.columns)
         self.network = Perceptron(encode, HIDDEN, max(1, math.prod(self._shape)), [seed], "seat")
         self.network.last.data *= 0.1
+        self._forward = on_arrays(self.network)
 
     def outlook(self, observation: Array) -> Array:
         """[rows, entries] -> [rows, actions, HEADS, events], in the events' units."""
         turns = enumerate(self.symmetries.actions)
         return np.mean([self.glance(observation, turn)[:, to] for turn, to in turns], axis=0)
 
-    @torch.no_grad()
     def glance(self, observation: Array, turn: int = 0) -> Array:
         """The same from one of the symmetries, for the turned actions."""
-        return self._heads(observation, np.full(len(observation), turn)).numpy()
+        return self._heads(observation, np.full(len(observation), turn))
 
     def learning(self, problem: Problem, others: Mapping[int, Actor]) -> Iterator[int]:
         """Plays the seat beside `others`, which are actors for WORLDS worlds."""
@@ -89,27 +89,34 @@ class SeatModel:
                 optimizer.slow_to(speed)
                 for step in range(updates):
                     batch = replay.sample(random.random((1, BATCH)))
-                    optimizer.minimize((self._errors(batch, random) ** 2 * weights).mean())
+                    optimizer.apply_gradients(self.gradients(batch, weights.numpy(), random))
                     if (step + 1) % UPDATES_AT_ONCE == 0:
                         yield done * ROLLOUT * WORLDS
             yield (done + 1) * ROLLOUT * WORLDS
 
-    def _errors(self, batch: Batch, random: np.random.Generator) -> Tensor:
-        """[BATCH, HEADS, events]"""
-        rows: Rows = {name: tensor[0].numpy() for name, tensor in batch.items()}
+    def gradients(self, batch: Batch, weights: Array, random: np.random.Generator) -> list[Tensor]:
+        """Of the mean squared error of the heads of each row's action, with `weights` by event."""
+        rows: Rows = {name: tensor.numpy()[0] for name, tensor in batch.items()}
         turns, each = random.integers(len(self.symmetries.actions), size=BATCH), np.arange(BATCH)
         actions = self.symmetries.actions[turns]
-        with torch.no_grad():
-            after = self._heads(rows["next_observation"], turns).numpy()[each[:, None], actions]
-        wanted = targets(rows, after, self.events.is_prize)
-        heads = self._heads(rows["observation"], turns)
-        return heads[each, actions[each, rows["action"]]] - torch.from_numpy(wanted)
+        after = self._heads(rows["next_observation"], turns)[each[:, None], actions]
+        out, to_weights = traced(self.network, self._inputs(rows["observation"], turns))
+        heads, taken = out.reshape(BATCH, *self._shape), (each, actions[each, rows["action"]])
+        errors = heads[taken] - targets(rows, after, self.events.is_prize)
+        slopes = np.zeros_like(heads)
+        slopes[taken] = errors * (2 * weights / errors.size)
+        return to_weights(slopes.reshape(out.shape))
 
-    def _heads(self, observation: Array, turns: Array) -> Tensor:
+    def _heads(self, observation: Array, turns: Array) -> Array:
+        return self._forward(self._inputs(observation, turns)).reshape(len(turns), *self._shape)
+
+    def _inputs(self, observation: Array, turns: Array) -> Array:
         if len(self.symmetries.entries) > 1:
             observation = np.take_along_axis(observation, self.symmetries.entries[turns], 1)
-        inputs = np.hstack([observation, turns[:, None].astype(observation.dtype)])
-        return self.network(torch.from_numpy(inputs)[None]).view(len(inputs), *self._shape)
+        encode = self.network.encode
+        inputs = np.empty((1, len(turns), encode.entries), encode.dtype)
+        inputs[0, :, :-1], inputs[0, :, -1] = observation, turns
+        return inputs
 
 
 def schedule(rounds: int) -> list[tuple[float, int]]:
