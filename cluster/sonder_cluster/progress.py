@@ -5,24 +5,34 @@ So each is checked here, before any kernel runs.
 """
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 
 from sonder_cluster.trees import require_like
 from sonder_envs.spec import EnvSpec, Grid
-
-if TYPE_CHECKING:
-    from sonder_cluster.rllib.algorithm import Emote
-    from sonder_cluster.shares import Share
+from sonder_policies.agent import Agent, Report
 
 ROWS = ("fields", "held")
 VIEWS = ("observation", "next_observation", "scene")
 MASKS = ("legal", "next_legal")
 
 
-def get_progress(algorithm: "Emote | Share") -> dict[str, Any]:
+class Training(Protocol):
+    """The Algorithm, or one process's share of its seeds."""
+
+    reports: list[Report]
+
+    @property
+    def agent(self) -> Agent: ...
+
+    def get_collectors(self) -> list[Any]: ...
+
+    def set_collectors(self, states: list[Any]) -> None: ...
+
+
+def get_progress(algorithm: Training) -> dict[str, Any]:
     """It shares memory with the live weights, so it must be written before training goes on."""
     tensors = algorithm.agent.model.state_dict()
     return {
@@ -33,7 +43,7 @@ def get_progress(algorithm: "Emote | Share") -> dict[str, Any]:
     }
 
 
-def set_progress(algorithm: "Emote | Share", progress: Mapping[str, Any]) -> None:
+def set_progress(algorithm: Training, progress: Mapping[str, Any]) -> None:
     agent, saved = algorithm.agent, progress["agent"]
     agent.model.load_state_dict({k: torch.tensor(each) for k, each in progress["model"].items()})
     _require_below(np.array(saved["rounds"]), 2**62, "the number of rounds")

@@ -34,7 +34,7 @@ STEPS_AHEAD = 2
 
 
 class Share:
-    """To `get_progress` and `set_progress` it stands for the Algorithm."""
+    """An actor, which trains some of the seeds."""
 
     def start(self, problem: Problem, settings: TrainingSettings) -> None:
         use_threads(1)
