@@ -3,6 +3,7 @@
 python benchmarks/scaling.py start      # start-up, beside a bare ray.init with the same imports
 python benchmarks/scaling.py overhead   # the RLlib run, beside the plain loop
 python benchmarks/scaling.py memory     # a run of ten times the default length
+python benchmarks/scaling.py cores      # 8 seeds on one core, then on all; needs an idle machine
 python benchmarks/scaling.py trials     # what Tune adds to each trial
 python benchmarks/scaling.py sweep      # 16 trials on one core and on two; needs an idle machine
 """
@@ -15,6 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 from statistics import median
+from typing import Any
 from unittest.mock import patch
 
 import psutil
@@ -26,6 +28,7 @@ from sonder_cluster.private_ray import private_variables
 from sonder_cluster.progress import get_progress, set_progress
 from sonder_cluster.rllib import EmoteConfig
 from sonder_cluster.startup import ray_session
+from sonder_policies.settings import SEAT_ROUNDS
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train
 
@@ -104,6 +107,36 @@ def memory(folder: Path, rounds: int) -> None:
     print("MB at the end of each tenth:", *(f"{sizes[tenth]:.0f}" for tenth in range(10)))
 
 
+def cores(folder: Path, rounds: int) -> None:
+    """The default method, from its first round to its last checkpoint, by the wall clock."""
+    seat_rounds = rounds * SEAT_ROUNDS // EmoteConfig().training_settings.rounds
+    config = EmoteConfig().emote(GAME, seeds=8, rounds=rounds, seat_rounds=seat_rounds)
+    problem, settings, every = config.problem, config.training_settings, os.sched_getaffinity(0)
+    count = min(len(every), settings.seeds)
+
+    def run(**options: Any) -> tuple[float, float]:
+        marks = []
+
+        def mark(rounds_done: int) -> None:
+            marks.append((time.perf_counter(), time.process_time()))
+
+        out = Path(tempfile.mkdtemp(dir=folder))
+        run_training(problem, settings, out, on_progress=mark, **options)
+        return marks[-1][0] - marks[0][0], marks[-1][1] - marks[0][1]
+
+    train(problem, settings.model_copy(update={"seeds": 1, "rounds": 2048, "seat_rounds": 2048}))
+    with ray_session(log_file=folder / "ray.log"):
+        os.sched_setaffinity(0, {min(every)})
+        alone, busy = run(threads=1)
+        print(f"one core: {alone:.1f} s, of which it had the core for {busy:.1f}", flush=True)
+        os.sched_setaffinity(0, every)
+        seconds, busy = run(threads=1, processes=count)
+        print(f"{count} processes: {seconds:.1f} s, {alone / seconds:.2f} times as fast")
+        print(f"  the driver, which is serial: {busy / alone:.1%} of one core's time", flush=True)
+        seconds, _ = run(threads=count)
+        print(f"{count} threads: {seconds:.1f} s, {alone / seconds:.2f} times as fast")
+
+
 def write_sweep(folder: Path, trials: int, parameters: str) -> Path:
     text = f'games = ["{GAME}"]\nseeds = {trials}\npopulation = 1\n[parameters]\n{parameters}'
     (folder / "sweep.toml").write_text(text)
@@ -135,7 +168,8 @@ def sweep(folder: Path, rounds: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["start", "overhead", "memory", "trials", "sweep"])
+    names = ["start", "overhead", "memory", "cores", "trials", "sweep"]
+    parser.add_argument("measure", choices=names)
     default = EmoteConfig().training_settings.rounds
     parser.add_argument("--rounds", type=int, default=default, help="the length of one run")
     parser.add_argument("--repeats", type=int, default=3, help="for start and overhead")
@@ -146,6 +180,7 @@ def main() -> None:
             "start": lambda: start(arguments.repeats),
             "overhead": lambda: overhead(folder, rounds, arguments.repeats),
             "memory": lambda: memory(folder, rounds),
+            "cores": lambda: cores(folder, rounds),
             "trials": lambda: trials(folder),
             "sweep": lambda: sweep(folder, rounds),
         }

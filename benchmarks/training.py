@@ -1,6 +1,6 @@
-"""Training speed through `sonder train`, on one core, beside the peers in the same run.
+"""Training speed through `sonder train`, on one core, beside stock RLlib in the same run.
 
-    python benchmarks/training.py            # needs `pip install stable-baselines3`
+    python benchmarks/training.py
     python benchmarks/training.py pettingzoo    # needs `pip install lbforaging`
 
 These are wall-clock times, so use an idle machine.
@@ -59,18 +59,13 @@ def start_up(*words):
 
 
 def games():
-    from stable_baselines_dqn import best_rounds_per_second
     from stock_dqn import stock_rounds_per_second
 
     selfish, clock, curves = train(GAME, "--method", "selfish", "--cores", 1)
     print(f"selfish: {selfish:,.0f} rounds per second")
     print(f"  it wins 0.95 of its training episodes after {seconds_to_win(clock, curves):.1f} s")
-    for name, peer in (
-        ("Stable-Baselines3", best_rounds_per_second),
-        ("RLlib", stock_rounds_per_second),
-    ):
-        speed = peer()
-        print(f"stock {name} DQN: {speed:,.0f}; selfish is {selfish / speed:.1f} times as fast")
+    speed = stock_rounds_per_second()
+    print(f"stock RLlib DQN: {speed:,.0f}; selfish is {selfish / speed:.1f} times as fast")
     analogy, clock, _ = train(GAME, "--method", "analogy", "--cores", 1)
     print(f"analogy: {analogy:,.0f}; {selfish / analogy:.2f} times selfish's time for a round")
     print(f"  its {max(clock):,.0f} rounds take {max(clock.values()):.1f} s")
@@ -78,10 +73,6 @@ def games():
         GAME, "--method", "analogy", "--cores", 1, "--device", "cpu-torch", "--rounds", 200_000
     )[0]
     print(f"analogy with its DQNs in plain torch: {plain:,.0f}; {analogy / plain:.2f} times slower")
-    for cores in (1, 2):
-        options = ("--seeds", 8, "--rounds", 200_000, "--cores", cores)
-        speed = train(GAME, "--method", "selfish", *options)[0]
-        print(f"selfish, 8 seeds on {cores} cores: {speed:,.0f}")
     for words in (["--help"], ["list"], ["train", "nowhere"]):
         print(f"sonder {' '.join(words)}: {start_up(*words):.2f} s")
 
