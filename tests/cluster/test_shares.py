@@ -6,7 +6,7 @@ import torch
 import sonder
 from sonder_cluster.driver import run_training
 from sonder_cluster.rllib import EmoteConfig
-from sonder_cluster.tensorboard import read_scalars
+from sonder_cluster.tensorboard import events_folder, read_scalars
 from sonder_envs.errors import InputError
 from sonder_policies.emote.model import build_model
 from sonder_policies.settings import METHODS, TrainingSettings
@@ -35,7 +35,7 @@ def test_each_process_trains_as_its_seeds_alone_would_also_across_a_resume(local
     ]
     expected = {name: torch.cat([share[name] for share in shares]) for name in shares[0]}
     torch.testing.assert_close(model.learned(), expected, rtol=0, atol=0)
-    logged = read_scalars(tmp_path / "tensorboard/seed-6")["loss/learner"]
+    logged = read_scalars(events_folder(tmp_path, settings.method) / "seed-6")["loss/learner"]
     assert [at for at, _ in logged] == curves["rounds"].tolist() == list(range(128, 1537, 128))
     assert [loss for _, loss in logged] == pytest.approx(curves["loss/learner"][:, 2])
 
