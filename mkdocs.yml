@@ -72,6 +72,14 @@ nav:
       - tutorials/own-method.md
       - tutorials/own-learner.md
       - results.md
+  - Dilemmas:
+      - dilemmas.md
+      - teams.md
+      - Methods:
+          - methods/reciprocal.md
+          - methods/shared.md
+          - methods/svo.md
+          - methods/inequity-aversion.md
   - Sharing:
       - guides/sharing.md
       - cooperation.md
