@@ -32,7 +32,13 @@ def run(tmp_path_factory, local_ray):
 def test_a_game_file_trains_every_seat_by_its_own_settings(run):
     assert (run.rounds, run.episodes) == (512, 4)
     assert {"team_return", "equality", "own_share"} < run.metrics.keys()
+    assert [*run.inferred_rewards] == ["second"]
     assert "Does defecting pay?" in (run.path / "report.html").read_text()
+
+
+def test_explain_says_that_a_team_has_no_analogy(run):
+    with pytest.raises(InputError, match="no analogy to explain"):
+        sonder.explain(run.path)
 
 
 def test_evaluate_seats_new_partners(run):

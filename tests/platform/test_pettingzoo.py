@@ -48,6 +48,15 @@ def test_the_other_is_predicted_and_its_rewards_inferred(function, look):
     assert own > 0.8 * its
 
 
+@pytest.mark.parametrize("function", ["corridor", "corridor_in_turns"])
+def test_two_seats_learn_side_by_side(function):
+    options = {"learner": ["me", "you"], "others": {}, "rounds": 2048, "minibatches": 2}
+    model, problem = trained(f"own_code:{function}", **options)
+    untrained = build_model(problem, model.settings)
+    before, after = (evaluate(m.learner, problem, 32).mean((0, 1)) for m in (untrained, model))
+    assert (after[1:3] > 2 * before[1:3]).all() and before[1:3].all()
+
+
 def test_on_a_declared_grid_it_is_analogy_itself():
     options = {"fixed_symbols": [0, 1, 2], "moves": ["east", "south", "west", "north", "stay"]}
     options |= {"learner": "learner", "others": {"second": "own_code:to_yellow"}}

@@ -20,6 +20,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
+from sonder_policies.registry import is_team
 from sonder_policies.settings import DEFAULT_METHOD, TrainingSettings
 from sonder_policies.values.decisions import choices_in
 from sonder_policies.values.priors import UNMEASURED
@@ -111,6 +112,11 @@ def explain(
     """
     run = StoredRun(path, trust).given(game, others)
     settings, task = run.settings_for(seed), run.problem.task
+    if is_team(task):
+        raise InputError(
+            f"{run.path} has no analogy to explain, since no views are imagined where several "
+            "learn or a view turns; what it inferred is in its report"
+        )
     modelled = [task.agents[seat] for seat in task.others]
     if agent is not None and agent not in (choices := task.agents if trajectories else modelled):
         raise unknown("agent", agent, choices)

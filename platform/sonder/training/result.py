@@ -14,7 +14,7 @@ from sonder.runs.samples import with_fresh_intervals
 from sonder.tables import Table
 from sonder.text import command_line
 from sonder.training.stored import StoredRun, read_summary
-from sonder.training.summary import own_rewards
+from sonder.training.summary import judges_rewards
 
 if TYPE_CHECKING:
     import pandas
@@ -49,11 +49,12 @@ class TrainingResult(Displayed):
     def parts(self) -> Iterator[Part]:
         yield ""
         yield metrics_table(self._with_baseline)
-        own = own_rewards(StoredRun(self.path).problem.task, self.metrics)
+        problem = StoredRun(self.path).problem
         for agent, events in self.inferred_rewards.items():
             said = self.sentences.get(agent, [])
             yield quoted(f"What the learner inferred about {agent!r}:", said)
             if events:
+                own = judges_rewards(problem, agent, self.metrics)
                 yield beside_own(events, own, self.fit.get(agent, True))
         yield f"Run folder:  {self.path}"
         if (self.path / REPORT).exists():

@@ -12,6 +12,7 @@ from sonder.runs.samples import VARIANCES, Samples, estimates_of
 from sonder.training.modelling import why_unmodelled
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
+from sonder_policies.problem import Problem
 from sonder_policies.values.verdicts import Values
 
 if TYPE_CHECKING:
@@ -66,6 +67,14 @@ def own_rewards(task: EnvSpec, *metrics: Mapping[str, Any]) -> dict[str, float]:
     paid = sum(each[f"return/{task.agents[task.learner]}"]["mean"] for each in metrics)
     rounds = sum(each["rounds"]["mean"] for each in metrics)
     return task.own_rewards | ({"per_transition": paid / rounds} if rounds else {})
+
+
+def judges_rewards(problem: Problem, agent: str, *metrics: Mapping[str, Any]) -> dict[str, float]:
+    """The own rewards of the learner that judged `agent`. The second one judges the first."""
+    task = problem.task
+    if agent == task.agents[task.learner]:
+        return problem.true_rewards(task.teammates[0]) or {}
+    return own_rewards(task, *metrics)
 
 
 def _outcome_samples(task: EnvSpec, outcomes: Array) -> Samples:

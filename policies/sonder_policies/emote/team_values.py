@@ -29,7 +29,7 @@ from sonder_policies.values.verdicts import Evidence, Values
 
 OPENING = 0.3
 ANSWER_EVERY = 32_768
-LIKE_ME = "It acts by my own network, so I take it to value what I value."
+LIKE_ME = "Like all that learn here, it acts by my own network, so I take it to value what I do."
 
 
 class TeamObserver(Observer):

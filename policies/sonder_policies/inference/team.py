@@ -33,6 +33,9 @@ class TeamInference(Inference):
         return [seat for seat in seats if seat not in task.unmodelled]
 
     def observers(self) -> dict[int, Inference]:
-        """Each seat's is the view of the first other seat that learns."""
-        seats = sorted([self.task.learner, *self.task.others])
+        """Each seat's is the view of the first other seat that learns. Of the seats that share a
+        network, one stands for all."""
+        task = self.task
+        left_out = {task.learner, *task.teammates[1:]} if self.is_shared else set()
+        seats = sorted({task.learner, *task.others} - left_out)
         return {s: v for s in seats for v in list(self.views)[::-1] if v.task.learner != s}

@@ -14,7 +14,7 @@ from sonder.reports.colours import FAINT, GRID, INK, PAPER, WASH, styles_of
 from sonder.reports.training.groups import RunGroup, paid_for, seen_events
 from sonder.runs.estimates import RATES, student, value_range
 from sonder.runs.metrics import better
-from sonder.training.summary import own_rewards
+from sonder.training.summary import judges_rewards
 from sonder_envs.arrays import Array
 from sonder_envs.spec import EnvSpec
 
@@ -75,7 +75,8 @@ def reward_bars(
     groups: Sequence[RunGroup], tables: Mapping[str, Mapping[str, Any]], agent: str, title: str
 ) -> Chart:
     """For each event, the learner's own reward, and then `agent`'s in each table, by its label."""
-    task, events = groups[0].runs[0].problem.task, seen_events(groups, agent)
+    problem, events = groups[0].runs[0].problem, seen_events(groups, agent)
+    task = problem.task
     labels = ["learner's own", *map(_short, tables)]
     styles = styles_of([group.method for group in groups])
     colour_of = {group.label: style.colour for group, style in zip(groups, styles, strict=True)}
@@ -83,7 +84,7 @@ def reward_bars(
     height = 0.8 + len(events) * (0.16 + 0.045 * len(labels)) + 0.2 * -(-len(labels) // columns)
     with drawing(WIDTH, height) as chart:
         axes, rows = chart.subplots(), np.arange(len(events)) - 0.4 + thickness / 2
-        paid = own_rewards(task, *(group.metrics for group in groups if group.label in tables))
+        paid = judges_rewards(problem, agent, *(g.metrics for g in groups if g.label in tables))
         own = [paid_for(event, paid) if event in task.events else np.nan for event in events]
         bars: list[Any] = [axes.barh(rows, own, thickness, color=GRID, ec=FAINT, lw=0.5, zorder=2)]
         for place, (label, table) in enumerate(tables.items(), 1):

@@ -28,8 +28,8 @@ def about_others(game: GameRuns, groups: Sequence[RunGroup]) -> list[dict[str, A
 
 
 def judged_seats(game: GameRuns, groups: Sequence[RunGroup]) -> list[int]:
-    task = game.problem.task
-    return [s for s in task.others if any(g.inferred_rewards.get(task.agents[s]) for g in groups)]
+    agents = enumerate(game.problem.task.agents)
+    return [seat for seat, name in agents if any(g.inferred_rewards.get(name) for g in groups)]
 
 
 def rewards_picture(game: GameRuns, groups: Sequence[RunGroup], agent: str) -> Picture:

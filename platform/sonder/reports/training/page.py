@@ -13,7 +13,7 @@ from sonder.reports.training.groups import GameRuns, RunGroup
 from sonder.reports.training.others import about_others, judged_seats, rewards_picture
 from sonder.reports.training.portraits import closer_look
 from sonder.reports.training.story import about
-from sonder.runs.columns import column
+from sonder.runs.columns import column, decimals
 from sonder.runs.estimates import RATES, estimate
 from sonder.runs.folder import RunFolder
 from sonder.tables import Table
@@ -101,13 +101,20 @@ def _results(game: GameRuns, baseline: str | Path) -> dict[str, Any]:
 def _headline(
     group: RunGroup, baseline: RunGroup | None, metrics: Sequence[str]
 ) -> list[tuple[str, ...]]:
+    def mean(of: RunGroup, name: str) -> str:
+        value = of.metrics[name]
+        return (
+            f"{value['mean']:.1%}" if name in RATES else f"{value['mean']:,.{decimals([value])}f}"
+        )
+
     def beside(name: str) -> str:
         if baseline is None or name not in baseline.metrics:
             return ""
-        return f"{baseline.label}: {baseline.metrics[name]['mean']:.1%}"
+        return f"{baseline.label}: {mean(baseline, name)}"
 
-    rates = [name for name in metrics if name in RATES and name in group.metrics]
-    return [(name, f"{group.metrics[name]['mean']:.1%}", beside(name)) for name in rates]
+    labels = {name: f"{name} rate" for name in RATES} | {"team_return": "team return"}
+    shown = [name for name in metrics if name in labels and name in group.metrics]
+    return [(labels[name], mean(group, name), beside(name)) for name in shown]
 
 
 def _drawn(game: GameRuns, baseline: str | Path, portrayed: Sequence[RunGroup]) -> list[RunGroup]:

@@ -30,7 +30,8 @@ def about(problem: Problem) -> str:
     said = [f"{place}.", f"Sonder trains {listed([names[seat] for seat in task.learners])}."]
     if task.pays_by_event:
         paid = [f"{r:g} for {EVENTS.get(event, event)}" for event, r in task.own_rewards.items()]
-        said += [f"The learner gets {listed(paid)}."] if paid else []
+        who = "Each" if task.alike else names[task.learner] if task.teammates else "The learner"
+        said += [f"{who} gets {listed(paid)}."] if paid else []
     for seat in task.frozen[:MOST_AGENTS_DESCRIBED]:
         policy = policies.get(task.agents[seat], "")
         said.append(f"{names[seat]} {SCRIPTS.get(policy, f'follows the policy {policy}')}.")

@@ -14,7 +14,7 @@ from sonder.reports.training.groups import (
 from sonder.runs.columns import column, results_table, rewards_table
 from sonder.tables import Cell, Table
 from sonder.text import as_text
-from sonder.training.summary import own_rewards
+from sonder.training.summary import judges_rewards
 
 
 def results(groups: Sequence[RunGroup], metrics: Sequence[str], title: str) -> Table:
@@ -43,7 +43,7 @@ def rewards(game: GameRuns, groups: Sequence[RunGroup], seat: int) -> Table:
     task, true = game.problem.task, game.problem.true_rewards(seat)
     agent = task.agents[seat]
     tables, events = inferred_by_label(groups, agent), seen_events(groups, agent)
-    own = own_rewards(task, *(group.metrics for group in groups if group.label in tables))
+    own = judges_rewards(game.problem, agent, *(g.metrics for g in groups if g.label in tables))
     known = {
         name: {event: paid_for(event, paid) for event in events if event in task.events}
         for name, paid in ({"learner's own": own} | ({"true": true} if true else {})).items()
