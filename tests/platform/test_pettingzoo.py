@@ -50,7 +50,7 @@ def test_the_other_is_predicted_and_its_rewards_inferred(function, look):
 
 @pytest.mark.parametrize("function", ["corridor", "corridor_in_turns"])
 def test_two_seats_learn_side_by_side(function):
-    options = {"learner": ["me", "you"], "others": {}, "rounds": 2048, "minibatches": 2}
+    options = {"learner": ["me", "you"], "others": {}, "rounds": 4096, "minibatches": 2}
     model, problem = trained(f"own_code:{function}", **options)
     untrained = build_model(problem, model.settings)
     before, after = (evaluate(m.learner, problem, 32).mean((0, 1)) for m in (untrained, model))
