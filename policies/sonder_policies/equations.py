@@ -65,6 +65,11 @@ def cross_entropy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
     return -value_of(among_legal(logits, legal).log_softmax(-1), action)
 
 
+def chance_surprise(legal: Tensor) -> Tensor:
+    """The cross-entropy of choosing evenly among the legal actions."""
+    return legal.sum(-1).log()
+
+
 def accuracy(logits: Tensor, legal: Tensor, action: Tensor) -> Tensor:
     """1 where the greedy action is the one taken (definition 1), else 0."""
     return (best_action(logits, legal) == action).float()

@@ -12,7 +12,7 @@ from sonder_policies.emote.answers import Answer
 from sonder_policies.emote.imagining import decisions_in, refresh_is_due
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import batch_for
-from sonder_policies.equations import cross_entropy
+from sonder_policies.equations import chance_surprise, cross_entropy
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.values.measuring import measuring
@@ -68,7 +68,7 @@ def score_analogy(model: Model, beliefs: Beliefs, rollouts: list[Rollout]) -> No
             rows |= {"action": rows["action"].clip(0), "kept": kept}
             moves = batch_for(model, rows)
             logits = imagination.logits(model.emote.q_copy, moves)
-            chance = moves["legal"].sum(-1).log()
+            chance = chance_surprise(moves["legal"])
             gain = chance - cross_entropy(logits, moves["legal"], moves["action"])
             gains.append(torch.where(moves["kept"], gain, 0))
             counted.append(moves["kept"])

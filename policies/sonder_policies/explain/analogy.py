@@ -8,8 +8,8 @@ from torch.nn.functional import one_hot
 
 from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
-from sonder_policies.equations import among_legal
-from sonder_policies.explain.prediction import FEWEST_MOVES, chance_surprise, clearly_above
+from sonder_policies.equations import among_legal, chance_surprise
+from sonder_policies.explain.prediction import FEWEST_MOVES, clearly_above
 from sonder_policies.imagination.base import Imagination
 from sonder_policies.imagination.cell_maps import HardCellMap
 from sonder_policies.imagination.search import SearchedAnalogy, best_temperature
@@ -60,7 +60,7 @@ def tested_analogy(imagination: Imagination, q: QNetwork, held_out: Batch) -> An
 
     preferences = judge.preferences_under(images, q, held_out)
     whole, sharpness = best_temperature(preferences, held_out)
-    if not clearly_above(chance_surprise(held_out) - whole, held_out, least):
+    if not clearly_above(chance_surprise(held_out["legal"]) - whole, held_out, least):
         return Analogy(False, {}, {})
 
     def matters(feature: int, instead: int) -> bool:

@@ -12,6 +12,7 @@ from sonder_envs.spec import Grid
 from sonder_policies.data.batches import Batch
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.rewards import estimate
+from sonder_policies.equations import chance_surprise
 from sonder_policies.explain import prediction
 from sonder_policies.explain.analogy import Analogy, tested_analogy
 from sonder_policies.explain.samples import decisions_of, evidence_of, fresh_play, in_blocks
@@ -41,7 +42,7 @@ def examine(imagination: Imagination, q: QNetwork, practice: Batch, held_out: Ba
         return Findings(None, False, 0, {})
     free = prediction.free_classifier(task, imagination.settings, practice, held_out)
     logits = in_blocks(partial(imagination.logits, q), held_out, task)
-    gain = prediction.chance_surprise(held_out) - prediction.surprise(logits, held_out)
+    gain = chance_surprise(held_out["legal"]) - prediction.surprise(logits, held_out)
     drawn = imagination.imagines and isinstance(task.observation, Grid)
     analogy = tested_analogy(imagination, q, held_out) if drawn else None
     least = imagination.settings.change_cost

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from sonder_envs.spec import EnvSpec
 from sonder_policies.data.batches import Batch
-from sonder_policies.equations import accuracy, cross_entropy
+from sonder_policies.equations import accuracy, chance_surprise, cross_entropy
 from sonder_policies.layers import Perceptron, encoder_for
 from sonder_policies.optimizer import make_optimizer
 from sonder_policies.rng import stream
@@ -35,14 +35,10 @@ def score(logits: Tensor, decisions: Batch) -> Prediction:
     return Prediction(float(right.mean()), float(surprise(logits, decisions).mean()))
 
 
-def chance_surprise(decisions: Batch) -> Tensor:
-    return decisions["legal"].sum(-1).log()
-
-
 def chance(decisions: Batch) -> Prediction:
     """Any legal move, evenly."""
     right = 1 / decisions["legal"].sum(-1)
-    return Prediction(float(right.mean()), float(chance_surprise(decisions).mean()))
+    return Prediction(float(right.mean()), float(chance_surprise(decisions["legal"]).mean()))
 
 
 def source_totals(values: Tensor, source: Tensor) -> Tensor:
