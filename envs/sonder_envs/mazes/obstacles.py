@@ -1,8 +1,8 @@
 """Obstacles that appear at random, stay, and never cut a start off from the goals."""
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_envs.mazes.routes import NO_ROUTE, compiled_breadth_first
 from sonder_envs.mazes.streams import OBSTACLES, draw_two, stream_for
 
@@ -11,7 +11,7 @@ NEVER = np.iinfo(np.int32).max
 _distances = compiled_breadth_first()
 
 
-@njit(cache=True)
+@jit()
 def place_obstacles(
     neighbours: np.ndarray,
     starts: np.ndarray,
@@ -55,7 +55,7 @@ def place_obstacles(
     return blocked_from
 
 
-@njit(cache=True)
+@jit()
 def _routes(
     neighbours: np.ndarray,
     starts: np.ndarray,

@@ -1,8 +1,8 @@
 """The least expected number of steps to a goal, slips included, by value iteration."""
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_envs.mazes.routes import compiled_breadth_first
 from sonder_envs.mazes.rules import BUMPED, DIRECTIONS, Rules, move
 
@@ -11,7 +11,7 @@ TOLERANCE = 1e-9
 _distances = compiled_breadth_first()
 
 
-@njit(cache=True)
+@jit()
 def least_expected_steps(
     rules: Rules, goals: np.ndarray, blocked_from: np.ndarray, trial: int
 ) -> np.ndarray:
@@ -37,7 +37,7 @@ def least_expected_steps(
     return steps
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def _best_action_steps(
     rules: Rules, blocked_from: np.ndarray, trial: int, steps: np.ndarray, state: int
 ) -> float:

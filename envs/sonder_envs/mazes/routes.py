@@ -36,9 +36,9 @@ def breadth_first(
 
 @cache
 def compiled_breadth_first() -> Callable[..., tuple[np.ndarray, np.ndarray]]:
-    from numba import njit
+    from sonder_envs.jit import jit
 
-    return njit(cache=True)(breadth_first)
+    return jit()(breadth_first)
 
 
 def goal_distances(neighbours: np.ndarray, goals: np.ndarray, blocked: np.ndarray) -> np.ndarray:

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
+
+from sonder_envs.jit import jit
 
 DIRECTIONS = 4
 BUMPED = DIRECTIONS
@@ -21,7 +22,7 @@ class Rules(NamedTuple):
     bump_reward: float
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def move(
     rules: Rules, blocked_from: np.ndarray, trial: int, state: int, action: int, luck: float
 ) -> int:
@@ -34,7 +35,7 @@ def move(
     return BUMPED if bumped else direction
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def arrive(rules: Rules, state: int, outcome: int) -> tuple[int, float, bool]:
     """What the agent observes after an outcome: its state, its reward, and whether it is done."""
     if outcome == BUMPED:

@@ -5,7 +5,8 @@ a result cannot depend on which process ran it, or on what ran before it.
 """
 
 import numpy as np
-from numba import njit
+
+from sonder_envs.jit import jit
 
 OBSTACLES, INITIAL_TABLE, TRAINING, TEST = range(4)
 
@@ -14,14 +15,14 @@ _HALF = np.uint64(32)
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 
 
-@njit(cache=True)
+@jit()
 def _scramble(bits: np.uint64) -> np.uint64:
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
 
 
-@njit(cache=True)
+@jit()
 def stream_for(seed: int, purpose: int, agent: int, start: int, trial: int) -> np.uint64:
     stream = np.uint64(0)
     for part in (seed, purpose, agent, start, trial):
@@ -29,7 +30,7 @@ def stream_for(seed: int, purpose: int, agent: int, start: int, trial: int) -> n
     return stream
 
 
-@njit(cache=True)
+@jit()
 def draw_two(stream: np.uint64) -> tuple[np.uint64, float, float]:
     """The stream's next position, and two independent uniform numbers in [0, 1)."""
     stream += _GOLDEN

@@ -8,8 +8,8 @@ proportion to the team and not to its square.
 from itertools import permutations
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, Reports, split_term, tally
 from sonder_policies.tabular.timing import FIRST, LAST
 
@@ -104,7 +104,7 @@ def _span(timing: np.ndarray) -> tuple[float, float]:
     return timing[:, FIRST].min(initial=np.inf), timing[:, LAST].max(initial=-np.inf)
 
 
-@njit(cache=True)
+@jit()
 def _odds(
     links: Links,
     ours: np.ndarray,
@@ -160,7 +160,7 @@ def _odds(
     return odds
 
 
-@njit(cache=True)
+@jit()
 def _could_be_a_change(
     stays: np.ndarray, stayer_moved: float, moves: np.ndarray, mover_stayed: float
 ) -> bool:
@@ -172,7 +172,7 @@ def _could_be_a_change(
     return stayer_moved > 0 or not is_nested
 
 
-@njit(cache=True)
+@jit()
 def _doubt(links: Links, odds: np.ndarray) -> float:
     """The log odds of a difference: scattered over the task, or in a zone.
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
 
@@ -85,7 +85,7 @@ def _columns(seen: Experience, has_runs: bool) -> list[np.ndarray]:
     return columns
 
 
-@njit(cache=True)
+@jit()
 def _link_up(
     state: np.ndarray, action: np.ndarray, target: np.ndarray, first: int, states: int, actions: int
 ) -> tuple[np.ndarray, ...]:
@@ -116,7 +116,7 @@ def _link_up(
     return bounds, pairs, targets, link
 
 
-@njit(cache=True)
+@jit()
 def tally(reports: Reports, agents: np.ndarray, rows: int) -> np.ndarray:
     """These agents' transitions, pooled by `reports.link`: (rows, COUNT + 1)."""
     total = np.zeros((rows, COUNT + 1))
@@ -149,7 +149,7 @@ def tally(reports: Reports, agents: np.ndarray, rows: int) -> np.ndarray:
     return total
 
 
-@njit(cache=True)
+@jit()
 def log_gamma(value: float) -> float:
     index = int(value * _STEPS)
     if index == value * _STEPS and index < len(_LOG_GAMMA):
@@ -160,7 +160,7 @@ def log_gamma(value: float) -> float:
     return stirling - math.log(value * (value + 1) * (value + 2))
 
 
-@njit(cache=True)
+@jit()
 def split_term(first: float, second: float, prior: float) -> float:
     """The log Bayes factor that two samples have different distributions is the sum of this over
     their outcomes, less this of their totals with the sum of the priors."""

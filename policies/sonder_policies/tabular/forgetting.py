@@ -1,8 +1,8 @@
 """Forgetting that follows the evidence: old counts go only where recent ones contradict them."""
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, split_term
 from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
 
@@ -20,7 +20,7 @@ LEAST_FAILURES = 2.5
 AJAR = 0.02
 
 
-@njit(cache=True)
+@jit()
 def current_weights(bounds: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """How much of each row's count still holds, and whether each group has changed.
 
@@ -52,7 +52,7 @@ def current_weights(bounds: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, n
     return weights, changed
 
 
-@njit(cache=True)
+@jit()
 def _likeliest_change(seen: np.ndarray, total: float, recent: np.ndarray) -> float:
     """The Bayes factor of a change in one group. `recent` gets the outcomes' shares since then.
 
@@ -103,7 +103,7 @@ def _likeliest_change(seen: np.ndarray, total: float, recent: np.ndarray) -> flo
     return np.exp(min(best, CERTAIN))
 
 
-@njit(cache=True)
+@jit()
 def _within(seen: np.ndarray, row: int, latest: float, fade: int) -> float:
     if seen[row, COUNT] == 0:
         return 0.0
@@ -111,7 +111,7 @@ def _within(seen: np.ndarray, row: int, latest: float, fade: int) -> float:
     return min(seen[row, RECENT + fade] * FADED[gap, fade], seen[row, COUNT])
 
 
-@njit(cache=True)
+@jit()
 def _since(seen: np.ndarray, row: int, trial: float) -> float:
     """The least that can have been counted after a trial: earlier counts have faded by then."""
     count = seen[row, COUNT]
@@ -124,7 +124,7 @@ def _since(seen: np.ndarray, row: int, trial: float) -> float:
     return min(least, count)
 
 
-@njit(cache=True)
+@jit()
 def closed_links(links: Links, seen: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """For each link, one that shows what it now comes to, or OPEN.
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from scipy.sparse import csr_array
 
+from sonder_envs.jit import jit
 from sonder_policies.tabular.experience import Experience
 
 TOLERANCE = 1e-8
@@ -87,7 +87,7 @@ def _arrays(matrix: csr_array) -> Sparse:
     return Sparse(matrix.indptr.astype(np.uint32), matrix.indices.astype(np.uint32), matrix.data)
 
 
-@njit(cache=True)
+@jit()
 def _outward_from_ends(model: Model) -> np.ndarray:
     """The states from which the model has a way to an ending, nearest first."""
     bounds, origins, _ = model.predecessors
@@ -108,7 +108,7 @@ def _outward_from_ends(model: Model) -> np.ndarray:
     return order[:added]
 
 
-@njit(cache=True)
+@jit()
 def _iterate(
     model: Model,
     table: np.ndarray,

@@ -3,8 +3,8 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_envs.mazes.rules import DIRECTIONS, OUTCOMES, Rules, arrive, move
 from sonder_envs.mazes.streams import INITIAL_TABLE, draw_two, stream_for
 from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
@@ -51,20 +51,20 @@ class Counts(NamedTuple):
     timing: np.ndarray  # (capacity, EVENTS * TIMING), or no columns if the rule reads none
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def larger(first: float, second: float) -> float:
     """One instruction, where `max` also looks for NaN."""
     return first if first > second else second
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def best_value(table: np.ndarray, state: int) -> float:
     return larger(
         larger(table[state, 0], table[state, 1]), larger(table[state, 2], table[state, 3])
     )
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def greedy_action(table: np.ndarray, state: int, luck: float) -> int:
     """The best action, with ties broken at random."""
     best = best_value(table, state)
@@ -74,7 +74,7 @@ def greedy_action(table: np.ndarray, state: int, luck: float) -> int:
     return TIE_BREAKS[tied, np.uint64(luck * TICKETS)]
 
 
-@njit(cache=True, inline="always")
+@jit(inline="always")
 def boltzmann_action(table: np.ndarray, state: int, temperature: float, luck: float) -> int:
     best = best_value(table, state)
     total = 0.0
@@ -88,7 +88,7 @@ def boltzmann_action(table: np.ndarray, state: int, temperature: float, luck: fl
     return chosen
 
 
-@njit(cache=True)
+@jit()
 def run_trial(
     rules: Rules,
     blocked_from: np.ndarray,
@@ -120,7 +120,7 @@ def run_trial(
     return steps, done
 
 
-@njit(cache=True)
+@jit()
 def run_trials(
     rules: Rules,
     blocked_from: np.ndarray,
@@ -164,7 +164,7 @@ def run_trials(
     return steps, arrived, Counts(row_of, rows, used, timing)
 
 
-@njit(cache=True)
+@jit()
 def _count(
     row_of: np.ndarray, rows: np.ndarray, used: int, trail: np.ndarray, weight: float
 ) -> int:
@@ -177,7 +177,7 @@ def _count(
     return used
 
 
-@njit(cache=True)
+@jit()
 def _time(row_of: np.ndarray, timing: np.ndarray, trail: np.ndarray, trial: int) -> None:
     for step in range(len(trail)):
         row, at = row_of[trail[step, 0]], trail[step, 1] * TIMING
@@ -193,7 +193,7 @@ def _time(row_of: np.ndarray, timing: np.ndarray, trail: np.ndarray, trial: int)
         timing[row, at + LAST], timing[row, at + SINCE] = trial, 0
 
 
-@njit(cache=True)
+@jit()
 def _enlarged(rows: np.ndarray, used: int, capacity: int) -> np.ndarray:
     enlarged = np.zeros((capacity, rows.shape[1]), rows.dtype)
     # Numba takes seconds to compile the same copy written as a slice.
@@ -203,7 +203,7 @@ def _enlarged(rows: np.ndarray, used: int, capacity: int) -> np.ndarray:
     return enlarged
 
 
-@njit(cache=True)
+@jit()
 def list_transitions(
     rules: Rules, counts: Counts, scale: float, now: int
 ) -> tuple[np.ndarray, ...]:
@@ -243,7 +243,7 @@ def list_transitions(
     )
 
 
-@njit(cache=True)
+@jit()
 def fill_at_random(
     tables: np.ndarray, seeds: np.ndarray, agent: int, low: float, high: float
 ) -> None:

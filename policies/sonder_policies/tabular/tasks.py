@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
+from sonder_envs.jit import jit
 from sonder_policies.tabular.differences import ENDED, PASSED, endings_conflict
 from sonder_policies.tabular.evidence import COUNT, Links, Reports, tally
 from sonder_policies.tabular.forgetting import current_weights
@@ -178,7 +178,7 @@ def _means_conflict(reports: Reports, values: np.ndarray, links: int) -> np.ndar
     return conflict | conflict.T
 
 
-@njit(cache=True)
+@jit()
 def _survey(links: Links, reports: Reports) -> tuple[np.ndarray, ...]:
     """Each link's count, rewards, endings and rewards at endings; each agent's `arrivals`; and
     whether a link's reward or ending varies."""

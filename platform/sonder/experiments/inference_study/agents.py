@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numba
 import numpy as np
 
 from sonder.experiments.inference_study.field import (
@@ -18,6 +17,7 @@ from sonder.experiments.inference_study.field import (
     Field,
 )
 from sonder_envs.arrays import Array
+from sonder_envs.jit import jit
 from sonder_envs.opening import open_seat
 from sonder_envs.rollout import Rollout
 from sonder_envs.vector_env import Turn
@@ -80,7 +80,7 @@ def play(
     return collector.play(decisions // WATCHED_WORLDS, moves=True)
 
 
-@numba.njit(cache=True)
+@jit()
 def plan(cells: Array, here: Cell, other: Cell, taste: Array, discount: float) -> Array:
     """Action values from trying every path of DEPTH moves on the whole map. Beyond them, the best
     prize that is left draws it on."""
