@@ -1,6 +1,8 @@
+import gc
 import os
 import signal
 from fnmatch import fnmatch
+from functools import partial
 
 import pytest
 from hypothesis import settings
@@ -9,6 +11,8 @@ from hypothesis import settings
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A thread that spins while it waits takes the core from the other test process.
 os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+# Importing torch and Ray makes a million objects that last, and Python would search them often.
+gc.set_threshold(50_000)
 # A background job ignores Ctrl-C, and some tests send it.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -41,9 +45,19 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.xdist_group(share_of(item)))
 
 
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture
 def quick_reports(monkeypatch):
-    """Most of a tiny run is its report. This one's charts are drawn, but not into pixels."""
+    """Most of a tiny run is its report. This one's charts are drawn, but not into pixels, and its
+    films are short."""
+    from sonder.reports.training import episodes
+
+    monkeypatch.setattr(episodes, "film_play", partial(episodes.film_play, rounds=3))
+    monkeypatch.setattr("sonder_policies.explain.samples.WORLDS", 8)
     monkeypatch.setattr("matplotlib.figure.Figure.savefig", lambda *_, **__: None)
     monkeypatch.setattr("sonder_policies.explain.prediction.CLASSIFIER_STEPS", 100)
 

@@ -74,7 +74,7 @@ def test_the_command_seats_a_person_as_the_other_beside_a_forager(press, game, t
     assert (steps.action[:, 0].tolist(), steps.terminated[-1, 0]) == ([EAST, EAST], True)
 
 
-@pytest.mark.usefixtures("local_ray")
+@pytest.mark.usefixtures("local_ray", "quick_reports")
 def test_a_trained_run_takes_either_seat(press, tmp_path):
     run = sonder.train("assistive-2", method="selfish", rounds=512, out=tmp_path / "run").path
     press("space " * 8)

@@ -101,6 +101,7 @@ def test_a_selfish_run_has_nothing_of_its_own_to_explain(door_run):
         sonder.explain(door_run.baseline.path)
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_an_other_that_never_moves_is_reported_as_such(local_ray, tmp_path):
     text = sonder_envs.load_game("assistive-1").text.replace("noise = 0.2", "eats = []")
     run = sonder.train(

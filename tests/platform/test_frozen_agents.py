@@ -38,6 +38,7 @@ def collector_for(game):
     return TrainingCollector(config.problem, build_model(config.problem, config.settings).learner)
 
 
+@pytest.mark.usefixtures("quick_reports")
 def test_a_selfish_run_as_the_other_has_its_rewards_recovered(door_run, tmp_path):
     source = shutil.copytree(door_run.baseline.path, tmp_path / "selfish")
     before = (source / "weights.safetensors").read_bytes()
