@@ -3,7 +3,10 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
 INSTALL := $(PIP) --editable
 # pip would compile on one core, and every package's tests too. A few files suit only a newer Python.
-COMPILE := $(BIN)/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib platform cluster policies envs || true
+COMPILEALL := $(BIN)/python -m compileall -qq -x '/site-packages/(.*/)?(tests?|pip|mypyc?)/'
+COMPILE := $(COMPILEALL) -j 0 .venv/lib platform cluster policies envs || true
+# On the core that pip leaves idle.
+MEANWHILE := $(COMPILEALL) .venv/lib/*/site-packages/torch &
 
 # On Linux, PyPI's torch brings about 3 GB of CUDA. TORCH=pypi takes it even without a GPU.
 CHOSEN := $(patsubst .venv/torch-%,%,$(wildcard .venv/torch-*))
@@ -36,12 +39,12 @@ install: .venv/installed
 install-dev: .venv/installed-dev
 
 .venv/installed: pyproject.toml .venv/torch-$(TORCH)
-	$(INSTALL) .
+	$(MEANWHILE) $(INSTALL) . && wait
 	$(COMPILE)
 	touch $@
 
 .venv/installed-dev: pyproject.toml .venv/torch-$(TORCH)
-	$(INSTALL) ".[dev]"
+	$(MEANWHILE) $(INSTALL) ".[dev]" && wait
 	$(COMPILE)
 	touch $@ .venv/installed
 
