@@ -63,7 +63,8 @@ class Copies:
         pairs = zip(workers, shares[1:], strict=True)
         self._remote = [Remote(worker, RemoteShare, recipe, share) for worker, share in pairs]
         self._local = Share(recipe, shares[0])
-        env = self._local.envs[0]
+        self.local_envs = self._local.envs
+        env = self.local_envs[0]
         self.in_turns = is_turn_based(env)
         self.controls = [Controls(env.action_space(name)) for name in env.possible_agents]
 

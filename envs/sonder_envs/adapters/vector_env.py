@@ -50,6 +50,10 @@ class PettingZooVectorEnv:
         self._returns = np.zeros((len(keys), len(self.task.agents)))
         self._decisions = np.zeros((len(keys), len(self.task.agents)), np.int64)
 
+    def local_env(self, world: int) -> Any:
+        """That world's own environment, which must not be in a worker process."""
+        return self._copies.local_envs[world]
+
     def stagger(self, shares: Array) -> None:
         """Its episodes' lengths are not known."""
 

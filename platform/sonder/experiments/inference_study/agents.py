@@ -61,7 +61,7 @@ def play(
 
     def on_the_whole_map(turn: Turn) -> Array:
         env: Any = collector.env
-        fields = [env.matches[each].env for each in turn.worlds]
+        fields = [env.local_env(each) for each in turn.worlds]
         rule: Any = {"planners": plan, "heuristics": rule_of_thumb}[make]
         q = np.array([rule(each.map, *each.places.values(), taste, discount) for each in fields])
         return (q + 1e-6 * random.random(q.shape)).argmax(-1)
