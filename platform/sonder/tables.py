@@ -70,18 +70,22 @@ class Table:
         return "".join(part._html() for part in self._fitting(PAGE_WIDTH)) + note
 
     def latex(self) -> str:
-        """A `tabular` for the booktabs package, with the best figures in bold."""
+        """A `tabular` for the booktabs package, with the best figures in bold. One that is too
+        wide for a page goes on in a second."""
+        comments = [f"% {' '.join(text.split())}\n" for text in (self.title, self.note) if text]
+        parts = "\\par\\medskip\n".join(part._tabular() for part in self._fitting(PAGE_WIDTH))
+        return "".join([f"{LATEX_MARK}\n", *comments, parts])
 
+    def _tabular(self) -> str:
         def line(row: Sequence[Any]) -> str:
             return " & ".join(_latex(cell, n >= self.text_columns) for n, cell in enumerate(row))
 
         columns = ("l" * self.text_columns).ljust(len(self.headers), "r")
-        comments = [f"% {' '.join(text.split())}" for text in (self.title, self.note) if text]
         head = " & ".join(_latex(header, False) for header in self.headers)
         body = [rf"{line(row)} \\" for row in self.rows]
         lines = [r"\toprule", rf"{head} \\", r"\midrule", *body, r"\bottomrule"]
         begin, end = rf"\begin{{tabular}}{{{columns}}}", r"\end{tabular}"
-        return "\n".join([LATEX_MARK, *comments, begin, *lines, end, ""])
+        return "\n".join([begin, *lines, end, ""])
 
     def csv(self) -> str:
         text = io.StringIO()
@@ -103,7 +107,10 @@ class Table:
         return [[_text(cell) for cell in row] for row in self.rows]
 
     def _fitting(self, width: int) -> Iterator["Table"]:
-        """Its columns of figures in as few tables as fit, each with all the columns of text."""
+        """Its columns of figures in as few tables as fit, each with all the columns of text.
+
+        Those after the first leave out the rows that have no figure in them.
+        """
         columns = zip(self.headers, *self._texts(), strict=True)
         widths = [3 + max(map(len, column)) for column in columns]
         names, parts = list(range(self.text_columns)), [list[int]()]
@@ -114,6 +121,8 @@ class Table:
             parts[-1].append(place)
         for part in parts:
             headers, *rows = ([row[n] for n in names + part] for row in (self.headers, *self.rows))
+            if part is not parts[0]:
+                rows = [row for row in rows if any(map(_text, row[self.text_columns :]))]
             yield replace(self, headers=headers, rows=rows)
 
     def _html(self) -> str:

@@ -109,6 +109,9 @@ def test_our_figures_stand_beside_the_papers(finished, capsys):
     row = tables.performance(result.summary, "adversarial-1").rows[3]
     assert (row[0], row[2], row[4]) == ("e-image", "0.41 ± 0.15", "0.17 ± 0.10")
     assert row[3].startswith(f"{harm:.3f}")
+    assert tables.pair_returns(result.summary).rows[3][3].value["mean"] == pytest.approx(
+        row[5].value["mean"] + row[6].value["mean"]
+    )
     with (result.path / "results.csv").open() as file:
         rows = {tuple(row[:4]): row[4:] for row in csv.reader(file)}
     numbers = rows["adversarial-1", "e-image", "", "harm"]

@@ -10,6 +10,7 @@ from sonder.reports import fonts
 from sonder.reports.charts import Picture, dot_plot, draw_interval, drawing, label_log_axis
 from sonder.reports.colours import COLOURS, colour_of, styles_of
 from sonder.reports.cooperation.charts import knowledge_map
+from sonder.reports.cooperation.trust import trust_section
 from sonder.reports.html import render_page
 from sonder.reports.values import in_plain_words
 from sonder.runs.columns import column, results_table
@@ -70,10 +71,11 @@ def test_a_frame_has_numbers_and_their_bounds():
 def test_a_wide_table_loses_no_column(monkeypatch):
     monkeypatch.setenv("COLUMNS", "60")
     figures = [f"{n}.000 (0.125 to 0.875)" for n in range(12)]
-    table = Table(["name", *"abcdefghijkl"], [["row", *figures]])
+    table = Table(["name", *"abcdefghijkl"], [["row", *figures], ["blank", *[""] * 12]])
     assert max(map(len, str(table).splitlines())) <= 60
     assert all(each in str(table) and each in table.__html__() for each in figures)
-    assert table.__html__().count(">row</td>") == 3
+    assert table.__html__().count(">row</td>") == 3 == table.latex().count(r"\begin{tabular}")
+    assert table.latex().count("blank") == 1 and figures[-1] in table.latex()
 
 
 @pytest.mark.parametrize(
@@ -114,6 +116,20 @@ def test_the_map_of_sources_does_not_favour_larger_groups_and_names_its_doors():
     assert blank == pytest.approx([1, 1, 1], abs=0.01)
     assert pale[0] > pale[2] and full == pytest.approx(to_rgb(COLOURS[0]), abs=0.01)
     assert [text.get_text() for text in axes.texts] == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("camps", "tasks", "answer"),
+    [
+        ([0, 0, 0], [0, 0, 0], "all agents trusted each other"),
+        ([0, 1, 0], [0, 0, 0], "agents 0, 2 took the moves of agent 1 only where those agreed"),
+        ([0, 0, 0], [0, 0, 1], "agents 0-1 left out the prizes of agent 2"),
+    ],
+)
+def test_who_was_doubted_is_said_in_words(camps, tasks, answer):
+    found = {"camp": camps, "task": tasks, "changed": [], "weight": np.eye(3), "zones": []}
+    section = trust_section({f"trust_{key}": np.array(each) for key, each in found.items()}, None)
+    assert answer in section["answer"] and ", and " not in section["answer"]
 
 
 def test_plain_words_leave_a_users_names_alone():

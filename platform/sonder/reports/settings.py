@@ -9,7 +9,7 @@ from sonder.experiments.cells import SweepConfig
 from sonder.tables import Table
 from sonder_cluster.tabular.scenario import Scenario
 from sonder_envs.mazes.settings import MazeSettings
-from sonder_policies.settings import TrainingSettings
+from sonder_policies.settings import DEFAULT_METHOD, TrainingSettings
 
 LEFT_OUT = ("seed", "seeds", "description", "maze.map", "maze.file")
 
@@ -28,8 +28,10 @@ def fixed_settings(config: SweepConfig) -> tuple[Table, Table]:
     first, *rest = (dict(dotted(_settings_in(cell.config))) for cell in config.cells)
     fixed = {key: v for key, v in first.items() if all(each.get(key) == v for each in rest)}
     trains = config.trial_command == "train"
-    plain = TrainingSettings.model_validate({}) if trains else Scenario(maze=MazeSettings(map=""))
-    usual = dict(dotted(plain.model_dump(mode="json")))
+    # A method's own parts are its defaults.
+    method = {"method": first["method"]} if trains else {}
+    plain = TrainingSettings(**method) if trains else Scenario(maze=MazeSettings(map=""))
+    usual = dict(dotted(plain.model_dump(mode="json"))) | {"method": DEFAULT_METHOD}
     chosen = {key: value for key, value in fixed.items() if value != usual.get(key)}
     return settings_table(chosen), settings_table(fixed)
 

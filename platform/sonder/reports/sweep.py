@@ -131,7 +131,7 @@ def _answers(cells: Sequence[CellResult], metrics: Sequence[str]) -> Iterator[st
         ranked = [(name, *_marked(rivals, name)) for name in metrics]
         for name, figures, best in [each for each in ranked if each[2]][:MOST_METRICS_SUMMED_UP]:
             label = rivals[best[0]]["label"].removeprefix(f"{place} ")
-            tied = f", as do {len(best) - 1} more" * (len(best) > 1)
+            tied = f", tied with {len(best) - 1} more" * (len(best) > 1)
             rest = [each.value for n, each in enumerate(figures) if each.value and n not in best]
             yield (
                 f"In {place}, {label} has the {'highest' if better(name) > 0 else 'lowest'} {name}"

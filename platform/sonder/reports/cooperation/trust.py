@@ -57,12 +57,27 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
         ]
         for c, t in groups[:GROUPS_LISTED]
     ]
+    headers = ["Who", "Same dynamics as", "Same rewards as"]
     return {
-        "groups": is_divided and Table(["Who", "Same dynamics as", "Same rewards as"], rows, 3),
+        "answer": _answer(camp, task),
+        "groups": is_divided and Table(headers, rows, 3, "who trusted whom"),
         "unlisted": len(groups) - len(rows),
         "places": places,
         "pictures": [Picture(title, chart, title) for title, chart in pictures.items()],
     }
+
+
+def _answer(camp: np.ndarray, task: np.ndarray) -> str:
+    doubts = (
+        (camp, "{} took the moves of {} only where those agreed with their own"),
+        (task, "{} left out the prizes of {}"),
+    )
+    said = [
+        words.format(*(named("agent", np.flatnonzero(among)) for among in (group == 0, group > 0)))
+        for group, words in doubts
+        if group.any()
+    ]
+    return ", and ".join(said) or "all agents trusted each other"
 
 
 def named(noun: str, numbers: np.ndarray) -> str:

@@ -26,6 +26,7 @@ EXAMPLES = 3
 def study_parts(summary: tables.Summary) -> Iterator[Part]:
     yield "Our intervals are 95%, over seeds and episodes; the paper's ± is as printed.\n"
     yield from tables.every_table(summary)
+    yield tables.pair_returns(summary)
 
 
 def write_study_files(folder: Path, summary: tables.Summary, paths: Mapping[str, Path]) -> None:

@@ -4,17 +4,35 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from sonder.experiments.emote_study import plan
 from sonder.experiments.emote_study.plan import Case
 from sonder.experiments.emote_study.published import TABLE_1, TABLE_2
-from sonder.runs.columns import column, figure, results_table
-from sonder.runs.estimates import Estimate, Sample, difference
+from sonder.runs.columns import column, figure, mark_best, results_table
+from sonder.runs.estimates import Estimate, Sample, difference, estimate
 from sonder.runs.metrics import event_note
 from sonder.tables import Table
 
 Summary = dict[str, Any]
 EVENTS = ("own_pellet", "harmed", "button", "step")
 RETURNS = ("return/learner", "return/other")
+
+
+def pair_returns(summary: Summary) -> Table:
+    """What the learner and the other earn together, under each method."""
+
+    def summed(game: str, method: str) -> Estimate:
+        metrics = _run(summary, game, method)["metrics"]
+        return estimate(np.sum([metrics[name]["per_seed"] for name in RETURNS], axis=0))
+
+    methods = methods_in(summary)
+    columns = [column([summed(game, method) for method in methods]) for game in plan.GAMES]
+    for cells in columns:
+        mark_best(cells, "team_return")
+    note = "Bold marks the best mean. These intervals are over seeds alone."
+    rows = list(zip(methods, *columns, strict=True))
+    return Table(["Method", *plan.GAMES], rows, 1, "The two agents' returns, summed", note)
 
 
 def performance(summary: Summary, game: str) -> Table:
