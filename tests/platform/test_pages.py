@@ -12,10 +12,12 @@ from sonder.reports.colours import COLOURS, colour_of, styles_of
 from sonder.reports.cooperation.charts import knowledge_map
 from sonder.reports.cooperation.trust import trust_section
 from sonder.reports.html import render_page
+from sonder.reports.training.story import about
 from sonder.reports.values import in_plain_words
 from sonder.runs.columns import column, results_table
 from sonder.runs.estimates import estimate
 from sonder.tables import Cell, Table
+from sonder.training.resolver import resolve
 from sonder_envs.mazes.maze import parse_drawing
 
 RESULTS = {
@@ -135,3 +137,7 @@ def test_who_was_doubted_is_said_in_words(camps, tasks, answer):
 def test_plain_words_leave_a_users_names_alone():
     said = in_plain_words(["It avoids harmed and red button."], ["harmed", "button", "red button"])
     assert said == ["It avoids being harmed and red button."]
+
+
+def test_a_game_is_described_with_what_its_events_mean():
+    assert "coin_lost is having one's own taken" in about(resolve("coins", {}).problem)

@@ -2,6 +2,7 @@
 
 from sonder.runs.metrics import EVENTS
 from sonder.training.sentences import status_meaning
+from sonder_envs.games.parts import owners_events
 from sonder_policies.problem import Problem
 from sonder_policies.values.verdicts import listed
 
@@ -36,5 +37,19 @@ def about(problem: Problem) -> str:
         policy = policies.get(task.agents[seat], "")
         said.append(f"{names[seat]} {SCRIPTS.get(policy, f'follows the policy {policy}')}.")
     if problem.can_draw:
-        said += [BUTTONS.get(problem.game.effect or "", ""), status_meaning(problem)]
+        said += [
+            _owned(problem.game.file.owned),
+            BUTTONS.get(problem.game.effect or "", ""),
+            status_meaning(problem),
+        ]
     return " ".join(filter(None, said))
+
+
+def _owned(item: str | None) -> str:
+    if not item:
+        return ""
+    own, taken, lost = owners_events(item)
+    return (
+        f"Each {item} has an owner: {own} is taking one's own, {taken} is taking another's, and "
+        f"{lost} is having one's own taken."
+    )
