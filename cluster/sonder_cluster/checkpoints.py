@@ -30,7 +30,7 @@ MAGIC = b"SONDER 2"
 # A finished run's has this in place of MAGIC, then the tree's length, and the tree compressed.
 PACKED = b"SONDER Z"
 # Higher levels take several times as long, and gain under a tenth on a replay of grids.
-PACKING_LEVEL = 4
+PACKING_LEVEL, PIECE = 4, 2**22
 CHECKSUM = struct.Struct("<I")
 
 logger = logging.getLogger(__name__)
@@ -93,12 +93,12 @@ class Checkpoints:
         self._begin_saving(lambda: state)
         self.wait()
 
-    def save_last(self, get_state: Callable[[], Any]) -> None:
+    def save_last(self, get_state: Callable[[], Any], threads: int = 1) -> None:
         """The state from which a finished run can be extended. It alone is kept, compressed."""
         if _trial_seconds.get() is None:
             self.wait()
             tree = trees.encode(get_state())
-            packed = trees.LENGTH.pack(len(tree)) + zlib.compress(tree, PACKING_LEVEL)
+            packed = trees.LENGTH.pack(len(tree)) + _compressed(tree, threads)
             self._write(packed, PACKED, spares=0)
 
     def offer(self, get_state: Callable[[], Any]) -> None:
@@ -145,6 +145,21 @@ class Checkpoints:
 
     def _paths(self) -> list[Path]:
         return checkpoint_files(self.folder)
+
+
+def _compressed(content: bytes, threads: int) -> bytes:
+    """One zlib stream, whose pieces are compressed apart, as pigz does."""
+
+    def piece(start: int) -> bytes:
+        packer = zlib.compressobj(PACKING_LEVEL, wbits=-zlib.MAX_WBITS)
+        packed = packer.compress(memoryview(content)[start : start + PIECE])
+        is_last = start + PIECE >= len(content)
+        return packed + packer.flush(zlib.Z_FINISH if is_last else zlib.Z_SYNC_FLUSH)
+
+    header = zlib.compress(b"", PACKING_LEVEL)[:2]
+    with ThreadPoolExecutor(threads) as pool:
+        pieces = pool.map(piece, range(0, len(content), PIECE))
+        return b"".join([header, *pieces, zlib.adler32(content).to_bytes(4, "big")])
 
 
 def _decode(payload: memoryview) -> Any:

@@ -68,7 +68,7 @@ def run_training(
             population.train()
             monitor.write_news()
             checkpoints.offer(population.get_progress)
-        checkpoints.save_last(population.get_progress)
+        checkpoints.save_last(population.get_progress, threads)
         on_progress(population.rounds)
         return population.model(), _curves(population.reports, settings.seeds)
 

@@ -140,10 +140,10 @@ def handling_hang_ups(handler):
 
 
 def test_a_finished_run_keeps_one_small_checkpoint(tmp_path):
-    checkpoints, replay = Checkpoints(tmp_path), np.arange(10**6, dtype=np.uint8)
+    checkpoints, replay = Checkpoints(tmp_path), np.arange(10**7, dtype=np.uint8)
     checkpoints.save({"replay": 0})
     checkpoints.save({"replay": 1})
-    checkpoints.save_last(lambda: {"replay": replay})
+    checkpoints.save_last(lambda: {"replay": replay}, threads=2)
     (path,) = tmp_path.iterdir()
-    assert path.stat().st_size < 10**4
+    assert path.stat().st_size < 10**5
     assert np.array_equal(checkpoints.load()["replay"], replay)
