@@ -19,6 +19,7 @@ from statistics import median
 from typing import Any
 from unittest.mock import patch
 
+import numpy as np
 import psutil
 
 import sonder
@@ -108,33 +109,44 @@ def memory(folder: Path, rounds: int) -> None:
 
 
 def cores(folder: Path, rounds: int) -> None:
-    """The default method, from its first round to its last checkpoint, by the wall clock."""
+    """The default method, from its first round to its last checkpoint."""
     seat_rounds = rounds * SEAT_ROUNDS // EmoteConfig().training_settings.rounds
     config = EmoteConfig().emote(GAME, seeds=8, rounds=rounds, seat_rounds=seat_rounds)
     problem, settings, every = config.problem, config.training_settings, os.sched_getaffinity(0)
     count = min(len(every), settings.seeds)
 
-    def run(**options: Any) -> tuple[float, float]:
+    def clocks() -> list[float]:
+        """The wall's, the CPU time of all processes, and that of the driver's main thread."""
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return [
+            time.perf_counter(),
+            sum(sum(p.cpu_times()[:2]) for p in family),
+            time.thread_time(),
+        ]
+
+    def run(name: str, **options: Any) -> Any:
         marks = []
 
         def mark(rounds_done: int) -> None:
-            marks.append((time.perf_counter(), time.process_time()))
+            if not marks or rounds_done == settings.total_rounds:
+                marks.append(clocks())
 
         out = Path(tempfile.mkdtemp(dir=folder))
         run_training(problem, settings, out, on_progress=mark, **options)
-        return marks[-1][0] - marks[0][0], marks[-1][1] - marks[0][1]
+        wall, busy, _ = spent = np.subtract(marks[-1], marks[0])
+        print(f"{name}: {wall:.1f} s, and {busy:.1f} s of CPU time", flush=True)
+        return spent
 
     train(problem, settings.model_copy(update={"seeds": 1, "rounds": 2048, "seat_rounds": 2048}))
     with ray_session(log_file=folder / "ray.log"):
         os.sched_setaffinity(0, {min(every)})
-        alone, busy = run(threads=1)
-        print(f"one core: {alone:.1f} s, of which it had the core for {busy:.1f}", flush=True)
+        alone, work, _ = run("one core", threads=1)
         os.sched_setaffinity(0, every)
-        seconds, busy = run(threads=1, processes=count)
-        print(f"{count} processes: {seconds:.1f} s, {alone / seconds:.2f} times as fast")
-        print(f"  the driver, which is serial: {busy / alone:.1%} of one core's time", flush=True)
-        seconds, _ = run(threads=count)
-        print(f"{count} threads: {seconds:.1f} s, {alone / seconds:.2f} times as fast")
+        wall, busy, serial = run(f"{count} processes", threads=count, processes=count)
+        print(f"  {alone / wall:.2f} times as fast; at most {count * work / busy:.2f} by CPU time")
+        print(f"  the driver's main thread, which is serial, has {serial / busy:.1%} of that time")
+        wall, _, _ = run(f"{count} threads", threads=count)
+        print(f"  {alone / wall:.2f} times as fast")
 
 
 def write_sweep(folder: Path, trials: int, parameters: str) -> Path:

@@ -51,6 +51,41 @@ def game(side: int) -> str:
     return f"hall-{side}.toml"
 
 
+def orchard(side: int) -> str:
+    """Every agent learns. All move at once, face a way and may zap, and apples grow back."""
+    agents = AGENTS_BY_SIDE[side]
+    symbols = np.full((side, side), ".")
+    symbols[1::4, :], symbols[side // 2, 2 : 2 + 2 * agents : 2] = "a", "P"
+    text = (
+        f'map = """\n{drawing_of(symbols)}"""\nsimultaneous = true\nview = 9\nmax_rounds = 2500\n'
+    )
+    text += '[facing]\n[zap]\n[items.apple]\nsoil = "a"\ngrowth = 0.01\n'
+    for letter in "LMNOPQRS"[:agents]:
+        text += f'[agents.{letter}]\nstart = "P"\nrewards = {{ apple = 1 }}\n'
+    Path(f"orchard-{side}.toml").write_text(text)
+    return f"orchard-{side}.toml"
+
+
+def log(moves: int) -> str:
+    """A walker on a ring of states, one for each 200 moves, who drifts toward the first."""
+    states, random = moves // 200, np.random.default_rng(0)
+    state, lines = 0, ["episode,state,action,next_state,terminated,food"]
+    for move, draw in enumerate(random.random(moves).tolist()):
+        state = state if move % 100 else int(random.integers(states))
+        action = int(draw < (0.7 if state > states // 2 else 0.3))
+        after = (state + 2 * action - 1) % states
+        lines.append(f"{move // 100},{state},{action},{after},0,{int(after % 50 == 0)}")
+        state = after
+    Path(f"log-{moves}.csv").write_text("\n".join(lines))
+    return f"log-{moves}.csv"
+
+
+def trained_team(side: int) -> str:
+    if not Path(f"orchard-{side}", "summary.json").exists():
+        measure(train_team(side))
+    return f"orchard-{side}"
+
+
 def rooms(side: int) -> str:
     """Rooms of 7 by 7 cells, 16 starts spread over them, and a goal two rooms from each."""
     symbols = np.full((side, side), ".")
@@ -170,7 +205,29 @@ def results(*runs: str) -> None:
     sonder.results(*runs)
 
 
+def through_python(name: str, arguments: list[Any], options: dict[str, Any]) -> None:
+    getattr(sonder, name)(*arguments, **options).show()
+
+
 # The cases.
+
+
+def train_team(side: int) -> Command:
+    options = f"--rounds {ROUNDS} --set episodes=8"
+    return [*SONDER, "train", orchard(side), *options.split(), *fresh(f"orchard-{side}")]
+
+
+def on_team(command: str, *options: str) -> Callable[[int], Command]:
+    return lambda side: [*SONDER, command, trained_team(side), *options]
+
+
+def film(rounds: int) -> Command:
+    Path("film.gif").unlink(missing_ok=True)
+    return [*SONDER, "film", orchard(20), "film.gif", "--rounds", str(rounds)]
+
+
+def infer(side: int) -> Command:
+    return [*SONDER, "infer", game(side), "--agent", "M", "--rounds", str(ROUNDS)]
 
 
 def train(side: int) -> Command:
@@ -209,7 +266,7 @@ class Case(NamedTuple):
 
 
 EXPERTS, SIDE, HALLS = "learn-from-experts", "cells a side", tuple(AGENTS_BY_SIDE)
-MOVES, RUNS = (10**5, 10**6, 10**7), (10, 100, 1000)
+MOVES, LOGS, RUNS = (10**5, 10**6, 10**7), (10**5, 10**6), (10, 100, 1000)
 CASES = {
     "game: train": Case(SIDE, HALLS, train),
     "game: evaluate": Case(SIDE, HALLS, partial(on_run, "evaluate")),
@@ -217,6 +274,19 @@ CASES = {
     "game: report": Case(SIDE, HALLS, partial(on_run, "report")),
     "game: env": Case(SIDE, HALLS, lambda n: call(step_game, game(n), ROUNDS)),
     "game: act": Case(SIDE, HALLS, lambda n: call(step_game, game(n), ROUNDS, trained(n))),
+    "game: infer": Case(SIDE, HALLS, infer),
+    "orchard: train": Case(SIDE, HALLS, train_team),
+    "orchard: evaluate": Case(
+        SIDE, HALLS, on_team("evaluate", "--other", "M=random", "--episodes", "20")
+    ),
+    "orchard: crossplay": Case(
+        SIDE, HALLS, on_team("crossplay", "--partner", "random", "--episodes", "20")
+    ),
+    "orchard: film": Case("rounds", (200, 2000), film),
+    "log: infer": Case("moves", LOGS, lambda n: [*SONDER, "infer", "--trajectories", log(n)]),
+    "log: Python": Case(
+        "moves", LOGS, lambda n: call(through_python, "infer", [], {"trajectories": log(n)})
+    ),
     "images: train": Case("pixels a side", (84, 266), train_on_images),
     "moves: CSV": Case("moves", MOVES, partial(explain_moves, "csv")),
     "moves: NPZ": Case("moves", MOVES, partial(explain_moves, "npz")),
