@@ -1,7 +1,7 @@
 """Pictures of a run's game: animated episodes, and views beside their empathetic states."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,13 +44,13 @@ def film_play(
     """The next `rounds` of a game's one world, or the rest of its episode."""
     task, engine = collector.env.task, collector.env.engine  # type: ignore[attr-defined]
     tile = min(TILE, pixels // max(task.grid.width, task.grid.height))
-    frames, finish, outcomes = [draw_world(engine, tile=tile)], engine.finish, {}
+    moments, finish, outcomes = [engine.snapshots()], engine.finish, {}
 
     # A step that ends an episode also starts the next, so the ending is drawn from inside it.
     # Where all move at once that is one kernel, and the film stops a round short.
     def watch_and_finish(*arguments: Any) -> None:
         if engine.worlds["terminated"][0] or engine.worlds["truncated"][0]:
-            frames.append(draw_world(engine, tile=tile))
+            moments.append(engine.snapshots())
         finish(*arguments)
 
     engine.finish = watch_and_finish
@@ -59,8 +59,15 @@ def film_play(
         if steps.ended[0, 0]:
             outcomes = dict(zip(task.outcomes, steps.outcome[0, 0].tolist(), strict=True))
             break
-        frames.append(draw_world(engine, tile=tile))
-    return Episode(_gif(frames, FRAME_MILLISECONDS // (1 + engine.simultaneous)), outcomes)
+        moments.append(engine.snapshots())
+
+    # A long film's frames would take gigabytes, so each is drawn only as it is written.
+    def draw(frame: int) -> Array:
+        engine.load_snapshots(moments[frame])
+        return draw_world(engine, tile=tile)
+
+    milliseconds = FRAME_MILLISECONDS // (1 + engine.simultaneous)
+    return Episode(_gif(draw, len(moments) - 1, milliseconds), outcomes)
 
 
 def sample_views(model: Model, problem: Problem, count: int) -> dict[int, Array]:
@@ -89,23 +96,24 @@ def picture_grid(rows: Mapping[str, Sequence[Array]], headings: Sequence[str] = 
     return chart
 
 
-def _gif(frames: Sequence[Array], milliseconds: int) -> bytes:
-    """A bar beneath the frames shows how far the episode has come."""
+def _gif(draw: Callable[[int], Array], last: int, milliseconds: int) -> bytes:
+    """Frames 0 to `last`. A bar beneath them shows how far the episode has come."""
 
     def barred(done: int) -> Array:
-        frame = np.pad(frames[done], [(0, BAR_PIXELS), (0, 0), (0, 0)], constant_values=225)
+        frame = np.pad(draw(done), [(0, BAR_PIXELS), (0, 0), (0, 0)], constant_values=225)
         frame[-BAR_PIXELS:, : frame.shape[1] * done // max(1, last)] = (0, 114, 178)
         return frame
 
     # With one palette for all, a frame stores only what changed.
-    last = len(frames) - 1
     sample = Image.fromarray(np.vstack([barred(last * part // 8) for part in range(9)]))
     palette = sample.quantize(64, Image.Quantize.MAXCOVERAGE)
-    first, *rest = (
+    frames = (
         Image.fromarray(barred(done)).quantize(palette=palette, dither=Image.Dither.NONE)
-        for done in range(len(frames))
+        for done in range(last + 1)
     )
-    durations = [milliseconds] * len(rest) + [PAUSE_MILLISECONDS]
+    durations = [milliseconds] * last + [PAUSE_MILLISECONDS]
     buffer = io.BytesIO()
-    first.save(buffer, "GIF", save_all=True, append_images=rest, duration=durations, loop=0)
+    next(frames).save(
+        buffer, "GIF", save_all=True, append_images=frames, duration=durations, loop=0
+    )
     return buffer.getvalue()
