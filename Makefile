@@ -29,6 +29,7 @@ test: install-dev
 types: install-dev
 	$(BIN)/mypy
 
+# Not --quiet, under which a broken link no longer fails the build.
 docs: install-dev
 	$(BIN)/mkdocs build
 
