@@ -24,14 +24,18 @@ from triton.backends.compiler import GPUTarget
 
 from sonder_envs.games.game import load_game
 from sonder_policies.learners.backends.cuda import network, threads, trial
+from sonder_policies.metrics import RunningMeans
 from sonder_policies.problem import Problem
+from sonder_policies.registry import defaults_for
 from sonder_policies.settings import TrainingSettings
 
 # An H100's, in bytes.
 SHARED_MEMORY, PARAMETERS = 232_448, 4096
+SHORT = {"device": "cpu-torch", "seeds": 2, "worlds": 64, "rollout": 4, "rounds": 256}
 RUNS = [
-    ("adversarial-1", {"method": "selfish"}),
-    ("three-agents", {"method": "oracle", "hidden": 32, "batch": 48}),
+    ("assistive-1", {"method": "selfish"}),
+    ("assistive-1", {"seat_rounds": 4}),
+    ("clean-up", {"minibatches": 2}),
 ]
 compiled = set()
 
@@ -96,13 +100,13 @@ def main():
     stand_in_for_triton()
     stand_in_for_numba()
     trial.wants_kernels = trial.passes = lambda *_: True
+    RunningMeans.add_metrics = Mock()
     from sonder_policies.training import train
 
     print(f"{'kernel':<16}{'registers':>10}{'stack':>8}{'shared':>8}{'seconds':>9}")
     for name, settings in RUNS:
-        game = load_game(name)
-        sizes = {"device": "cpu-torch", "seeds": 2, "rollout": 4, "rounds": 256}
-        train(Problem(name=game.name, text=game.text), TrainingSettings(**sizes | settings))
+        problem = Problem(name=name, text=load_game(name).text)
+        train(problem, TrainingSettings(**defaults_for(problem) | SHORT | settings))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Rounds per second of a vmapped, scanned double DQN in JAX, acting and updating with no game.
 
-`gpu.py` runs it as `jax_dqn.py SEEDS ROLLOUTS SIZE...`. It has Sonder's default sizes, in float32.
+`gpu.py` runs it as `jax_dqn.py SEEDS ROLLOUTS SIZE...`. It has Sonder's default sizes.
+Like Sonder's kernels, it keeps its weights in float32 and multiplies in bfloat16.
 """
 
 import itertools
@@ -19,14 +20,14 @@ SEEDS, ROLLOUTS, *SIZES = map(int, sys.argv[1:])
 WORLDS, ROLLOUT, BATCH, REPLAY, HIDDEN, ACTIONS = 64, 16, 256, 131_072, 128, 5
 ENTRY = np.repeat(np.arange(len(SIZES)), SIZES)
 VALUE = np.concatenate([np.arange(size) for size in SIZES]).astype(np.uint8)
-jax.config.update("jax_default_matmul_precision", "float32")
 
 
 def q_values(layers, observation):
-    values = (observation[:, ENTRY] == VALUE).astype(jnp.float32)
+    layers = jax.tree.map(lambda each: each.astype(jnp.bfloat16), layers)
+    values = (observation[:, ENTRY] == VALUE).astype(jnp.bfloat16)
     for weight, bias in layers[:-1]:
         values = jax.nn.relu(values @ weight + bias)
-    return values @ layers[-1][0] + layers[-1][1]
+    return (values @ layers[-1][0] + layers[-1][1]).astype(jnp.float32)
 
 
 def value_of(q, action):
@@ -66,8 +67,9 @@ keys = jax.random.split(jax.random.key(0), (ROLLOUTS + 1, SEEDS))
 state, views = jax.jit(jax.vmap(start))(keys[0])
 advance = jax.jit(jax.vmap(rollout), donate_argnums=0)
 state, _ = jax.block_until_ready(advance(state, views, keys[0]))
+keys = list(keys)
 began = time.perf_counter()
 for key in keys[1:]:
     state, _ = advance(state, views, key)
 jax.block_until_ready(state)
-print(ROLLOUTS * SEEDS * ROLLOUT * WORLDS / (time.perf_counter() - began))
+print(jax.default_backend(), ROLLOUTS * SEEDS * ROLLOUT * WORLDS / (time.perf_counter() - began))

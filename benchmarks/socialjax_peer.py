@@ -99,9 +99,9 @@ def advance(actions):
     return plain(playing["name"], playing["state"], rewards)
 
 
-def per_second(call, rounds, seconds):
-    calls, start = 0, time.process_time()
-    while (elapsed := time.process_time() - start) < seconds:
+def per_second(call, rounds, seconds, clock=time.process_time):
+    calls, start = 0, clock()
+    while (elapsed := clock() - start) < seconds:
         jax.block_until_ready(call())
         calls += 1
     return calls * rounds / elapsed
@@ -125,19 +125,23 @@ def speed(name, seconds):
     return max(map(with_worlds, SPEED_WORLDS))
 
 
-def ppo_speed(name, seconds):
-    """Rounds a CPU second of its independent PPO, once compiled."""
+def backend():
+    return jax.default_backend()
+
+
+def ppo_speed(name, seconds, sizes=PPO, clock=time.process_time):
+    """Rounds a second of its independent PPO, once compiled."""
     import hydra
     import wandb
     from omegaconf import OmegaConf
 
     script = f"ippo_cnn_{GAMES[name][1]}"
     with hydra.initialize_config_dir(str(CHECKOUT / "algorithms/IPPO/config"), version_base=None):
-        config = OmegaConf.to_container(hydra.compose(script)) | PPO
+        config = OmegaConf.to_container(hydra.compose(script)) | sizes
     wandb.init(mode="disabled")
     train = importlib.import_module(f"algorithms.IPPO.{script}").make_train(config)
     compiled = jax.jit(train).lower(key := jax.random.PRNGKey(0)).compile()
-    return per_second(lambda: compiled(key), PPO["TOTAL_TIMESTEPS"], seconds)
+    return per_second(lambda: compiled(key), sizes["TOTAL_TIMESTEPS"], seconds, clock)
 
 
 if __name__ == "__main__":

@@ -148,7 +148,7 @@ class Perceptron(nn.Module):
         """
         if not self.in_kernels or not (self.encode.starts is not None or self._takes(observation)):
             features = self.encode(observation.to(self.first.device))
-            return self.on_features(features).to(observation.device)
+            return self.on_features(features, first).to(observation.device)
         own_first, *rest = self.weights()
         weights = (own_first if first is None else first.contiguous(), *rest)
         entries = np.ascontiguousarray(observation.numpy(), self.encode.dtype)
@@ -161,9 +161,10 @@ class Perceptron(nn.Module):
         fits = numbers.ndim == 3 and numbers.shape[::2] == self.first.shape[:2]
         return fits and numbers.is_cpu and not numbers.requires_grad
 
-    def on_features(self, features: Tensor) -> Tensor:
+    def on_features(self, features: Tensor, first: Tensor | None = None) -> Tensor:
         """The same for features that need not be one-hot, such as an imagined state."""
-        hidden = torch.baddbmm(self.second_bias, (features @ self.first).relu(), self.second)
+        first = self.first if first is None else first
+        hidden = torch.baddbmm(self.second_bias, (features @ first).relu(), self.second)
         return torch.baddbmm(self.last_bias, hidden.relu(), self.last.mT) * self.scale
 
     def weights(self) -> tuple[Tensor, ...]:

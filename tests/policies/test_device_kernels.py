@@ -19,10 +19,14 @@ from sonder_policies.emote.model import build_model
 from sonder_policies.learners.backends.cuda import actors, network, trial
 from sonder_policies.learners.backends.cuda.epochs import check_epochs
 from sonder_policies.learners.backends.cuda.fused import check_updates
+from sonder_policies.learners.backends.cuda.fused_adam import FusedAdam
+from sonder_policies.learners.backends.cuda.storage import DeviceAdam
 from sonder_policies.learners.dqn import DQNLearner
 from sonder_policies.learners.ppo import PPOLearner
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.values import seat_model, seat_population
+from sonder_policies.values.decisions import choices_in, watch
+from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.seat_model import Events, SeatModel
 from sonder_policies.values.seat_population import SeatPopulation, check_seats
 
@@ -196,6 +200,38 @@ def test_seeds_that_met_different_events_each_get_their_own_heads(problem, devic
         assert (ours - theirs).norm() < 0.05 * (ours - before).norm()
 
 
+def test_a_population_learns_the_outlook_that_a_seat_model_learns_alone(problem):
+    """Without a GPU it learns in plain torch, since the interpreter would take hours."""
+    game, device = problem("assistive-1"), torch.device("cuda" if HAS_GPU else "cpu")
+    judges = [SeatJudge(game, 1, lambda _: {}, seed, 20_000) for seed in (0, 0, 1)]
+    moves = choices_in(watch(game, lambda _: {}, 2), 1, 300)
+    for judge in judges[1:]:
+        list(judge.learning())
+    adam = FusedAdam if HAS_GPU else DeviceAdam
+    list(SeatPopulation(game, [judges[0].model], device, adam).learning())
+    ours, host, another = (
+        judge.model.outlook(moves["observation"])[moves["legal"]] for judge in judges
+    )
+    apart, between_seeds = np.linalg.norm(ours - host), np.linalg.norm(another - host)
+    assert apart < 1.3 * between_seeds < 0.7 * np.linalg.norm(host)
+
+
+def test_a_population_descends_the_seat_models_own_gradient(problem):
+    game = problem("assistive-1")
+    model = SeatJudge(game, 1, lambda _: {}, 0, 2048).model
+    population = SeatPopulation(game, [model], torch.device("cpu"), DeviceAdam)
+    population.play(0)
+    count = int(population.added)
+    slots = (population._to_sample(0, seat_model.BATCH)[0] * count).long()
+    squares = population.replay["amounts"][0, :count].square().sum(0).numpy()
+    batch = {name: each[:, slots] for name, each in population.replay.items()}
+    wanted = model.gradients(batch, seat_model.rarity(squares, count), np.random.default_rng(0))
+    population.update(0, 1)
+    for weight, gradient in zip(population.module.weights(), wanted, strict=True):
+        mean = population.optimizer.state[weight]["moments"][0]
+        assert (10 * mean.view_as(gradient) - gradient).norm() < 1e-4 * gradient.norm()
+
+
 def test_wrong_kernels_leave_the_run_to_the_reference(problem, device, monkeypatch, caplog):
     descend, choose = network.FusedNetwork._descend, actors.epsilon_greedy
     monkeypatch.setattr(
@@ -210,6 +246,11 @@ def test_wrong_kernels_leave_the_run_to_the_reference(problem, device, monkeypat
     agent.update(collector.collect(0))
     warnings = [each.getMessage() for each in caplog.records if each.levelno == logging.WARNING]
     assert ["off the reference" in each for each in warnings] == [True] * 3
+
+
+def test_under_auto_a_check_passes_in_another_process_and_then_in_this_one(problem):
+    arguments = problem(), tiny(method="selfish", rollout=64, replay=256), torch.device("cpu")
+    assert trial.passes("the game", tiny(device="auto"), check_play, *arguments)
 
 
 def test_under_auto_a_check_that_kills_its_process_does_not_end_the_run(caplog):

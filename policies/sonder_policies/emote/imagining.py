@@ -9,11 +9,13 @@ from sonder_envs.rollout import Rollout, Sample
 from sonder_envs.spec import Grid
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch
-from sonder_policies.data.device_rollout import hosted
+from sonder_policies.data.device_rollout import device_of, hosted
 from sonder_policies.data.episode_replay import EpisodeReplay
 from sonder_policies.emote.module import Emote
+from sonder_policies.imagination.base import Imagination
 from sonder_policies.interfaces import Metrics, Observer
 from sonder_policies.layers import QNetwork
+from sonder_policies.learners.backends.cuda.storage import computed_on
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.trainer import Trainer
 
@@ -37,16 +39,22 @@ def decisions_in(rollout: Rollout, seat: int, moves_only: bool) -> Sample:
     return rows, kept & np.take_along_axis(rows["legal"], rows["action"][..., None], -1)[..., 0]
 
 
+def _refitted(imagination: Imagination, q: QNetwork, decisions: Batch) -> dict[str, torch.Tensor]:
+    imagination.refit(q, decisions)
+    return imagination.state_dict()
+
+
 class ImaginationObserver(Observer):
     def __init__(self, emote: Emote, selfish: QNetwork, settings: TrainingSettings) -> None:
         self.emote, self._selfish = emote, selfish
         # Both statuses are kept in equal number, however rarely the learner presses the button.
         room = DECISIONS_PER_STATUS, 2, settings.worlds, DECISIONS_PER_EPISODE
         self.decisions = [EpisodeReplay(settings.seeds, *room) for _ in emote]
+        self._device: torch.device | None = None
         self.trainer = Trainer("emote", emote, settings, 1 / 8, self._minibatches)
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
-        view, rollout = rollout.task.observation, hosted(rollout)
+        view, self._device, rollout = rollout.task.observation, device_of(rollout), hosted(rollout)
         for imagination, replay in zip(self.emote, self.decisions, strict=True):
             rows, kept = decisions_in(rollout, imagination.seat, imagination.moves_only)
             flagged = isinstance(view, Grid) and view.flags
@@ -64,7 +72,8 @@ class ImaginationObserver(Observer):
         emote.q_copy.load_state_dict(self._selfish.state_dict())
         if clock.due(clock.settings.search_every):
             for imagination, replay in zip(emote, self.decisions, strict=True):
-                imagination.refit(emote.q_copy, replay.everything())
+                given = imagination, emote.q_copy, replay.everything()
+                imagination.load_state_dict(computed_on(self._device, _refitted, *given))
         if trainer.optimizer.weights:
             return {}
         return trainer.tagged(emote.losses(next(self._minibatches(1, clock))))

@@ -14,6 +14,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import batch_for
 from sonder_policies.equations import chance_surprise, cross_entropy
 from sonder_policies.interfaces import Metrics, Observer
+from sonder_policies.learners.backends.cuda.storage import computed_on
 from sonder_policies.values.beliefs import Beliefs
 from sonder_policies.values.measuring import measuring
 
@@ -50,7 +51,7 @@ class ValuesObserver(Observer):
         just_measured = due >= 1 and not beliefs.is_in_use.all()
         beliefs.is_in_use |= due >= 1
         if refresh_is_due(clock):
-            score_analogy(self.model, beliefs, [self._latest])
+            score_analogy(self.model, beliefs, [self._latest], self._device)
         if just_measured or clock.due(min(ANSWER_EVERY, max(1, settings.total_rounds // 16))):
             for answer in answers_of(self.model, beliefs, int(beliefs.is_in_use.sum())):
                 answer.act_on()
@@ -58,7 +59,9 @@ class ValuesObserver(Observer):
 
 
 @torch.no_grad()
-def score_analogy(model: Model, beliefs: Beliefs, rollouts: list[Rollout]) -> None:
+def score_analogy(
+    model: Model, beliefs: Beliefs, rollouts: list[Rollout], device: torch.device | None = None
+) -> None:
     """Sets `analogy_gain`, from moves that the imagination has not trained on."""
     assert model.emote is not None
     for other, imagination in enumerate(model.emote):
@@ -67,7 +70,9 @@ def score_analogy(model: Model, beliefs: Beliefs, rollouts: list[Rollout]) -> No
             rows, kept = decisions_in(rollout, imagination.seat, moves_only=True)
             rows |= {"action": rows["action"].clip(0), "kept": kept}
             moves = batch_for(model, rows)
-            logits = imagination.logits(model.emote.q_copy, moves)
+            logits = computed_on(
+                device, type(imagination).logits, imagination, model.emote.q_copy, moves
+            )
             chance = chance_surprise(moves["legal"])
             gain = chance - cross_entropy(logits, moves["legal"], moves["action"])
             gains.append(torch.where(moves["kept"], gain, 0))

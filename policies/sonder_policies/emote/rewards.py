@@ -11,7 +11,7 @@ from sonder_envs.events import amounts_of_bits
 from sonder_envs.rollout import Rollout, Sample
 from sonder_policies.clock import Clock
 from sonder_policies.data.batches import Batch, Losses
-from sonder_policies.data.device_rollout import hosted
+from sonder_policies.data.device_rollout import device_of, hosted
 from sonder_policies.data.episode_replay import EpisodeReplay
 from sonder_policies.data.replay import Replay, VariedReplay
 from sonder_policies.emote.imagining import refresh_is_due
@@ -20,6 +20,7 @@ from sonder_policies.equations import fit_event_weights, mean_and_median
 from sonder_policies.inference.base import OWN_GROUPS, Inference
 from sonder_policies.inference.events import event_features, event_group
 from sonder_policies.interfaces import Metrics, Observer
+from sonder_policies.learners.backends.cuda.storage import computed_on
 from sonder_policies.trainer import Trainer
 
 EVIDENCE_PER_EVENT, EVIDENCE_PER_ROLLOUT = 512, 64
@@ -69,12 +70,13 @@ class RewardObserver(Observer):
         ]
         self.own_moves = VariedReplay(seeds, OWN_MOVES_PER_GROUP, OWN_GROUPS)
         minibatches = partial(self.own_moves.minibatches, "inference")
+        self._device: torch.device | None = None
         self.trainer = InferenceTrainer("inference", inference, settings, 1 / 8, minibatches)
 
     def observe(self, rollout: Rollout, clock: Clock) -> None:
         if self.inference.is_given and not self.trainer.optimizer.weights:
             return
-        rollout = hosted(rollout)
+        self._device, rollout = device_of(rollout), hosted(rollout)
         inference, ended = self.inference, rollout.steps.ended
         for other, seat in enumerate([] if inference.is_given else self.task.others):
             sample, name = evidence_about(inference, rollout, seat), f"evidence/{seat}"
@@ -99,16 +101,17 @@ class RewardObserver(Observer):
     def _refresh(self, other: int) -> None:
         inference, emote = self.inference, self.emote
         weights, known = inference.weights[:, other].clone(), inference.known[:, other]
+        estimated = partial(computed_on, self._device, estimate, inference, emote, other)
         if self.by_event:
             evidence = self.by_event[other].everything()
             events, valid = event_features(evidence["amounts"]), evidence["valid"]
-            estimates, count = estimate(inference, emote, other, evidence), events.shape[-1]
+            estimates, count = estimated(evidence), events.shape[-1]
             weights[:, :count] = fit_event_weights(events, estimates, valid)
             known[:, :count] = (events * valid.unsqueeze(-1)).any(1)
         if self.by_episode:
             evidence = self.by_episode[other].everything()
             # Rows of open episodes have weight 0, and count only while there are no others.
             counts = (evidence["weight"] + 1e-12) * evidence["valid"]
-            weights[:, -2:] = mean_and_median(estimate(inference, emote, other, evidence), counts)
+            weights[:, -2:] = mean_and_median(estimated(evidence), counts)
             known[:, -2:] = evidence["valid"].any(1, keepdim=True)
         inference.weights[:, other] = emote[other].rescale(weights) if emote else weights

@@ -6,10 +6,12 @@ import torch
 from sonder_envs.errors import InputError
 from sonder_envs.spec import EnvSpec
 from sonder_policies.memory import memory_needed
+from sonder_policies.registry import imagines
 from sonder_policies.settings import TrainingSettings
 
 # A GPU takes about as long over one seed's minibatch as over dozens of seeds'.
 FEWEST_SEEDS, SEEDS_PER_THREAD = 16, 4
+SEARCHED_ROWS = 6144
 # It runs the GPU's code, for checking.
 STAND_IN = torch.device("cpu")
 
@@ -21,10 +23,23 @@ def choose_device(task: EnvSpec, settings: TrainingSettings) -> torch.device | N
     pays = settings.seeds >= max(FEWEST_SEEDS, SEEDS_PER_THREAD * numba.get_num_threads())
     if settings.device == "cpu" or (settings.device == "auto" and not pays):
         return None
-    obstacle = _obstacle(memory_needed(task, settings))
+    obstacle = _obstacle(memory_needed(task, settings) + _for_all_at_once(task, settings))
     if obstacle and settings.device != "auto":
         raise InputError(f"device: {obstacle}")
     return None if obstacle else torch.device("cuda")
+
+
+def _for_all_at_once(task: EnvSpec, settings: TrainingSettings) -> int:
+    """The bytes of what a CPU takes a few rows or seeds at a time, and a GPU whole."""
+    view, each = task.observation, 0
+    if settings.algorithm == "ppo":
+        bits = len(task.learners) * sum(view.sizes) // 8
+        each += 2 * settings.rollout * settings.worlds * (bits + 8 * task.state)
+    if imagines(task, settings):
+        move = 2 * view.entries + 4 * len(task.events) + 2 * task.actions
+        each += settings.measuring_rounds * move
+        each += SEARCHED_ROWS * 4 * (sum(view.sizes) + 3 * settings.hidden)
+    return settings.seeds * each
 
 
 def _obstacle(needed: int) -> str:

@@ -1,6 +1,7 @@
 """The replay and Adam's state on a device. Their checkpoints are the same as the CPU's."""
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim.adam import adam
+from torch.utils._pytree import tree_map_only
 
 from sonder_envs.arrays import Array, on_host
 from sonder_policies.data.batches import Batch
@@ -24,6 +26,18 @@ def move_to(module: nn.Module, device: torch.device) -> None:
     for each in module.to(device).modules():
         if isinstance(each, Perceptron):
             each.dense = True
+
+
+def computed_on(device: torch.device | None, function: Callable[..., Any], *arguments: Any) -> Any:
+    """`function(*arguments)`. With a device, it gets copies there of the modules and tensors, makes
+    its own tensors there too, and its result comes back to the host."""
+    if device is None:
+        return function(*arguments)
+    there = tree_map_only(nn.Module, copy.deepcopy, arguments)
+    tree_map_only(nn.Module, partial(move_to, device=device), there)
+    there = tree_map_only(Tensor, lambda tensor: tensor.to(device), there)
+    with device:
+        return tree_map_only(Tensor, Tensor.cpu, function(*there))
 
 
 class DeviceReplay(Replay):
