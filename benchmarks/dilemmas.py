@@ -6,6 +6,8 @@ python -m venv PEERS
 PEERS/bin/pip install jax==0.6.2 flax==0.10.7 optax distrax gymnax hydra-core wandb
 PEERS/bin/pip install colorama safetensors
 python benchmarks/dilemmas.py CHECKOUT --peers PEERS/bin/python
+
+Its PPO takes many minutes on a CPU, and is timed only with --parts ppo.
 """
 
 import argparse
@@ -249,7 +251,7 @@ def main():
     )
     parser.add_argument("checkout", metavar="CHECKOUT", type=Path)
     parser.add_argument("--peers", metavar="PYTHON", default=sys.executable, help="one with JAX")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts)[:-1])
     parser.add_argument("--games", nargs="+", choices=GAMES, default=GAMES)
     parser.add_argument("--mixes", nargs="+", choices=MIXES, default=list(MIXES))
     parser.add_argument("--positions", type=int, default=5000)

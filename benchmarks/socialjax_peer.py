@@ -25,8 +25,8 @@ GAMES = {
     "clean-up": ("clean_up", "cleanup"),
 }
 SPEED_WORLDS, SPEED_ROUNDS = (32, 256), 16
-# Its own settings, with a shorter rollout and as many fewer minibatches: each has 512 rounds still.
-PPO = {"NUM_ENVS": 64, "NUM_STEPS": 64, "NUM_MINIBATCHES": 8, "TOTAL_TIMESTEPS": 64 * 64}
+# Its own settings, but a rollout of one minibatch, which has its usual 512 rounds.
+PPO = {"NUM_ENVS": 32, "NUM_STEPS": 16, "NUM_MINIBATCHES": 1, "TOTAL_TIMESTEPS": 512}
 
 
 def make(name):
