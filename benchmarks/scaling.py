@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -115,14 +116,13 @@ def cores(folder: Path, rounds: int) -> None:
     problem, settings, every = config.problem, config.training_settings, os.sched_getaffinity(0)
     count = min(len(every), settings.seeds)
 
-    def clocks() -> list[float]:
-        """The wall's, the CPU time of all processes, and that of the driver's main thread."""
-        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        return [
-            time.perf_counter(),
-            sum(sum(p.cpu_times()[:2]) for p in family),
-            time.thread_time(),
-        ]
+    def clocks() -> tuple[float, float, dict[int, float]]:
+        """The wall's, the CPU time of the driver's main thread, and that of each process."""
+        each = {}
+        for process in psutil.Process(), *psutil.Process().children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                each[process.pid] = sum(process.cpu_times()[:2])
+        return time.perf_counter(), time.thread_time(), each
 
     def run(name: str, **options: Any) -> Any:
         marks = []
@@ -133,9 +133,11 @@ def cores(folder: Path, rounds: int) -> None:
 
         out = Path(tempfile.mkdtemp(dir=folder))
         run_training(problem, settings, out, on_progress=mark, **options)
-        wall, busy, _ = spent = np.subtract(marks[-1], marks[0])
+        (*began, before), (*ended, after) = marks[0], marks[-1]
+        wall, serial = np.subtract(ended, began)
+        busy = sum(seconds - before.get(pid, 0) for pid, seconds in after.items())
         print(f"{name}: {wall:.1f} s, and {busy:.1f} s of CPU time", flush=True)
-        return spent
+        return wall, busy, serial
 
     train(problem, settings.model_copy(update={"seeds": 1, "rounds": 2048, "seat_rounds": 2048}))
     with ray_session(log_file=folder / "ray.log"):
