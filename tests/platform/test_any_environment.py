@@ -276,6 +276,13 @@ def test_lambdas_reach_env_runners_and_are_taken_again(local_ray, quick_reports,
     assert sonder.resume(moved, rounds=128, others={"b": policy}, progress=False).rounds == 128
 
 
+def test_a_stored_learner_cannot_be_unlike_itself():
+    """Seating such a run as a partner would build its environment, with no trust asked."""
+    recipe = configured("plain", "plain").problem.recipe
+    with pytest.raises(ValueError, match="only a seat that does not learn"):
+        recipe.model_validate(recipe.model_dump() | {"unlike": [0]})
+
+
 def test_what_cannot_be_sent_to_an_env_runner_is_refused():
     lock = threading.Lock()
     with pytest.raises(InputError, match="cannot be sent to env runners"):

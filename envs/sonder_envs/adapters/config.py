@@ -43,6 +43,9 @@ class PettingZooConfig(Settings):
         names = {self.task.agents[seat] for seat in self.task.frozen}
         if self.task.looks_ahead or self.task.history > 1 or self.others.keys() != names:
             raise ValueError("its task is not that of a PettingZoo environment with these agents")
+        # An unlike seat's spaces are found by building the environment, which needs trust.
+        if not {*self.unlike} <= {*self.task.frozen}:
+            raise ValueError("only a seat that does not learn can be unlike the learner's")
         return self
 
     @property
