@@ -130,6 +130,7 @@ def test_seats_with_hidden_tastes_share_no_network(problem):
         ("assistive-1", {"method": "selfish"}),
         ("clean-up", {"method": "svo"}),
         ("coins", {"method": "reciprocal", "seeds": 2}),
+        ("coins", {"method": "reciprocal", "algorithm": "dqn", "batch": 32}),
         ("tastes", {"method": "perspective"}),
         ("tastes", {"method": "shared", "algorithm": "dqn", "batch": 32}),
     ],

@@ -27,6 +27,13 @@ def evidence_of_care(amounts: Array, rates: Array) -> Array:
     return each.sum(-1).clip(-MOST_EVIDENCE, MOST_EVIDENCE)
 
 
+def _joined(arrays: Sequence[Array]) -> tuple[Array, list[Array]]:
+    """A copy of all their bytes, and each array again as a view of that."""
+    whole = np.concatenate([each.reshape(-1).view(np.uint8) for each in arrays])
+    parts = np.split(whole, np.cumsum([each.nbytes for each in arrays])[:-1])
+    return whole, [p.view(a.dtype).reshape(a.shape) for p, a in zip(parts, arrays, strict=True)]
+
+
 class ReciprocalActor:
     """It has a policy for each of MANNERS, and plays the one that its partner's play looks like.
 
@@ -38,7 +45,13 @@ class ReciprocalActor:
         self, policies: Sequence[SeatActor], rates: Array, fixed: Array | None = None
     ) -> None:
         self.policies, self.rates, self.fixed = policies, rates, fixed
-        self.memory = np.tile([TRUST, 0.0], (len(policies[0].memory), 1))
+        self.memory = self._reading = np.tile([TRUST, 0.0], (len(policies[0].memory), 1))
+        if policies[0].memory.size:
+            # A checkpoint takes one array, which then has the policies' own memories too.
+            parts = [self._reading, *(policy.memory for policy in policies)]
+            self.memory, (self._reading, *theirs) = _joined(parts)
+            for policy, memory in zip(policies, theirs, strict=True):
+                policy.memory = policy.actor.memory = memory
         self.watches, self.seat = fixed is None, 0
         self.turns = np.zeros(len(MANNERS), int)
         """How many turns it has played in each manner."""
@@ -46,23 +59,23 @@ class ReciprocalActor:
     @property
     def belief(self) -> Array:
         """For each world, the chance that the partner is considerate."""
-        return 1 / (1 + np.exp(-self.memory[:, LOG_ODDS]))
+        return 1 / (1 + np.exp(-self._reading[:, LOG_ODDS]))
 
     @property
     def is_considerate(self) -> Array:
-        return self.memory[:, LOG_ODDS] > 0 if self.fixed is None else self.fixed == CONSIDERATE
+        return self._reading[:, LOG_ODDS] > 0 if self.fixed is None else self.fixed == CONSIDERATE
 
     def explore(self, epsilon: float, draws: Array) -> None:
         for policy in self.policies:
             policy.explore(epsilon, draws)
 
     def choose(self, observation: Array, legal: Array, worlds: Array, first: Array) -> Array:
-        self.memory[worlds[first]] = TRUST, 0
+        self._reading[worlds[first]] = TRUST, 0
         choices = [policy.choose(observation, legal, worlds, first) for policy in self.policies]
         return np.choose(self.is_considerate[worlds], choices)
 
     def act(self, turn: Turn) -> Array:
-        self.memory[turn.worlds[turn.first]] = TRUST, 0
+        self._reading[turn.worlds[turn.first]] = TRUST, 0
         self.seat, manners = turn.seat, self.is_considerate[turn.worlds]
         self.turns += np.bincount(manners, minlength=len(MANNERS))
         return np.choose(manners, [policy.act(turn) for policy in self.policies])
@@ -73,7 +86,7 @@ class ReciprocalActor:
 
     def read(self, own: Array, partner: Array) -> None:
         """Takes in a round's events, each shaped [worlds, events]."""
-        log_odds, pardon = self.memory.T
+        log_odds, pardon = self._reading.T
         rates = self.rates.repeat(len(own) // len(self.rates), 0)
         slipped = self.is_considerate & (evidence_of_care(own, rates) < SLIP)
         pardon[:] = np.where(slipped, PARDON_ROUNDS, (pardon - 1).clip(0))
@@ -83,7 +96,7 @@ class ReciprocalActor:
 
     def opinion(self, partner: str) -> str:
         """Of the first world."""
-        (log_odds, pardon), answer = self.memory[0], "so I am considerate"
+        (log_odds, pardon), answer = self._reading[0], "so I am considerate"
         if log_odds <= 0:
             return f"{partner} plays as I do when I care only for myself, so I answer in kind."
         if pardon:
