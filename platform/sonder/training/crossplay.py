@@ -1,5 +1,6 @@
 """`sonder.crossplay`: each run's agent beside partners that it did not train with."""
 
+import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,9 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.plugins import name_of
 from sonder_policies.settings import TrainingSettings
+
+# How a run reads its environment, which its method and settings decide. A lent network brings it.
+OWN: Any = {"history": True, "recipe": {"fields", "own_fields", "task"}}
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,6 +65,7 @@ def crossplay(
     """Sets each run's first learning agent beside every run's others, and then beside `partners`,
     which are policies as in `train`. A seed meets the next seed of a run, so that no two trained
     together unless a run has only one."""
+    partners = [partners] if isinstance(partners, str | os.PathLike) else partners
     if not paths:
         raise InputError("name at least one run folder")
     runs = [StoredRun(path, trust) for path in paths]
@@ -78,8 +83,10 @@ def play_across(runs: Mapping[str, StoredRun], partners: Sequence[Any], episodes
             "use `sonder evaluate --other`"
         )
     for run in runs.values():
-        if run.problem.model_dump() != first.problem.model_dump():
+        if run.problem.model_dump(exclude=OWN) != first.problem.model_dump(exclude=OWN):
             raise InputError(f"{run.path} was trained in another game than {first.path}")
+    # Fitting a partner to its seat may build the environment.
+    first.require_trust(*first.problem.code)
     mates = [task.agents[seat] for seat in task.teammates]
     given = {name_of(each): seated(first.problem, {"*": each}, mates) for each in partners}
     if twice := given.keys() & runs.keys():
