@@ -22,6 +22,7 @@ from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import brought_by
 from sonder_policies.emote.pictures import split_state
 from sonder_policies.imagination.base import Imagination
+from sonder_policies.registry import is_team, shares_network
 
 ONLY_WORLD = np.zeros(1, int)
 
@@ -172,7 +173,8 @@ class Policy:
 
     @property
     def inferred_rewards(self) -> dict[str, dict[str, float]]:
-        """For each other agent, the reward inferred for each event that it was seen to meet."""
+        """For each other agent, the reward inferred for each event that it was seen to meet.
+        Of the agents that share a network, one stands for all."""
         index = self.seed - self._run.settings.seed
         return {
             agent: {
@@ -181,6 +183,7 @@ class Policy:
                 if (value := figure["per_seed"][index]) is not None
             }
             for agent, events in self._run.summary["inferred_rewards"].items()
+            if agent != self.learner or shares_network(self.task, self._settings)
         }
 
     @cached_property
@@ -189,6 +192,8 @@ class Policy:
 
     def _imagination(self, agent: str | None) -> Imagination:
         emote = self._model.emote
+        if emote is None and is_team(self.task):
+            raise InputError("no views are imagined where several seats learn or a view turns")
         if emote is None:
             raise InputError(f"the method {self._settings.method!r} has no model of other agents")
         if agent is not None and agent not in emote.names:
