@@ -7,8 +7,10 @@ import pytest
 import sonder
 import sonder_envs
 from sonder.experiments import dilemmas_study
+from sonder.human_play.table import Table
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
+from sonder_policies.actors.reciprocal import ReciprocalActor
 
 pytestmark = pytest.mark.usefixtures("local_ray", "quick_reports")
 
@@ -55,7 +57,7 @@ def test_evaluate_seats_new_partners(run):
     [
         ({"third": "defector"}, "unknown agent 'third'"),
         ({"first": "random", "second": "random"}, "none is left to judge"),
-        ({"second": "defecter"}, "the policy of 'second'"),
+        ({"second": "defecter"}, "the policy of 'second'.* scripts are .*defector"),
     ],
 )
 def test_evaluate_refuses_partners_that_do_not_fit(run, others, message):
@@ -85,6 +87,18 @@ def test_a_loaded_agent_watches_its_partner_and_says_what_it_thinks(run):
     seen, _ = env.reset(seed=0)
     policy.watch(env.step({name: policy.act(seen[name]) for name in env.agents})[-1])
     assert "first" in policy.opinion
+
+
+def test_a_reciprocal_agent_reads_the_person_who_plays_beside_it(run, monkeypatch):
+    read = []
+    monkeypatch.setattr(ReciprocalActor, "read", lambda _, *amounts: read.append(amounts))
+    game = sonder.load(run.path).game
+    (table := Table(game, 1, run.path)).start(0)
+    while table.match.is_running:
+        table.move(table.match.engine.scripted_actions(1, "defector")[0])
+    rewards = [game.agents[1].rewards[name] for name in table.match.engine.task.named_events]
+    assert len(read) == 150
+    assert sum(partner[0] @ rewards for _, partner in read) == table.score > 0
 
 
 def test_the_study_gives_each_row_and_the_scripts(tmp_path, monkeypatch):

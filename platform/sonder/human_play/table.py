@@ -1,7 +1,10 @@
 """A game in which one seat waits for a person, and the others play by themselves."""
 
+from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from sonder.training.resolver import load_run, resolve_problem
 from sonder_envs.games.game import Game
@@ -33,6 +36,7 @@ class Table:
     def start(self, seed: int) -> None:
         self.match.reset(seed)
         self._actions: list[int] = []
+        self._in_round = [Counter[str]() for _ in self.game.names]
         self._seed, self._has_moved = seed, False
         self.score, self.events = 0.0, ()
         self._let_others_move()
@@ -68,6 +72,20 @@ class Table:
         self._actions.append(action)
         self.score += report.rewards[self.game.names[self.seat]]
         self.events += report.events[self.game.names[self.seat]]
+        for events, name in zip(self._in_round, self.game.names, strict=True):
+            events.update(report.events[name])
+        if self.match.turn == 0:
+            self._show_round()
+
+    def _show_round(self) -> None:
+        """A `reciprocal` agent reads its partner from the events of each round."""
+        amounts = np.array([[self.match.engine.task.amounts(each)] for each in self._in_round])
+        actors: dict[int, Any] = self._actors
+        for seat, actor in actors.items():
+            if seat != self.seat and getattr(actor, "watches", False):
+                actor.read(amounts[seat], amounts[1 - seat])
+        for events in self._in_round:
+            events.clear()
 
 
 def _actors(game: Game, seat: int, beside: Path | None) -> dict[int, Actor]:

@@ -121,6 +121,9 @@ def load_networks(
                 load_object(policy)
             elif policy not in ("random", *source.scripts):
                 folder = path if path.is_dir() else Path(policy).expanduser()
+                if source.scripts and not folder.exists():
+                    scripts = ", ".join(source.scripts)
+                    raise InputError(f"{folder}: no such folder; this game's scripts are {scripts}")
                 if (folder / RLLIB_MARK).exists():
                     from sonder.training.rllib_agents import load_module
 

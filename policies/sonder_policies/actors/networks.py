@@ -65,6 +65,10 @@ class RunActor:
         with self._remembering():
             self.actor.watch(round_)
 
+    def read(self, own: Array, partner: Array) -> None:
+        with self._remembering():
+            self.actor.read(own, partner)
+
     @contextmanager
     def _remembering(self) -> Iterator[None]:
         is_apart = self.frozen.task.history > 1 and self.actor.memory.size
