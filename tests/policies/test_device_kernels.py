@@ -3,6 +3,7 @@ Numba's simulator, on a pretended one."""
 
 import logging
 import os
+from importlib import import_module
 from importlib.util import find_spec
 
 import numpy as np
@@ -50,6 +51,8 @@ def device(monkeypatch):
         yield torch.device("cuda")
     else:
         monkeypatch.setenv("TRITON_INTERPRET", "1")
+        if isinstance(import_module("triton.language").zeros, import_module("triton").JITFunction):
+            pytest.skip("torch has imported Triton without its interpreter; run this file alone")
         with pretend_gpu(monkeypatch) as pretended:
             yield pretended
 
