@@ -93,6 +93,7 @@ nav:
       - environments.md
       - tutorials/own-environment.md
       - own-agents.md
+      - public-environments.md
       - recordings.md
   - Studies:
       - guides/paper.md
