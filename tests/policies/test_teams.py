@@ -18,8 +18,10 @@ from sonder_policies.collection.collector import Collector
 from sonder_policies.collection.evaluation import evaluate, evaluate_beside, evaluate_mixes
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.data.streams import steps_of
+from sonder_policies.emote.curiosity import ROLLOUTS
 from sonder_policies.emote.model import build_model
 from sonder_policies.emote.team_shaper import Debt
+from sonder_policies.emote.team_values import team_values
 from sonder_policies.settings import TrainingSettings
 from sonder_policies.training import train
 from sonder_policies.weighting import Payoffs
@@ -113,6 +115,29 @@ def test_a_seats_shaped_reward_reads_anothers_true_reward_only_if_its_method_say
     usual, changed = shaped(), shaped((SECONDS_TASTES, "rewards = { apples = 7, berries = -3 }"))
     assert usual[..., 0].any() and (usual[..., 1] != changed[..., 1]).any()
     assert (usual[..., 0] != changed[..., 0]).any() == reads
+
+
+@pytest.mark.parametrize("game", ["clean-up", "coins", "harvest", "tastes"])
+def test_only_seats_that_random_play_never_pays_are_paid_for_events_and_not_for_long(game):
+    config = resolve(game, {"method": "selfish"})
+    agent = Agent(build_model(config.problem, config.settings))
+    rollout = TrainingCollector(config.problem, agent.learner).collect(0)
+    seats = rollout.task.learners
+    own = np.stack([rollout.true_rewards(seat) for seat in seats], -1)
+    bonus = agent.shaper(rollout).reward - own
+    met = rollout.event_amounts(seats)[0].any(-1)
+    assert ((bonus > 0) == (met & (game == "clean-up"))).all() and met.any()
+    agent.shaper.curiosity.done = ROLLOUTS
+    assert (agent.shaper(rollout).reward == own).all()
+
+
+def test_a_partner_whose_view_turns_is_taken_to_feel_as_i_do():
+    options = TINY | {"others": {"second": "cooperator"}, "seat_rounds": 1000, "rounds": 4096}
+    config = resolve("coins", options | {"rollout": 128})
+    inference = train(config.problem, config.settings).inference
+    (said,) = team_values(inference)["second"]
+    assert "a view that turns" in said.sentences[0]
+    assert said.rewards["own_coin"][::3] == (pytest.approx(1), "assumed")
 
 
 def test_seats_with_hidden_tastes_share_no_network(problem):

@@ -7,6 +7,7 @@ from torch import Tensor
 from sonder_envs.arrays import Array, library_of
 from sonder_envs.rollout import Rollout
 from sonder_policies.data.batches import as_tensor, by_round, by_seed
+from sonder_policies.emote.curiosity import Curiosity
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.payoffs import Brought, Shaped, by_beliefs, endings_of, weighed
 from sonder_policies.interfaces import Stateful
@@ -23,12 +24,14 @@ class TeamShaper(Stateful):
         seats = task.learners if model.inference else []
         self.weightings = [build_part("weighting", task.seen_from(s), settings) for s in seats]
         self.debts = [Debt(settings.seeds * settings.worlds, s != task.learner) for s in seats]
+        self.curiosity = Curiosity(task, settings.seeds)
 
     @torch.no_grad()
     def __call__(self, rollout: Rollout) -> Shaped:
         task, settings, rounds = self.task, self.settings, len(rollout.steps.ended)
         library = library_of(rollout.steps.ended)
         reward = library.stack([rollout.true_rewards(seat) for seat in task.learners], -1)
+        reward = self.curiosity.added_to(reward, rollout)
         if not self.weightings:
             return Shaped(reward, settings.discount, {})
         slots, seats = len(reward) // rounds, range(len(task.agents))

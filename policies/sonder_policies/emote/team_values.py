@@ -30,6 +30,7 @@ from sonder_policies.values.verdicts import Evidence, Values
 OPENING = 0.3
 ANSWER_EVERY = 32_768
 LIKE_ME = "Like all that learn here, it acts by my own network, so I take it to value what I do."
+TURNS = "Cannot tell what it values: moves are not measured from a view that turns."
 
 
 class TeamObserver(Observer):
@@ -121,10 +122,10 @@ def team_values(inference: TeamInference) -> dict[str, list[Values]]:
     task, seeds, said = inference.task, range(inference.settings.seeds), {}
     for seat, view in inference.observers().items():
         answers = [answer_of(view, seed, view.task.others.index(seat)).stated() for seed in seeds]
-        if seat in task.learners and inference.is_shared:
-            answers = [
-                each._replace(sentences=[LIKE_ME if s == UNMEASURED else s for s in each.sentences])
-                for each in answers
-            ]
-        said[task.agents[seat]] = answers
+        why = TURNS if getattr(task.observation, "facing", None) is not None else UNMEASURED
+        why = LIKE_ME if seat in task.learners and inference.is_shared else why
+        said[task.agents[seat]] = [
+            each._replace(sentences=[why if s == UNMEASURED else s for s in each.sentences])
+            for each in answers
+        ]
     return said

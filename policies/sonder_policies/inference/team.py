@@ -25,8 +25,11 @@ class TeamInference(Inference):
 
     @property
     def measured(self) -> list[int]:
-        """The seats whose moves are measured. One that acts by my own network is like me."""
+        """The seats whose moves are measured. One that acts by my own network is like me, and the
+        seat model predicts no better than chance from a view that turns."""
         task, settings = self.task, self.settings
+        if getattr(task.observation, "facing", None) is not None:
+            return []
         if not (self.views and settings.measuring_rounds and self.views[0].beliefs.names):
             return []
         seats = task.frozen if self.is_shared or not task.teammates else range(len(task.agents))
