@@ -15,7 +15,7 @@ from sonder_envs.spec import EnvSpec
 
 # In a round, as shares of the reward scale: a seat's own pay under which it is curious, and what
 # each kind of event then brings it on average.
-LEAST_PAY, BONUS = 1e-3, 0.01
+LEAST_PAY, BONUS = 3e-4, 0.01
 # A rarer event is paid as if it came this often.
 RAREST = 0.01
 ROLLOUTS = 25
