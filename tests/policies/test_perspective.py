@@ -20,6 +20,7 @@ from sonder_policies.settings import TrainingSettings
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train
 from sonder_policies.values.beliefs import Beliefs
+from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.priors import weigh, with_step
 from sonder_policies.values.verdicts import Evidence, Reward
 
@@ -180,7 +181,7 @@ def test_naming_a_part_with_no_method_means_analogy():
 
 
 class Noise(ParallelEnv):
-    """Each round costs 5, and no action changes what is seen."""
+    """Each round costs 5, and what is seen is noise, which an action only stirs."""
 
     possible_agents = ("ann", "bob")
 
@@ -195,9 +196,26 @@ class Noise(ParallelEnv):
         return self.step({})[::4]
 
     def step(self, actions):
+        self.random.random(actions.get("bob", 0))
         views = dict(zip(self.agents, self.random.random((2, 2), np.float32), strict=True))
         never = dict.fromkeys(self.agents, False)
         return views, dict.fromkeys(views, -5.0), never, never, {"ann": {}, "bob": {}}
+
+
+class Cues(Noise):
+    """The first entry is noise that no action touches, and the second is the last action."""
+
+    def step(self, actions):
+        views, *rest = super().step({})
+        return {n: np.float32([v[0], actions.get(n, 0) / 2]) for n, v in views.items()}, *rest
+
+
+def test_an_entry_that_no_action_affects_is_not_judged(monkeypatch):
+    monkeypatch.setattr("sonder_policies.values.measurement.SURVEY_ROUNDS", 8)
+    problem = resolve(
+        Cues, {"learner": "ann", "others": {"bob": "random"}, "max_rounds": 5}
+    ).problem
+    assert SeatJudge(problem, 1, lambda _: {}, 0, 64).names == ["entry 1"]
 
 
 def always_one(observation):

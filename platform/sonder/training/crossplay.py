@@ -19,7 +19,7 @@ from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import whole_arguments
-from sonder_envs.plugins import name_of
+from sonder_envs.plugins import name_of, untagged
 from sonder_policies.settings import TrainingSettings
 
 # How a run reads its environment, which its method and settings decide. A lent network brings it.
@@ -66,8 +66,8 @@ def crossplay(
     which are policies as in `train`. A seed meets the next seed of a run, so that no two trained
     together unless a run has only one."""
     partners = [partners] if isinstance(partners, str | os.PathLike) else partners
-    if not paths:
-        raise InputError("name at least one run folder")
+    if not paths or not all(isinstance(path, str | os.PathLike) for path in paths):
+        raise InputError("name one or more run folders, each as an argument of its own")
     runs = [StoredRun(path, trust) for path in paths]
     methods = [run.settings.method for run in runs]
     labels = methods if len({*methods}) == len(runs) else [str(run.path) for run in runs]
@@ -88,7 +88,9 @@ def play_across(runs: Mapping[str, StoredRun], partners: Sequence[Any], episodes
     # Fitting a partner to its seat may build the environment.
     first.require_trust(*first.problem.code)
     mates = [task.agents[seat] for seat in task.teammates]
-    given = {name_of(each): seated(first.problem, {"*": each}, mates) for each in partners}
+    given = {untagged(name_of(p)): seated(first.problem, {"*": p}, mates) for p in partners}
+    if len(given) < len(partners):
+        raise InputError("two partners have the same name; give each function one of its own")
     if twice := given.keys() & runs.keys():
         raise InputError(f"{min(twice)!r} names both a run and a partner")
 

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 def seated(problem: Problem, others: Mapping[str, Any], rest: list[str]) -> "Partners":
     """From a policy for some agents, where "*" stands for those of `rest` that are not named."""
+    if not isinstance(others, Mapping):
+        raise InputError(f"others: a policy for each agent by its name, not {others!r:.60}")
     agents, given = problem.task.agents, {name: name_of(each) for name, each in others.items()}
     if THE_REST in given:
         given = dict.fromkeys(rest, given.pop(THE_REST)) | given

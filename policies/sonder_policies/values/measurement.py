@@ -1,12 +1,14 @@
 """Measuring the values of agents in one seat of an environment."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from sonder_envs.arrays import Array, Rows
 from sonder_envs.vector_env import Actor
 from sonder_policies.actors.frozen import RandomActor
+from sonder_policies.actors.seats import SeenTurn
 from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.rng import episode_keys, stream
@@ -34,12 +36,16 @@ class SeatJudge:
         self.others = others = {**at_random, **actors(WORLDS)}
         self.seed, names = seed, np.array(event_names(problem.task))
         plays = [_survey(problem, seat, others | own, seed) for own in ({}, {seat: RandomActor()})]
-        amounts = np.vstack([amounts[kept] for amounts, kept in plays])
+        amounts = np.vstack([play.amounts[play.kept] for play in plays])
         # What never happens, or always does, gives the agent nothing to choose.
         varies = (amounts != amounts[:1]).any(0)
+        # Nor does a clock or a cue, yet the seat model's errors on it could mimic a policy.
+        if values_entries(problem.task):
+            contrary = _survey(problem, seat, others | {seat: _Contrary()}, seed)
+            varies &= _differing(*plays) | _differing(plays[1], contrary)
         self.names = names[varies].tolist()
         self.unseen = [] if values_entries(problem.task) else names[~varies].tolist()
-        events = _events(np.flatnonzero(varies), amounts, *plays[1])
+        events = _events(np.flatnonzero(varies), amounts, plays[1].amounts, plays[1].kept)
         self.model = SeatModel(problem.task, seat, events, rounds, seed)
 
     def learning(self) -> Iterator[int]:
@@ -76,12 +82,33 @@ def _habit_entropy(moves: Rows) -> float:
     return float(-np.log(liking[action] / (legal @ liking)).mean())
 
 
-def _survey(
-    problem: Problem, seat: int, actors: Mapping[int, Actor], seed: int
-) -> tuple[Array, Array]:
+class _Play(NamedTuple):
+    amounts: Array
+    """[rows, worlds, events]"""
+    kept: Array
+    is_first: Array
+    """Whether a row is of its world's first episode, which starts alike in every play."""
+
+
+class _Contrary(RandomActor):
+    """With the same draws, it takes other actions."""
+
+    def act(self, turn: Any) -> Any:
+        return super().act(SeenTurn(turn, draws=(turn.draws + 0.5) % 1))  # type: ignore[arg-type]
+
+
+def _differing(one: _Play, another: _Play) -> Array:
+    """By event, whether the seat's other moves ever changed it."""
+    both = one.kept & another.kept & one.is_first & another.is_first
+    return (one.amounts != another.amounts)[both].any(0)
+
+
+def _survey(problem: Problem, seat: int, actors: Mapping[int, Actor], seed: int) -> _Play:
     collector = Collector(problem, episode_keys(seed, "survey", WORLDS), actors)
-    rows, kept = valued_transitions(collector.play(SURVEY_ROUNDS, moves=True), seat)
-    return rows["amounts"], kept
+    rollout = collector.play(SURVEY_ROUNDS, moves=True)
+    (rows, kept), ended = valued_transitions(rollout, seat), rollout.steps.ended
+    is_first = (ended.cumsum(0) == ended).repeat(len(kept) // len(ended), 0)
+    return _Play(rows["amounts"], kept, is_first)
 
 
 def _events(columns: Array, amounts: Array, in_order: Array, kept: Array) -> Events:

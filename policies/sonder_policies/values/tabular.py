@@ -18,7 +18,7 @@ from sonder_policies.values.causal_entropy import (
 )
 from sonder_policies.values.held_out import beats, surprises
 from sonder_policies.values.observed import Observed, observe, untried_share
-from sonder_policies.values.verdicts import Reward, Values, judge, too_little
+from sonder_policies.values.verdicts import NO_DIFFERENCE, Reward, Values, judge, too_little
 
 DISCOUNTS = (0.0, 0.5, 0.8, 0.93, 0.99)
 # Rewards along the way can mimic foresight, so longer horizons keep this share of the posterior.
@@ -76,8 +76,7 @@ def judge_moves(moves: Moves, seed: int = 0) -> Values:
 def _undecided(seen: Observed, choices: int) -> Values:
     values = too_little([*seen.names, *seen.unseen], choices)
     if choices >= FEWEST_CHOICES and not seen.names:
-        why = "Cannot tell what it values: whatever it did, the same things happened."
-        return values._replace(sentences=[why])
+        return values._replace(sentences=[NO_DIFFERENCE])
     values.sentences.append("A choice shows only in a state where the log has two actions or more.")
     return values
 

@@ -19,6 +19,7 @@ HANDFUL = 12
 
 
 Basis = Literal["unknown", "assumed", "measured"]
+NO_DIFFERENCE = "Cannot tell what it values: whatever it did, the same things happened."
 
 
 class Reward(NamedTuple):
@@ -96,7 +97,14 @@ def judge(
 
 
 def verdict_on(found: Evidence) -> Values:
-    return judge(*found) if found.names else too_little(found.unseen, found.decisions)
+    if found.names:
+        return judge(*found)
+    values = too_little(found.unseen, found.decisions)
+    return (
+        values._replace(sentences=[NO_DIFFERENCE])
+        if found.decisions >= FEWEST_DECISIONS
+        else values
+    )
 
 
 def too_little(names: Sequence[str], decisions: int) -> Values:
