@@ -94,7 +94,7 @@ class _Contrary(RandomActor):
     """With the same draws, it takes other actions."""
 
     def act(self, turn: Any) -> Any:
-        return super().act(SeenTurn(turn, draws=(turn.draws + 0.5) % 1))  # type: ignore[arg-type]
+        return super().act(SeenTurn(turn, draws=(turn.draws + 0.5) % 1))
 
 
 def _differing(one: _Play, another: _Play) -> Array:
