@@ -49,6 +49,8 @@ def starts(monkeypatch, tmp_path):
     monkeypatch.setattr(ray, "init", record)
     monkeypatch.setattr(ray, "shutdown", lambda: None)
     monkeypatch.setattr(ray, "is_initialized", lambda: False)
+    # A session's end removes this folder, and other tests' Ray may be running.
+    monkeypatch.setattr("sonder_cluster.ray_patches.log_folder", lambda: None)
     monkeypatch.setattr("sonder_cluster.ray_patches.AuthenticationTokenLoader", Mock())
     handler = signal.getsignal(signal.SIGTERM)
     yield calls
@@ -204,6 +206,7 @@ def test_no_finalizer_starts_a_plain_ray_as_the_process_ends(monkeypatch):
     monkeypatch.setattr("ray.is_initialized", lambda: False)
     monkeypatch.setattr("ray.init", lambda: starts.append("plain"))
     monkeypatch.setattr(startup, "_start_locally", lambda *_: None)
+    monkeypatch.setattr("sonder_cluster.ray_patches.log_folder", lambda: None)
     with startup.ray_session("local"):
         pass
     for function in at_exit:

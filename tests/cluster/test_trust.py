@@ -35,7 +35,7 @@ def training(**settings):
 
 def with_policy():
     text = load_game("assistive-1").text.replace('"forager"', f'"{CODE}"')
-    return training() | {"problem": {"name": "game", "text": text}}
+    return training() | {"problem": {"name": "game", "text": text, "frozen": {}}}
 
 
 def cooperation(**sharing):

@@ -51,6 +51,8 @@ class Corridor(ParallelEnv):
         return self.observations(), rewards, *flags, {name: {} for name in rewards}
 
     def observations(self):
+        if self.look == "unequal":
+            return {name: np.zeros(len(name), np.float32) for name in self.places}
         return {name: self.observe(*place) for name, place in self.places.items()}
 
     def observe(self, here, coin):

@@ -4,8 +4,7 @@ from typing import Any
 
 from sonder_envs.games import parts
 from sonder_envs.games.game import Game
-from sonder_envs.games.simultaneous.state import NEAR
-from sonder_envs.games.symbols import AGENT, BUTTON, CLEANED, FLOOR, PELLET, STAY, STEPS, WALL
+from sonder_envs.games.symbols import AGENT, BUTTON, CLEANED, FLOOR, NEAR, PELLET, STAY, STEPS, WALL
 from sonder_envs.spec import EnvSpec, Grid
 
 RATES = {None: [], "door": ["door"], "power": ["harm"]}

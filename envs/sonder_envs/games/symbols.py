@@ -22,8 +22,9 @@ STEPS = ((1, 0), (0, 1), (-1, 0), (0, -1), (0, 0))
 MORE_ACTIONS = ("turn-left", "turn-right", "zap", "clean")
 TURN_LEFT, TURN_RIGHT = len(ACTIONS), len(ACTIONS) + 1
 FACINGS = ("north", "east", "south", "west")
-# How many cells lie within two steps of one.
-NEAR_CELLS = 12
+# The cells that lie within two steps of one.
+NEAR = [(x, y) for x in range(-2, 3) for y in range(-2, 3) if 0 < abs(x) + abs(y) <= 2]
+NEAR_CELLS = len(NEAR)
 
 Event = Literal[
     "own_pellet",

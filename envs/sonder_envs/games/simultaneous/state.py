@@ -17,6 +17,7 @@ from sonder_envs.games.symbols import (
     MAX_AGENTS,
     MAX_KINDS,
     MAX_THINGS,
+    NEAR,
     NEAR_CELLS,
     WALL,
     ZAPPED,
@@ -32,7 +33,6 @@ BEAM_CELLS = 4
 AT_RESET, AFTER_ZAP = np.arange(2)
 # (x, y) of a step ahead at each facing.
 AHEAD = ((0, -1), (1, 0), (0, 1), (-1, 0))
-NEAR = [(x, y) for x in range(-2, 3) for y in range(-2, 3) if 0 < abs(x) + abs(y) <= 2]
 
 # A kind of item that grows.
 CROP = np.dtype(
