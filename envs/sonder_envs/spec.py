@@ -123,16 +123,6 @@ class Pictures(Vector):
         return self
 
 
-class Codes(Settings):
-    """Small integers with no layout, as a network takes a grid with more beside it."""
-
-    sizes: list[int]
-
-    @property
-    def entries(self) -> int:
-        return len(self.sizes)
-
-
 class EnvSpec(Settings):
     agents: list[str]
     learner: int

@@ -57,11 +57,6 @@ class ReciprocalActor:
         """How many turns it has played in each manner."""
 
     @property
-    def belief(self) -> Array:
-        """For each world, the chance that the partner is considerate."""
-        return 1 / (1 + np.exp(-self._reading[:, LOG_ODDS]))
-
-    @property
     def is_considerate(self) -> Array:
         return self._reading[:, LOG_ODDS] > 0 if self.fixed is None else self.fixed == CONSIDERATE
 
