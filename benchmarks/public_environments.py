@@ -25,6 +25,12 @@ from sonder_policies.collection.evaluation import evaluate_beside
 # Steps cost more than updates here, so a short run replays each step more often than by default.
 SHORT = {"worlds": 16, "batch": 128, "replays": 32.0, "target_every": 256, "learning_rate": 1e-3}
 SHORT_ON_PICTURES = {"worlds": 8, "target_every": 256}
+SHORT_PPO = {"algorithm": "ppo", "worlds": 16, "rollout": 25, "epochs": 4, "minibatches": 4}
+SHORT_PPO |= {"discount": 0.9, "learning_rate": 1e-3}
+# For a reward that comes several rounds after the action that earned it.
+DELAYED = {"steps": 5}
+# For a rare reward, most of which teammates earn by chance.
+NOISY = DELAYED | {"worlds": 32, "hidden": 32, "replays": 16.0, "learning_rate": 1e-3}
 SEAT_ROUNDS = 16_384
 
 
@@ -61,6 +67,8 @@ def mpe(name: str, *rest: Any, **named: Any) -> Case:
 classic = partial(zoo, api="aec")
 pursuit = partial(zoo, "sisl/pursuit-v6", "pursuer_0", "Touching and catching evaders")
 PURSUIT = {"x_size": 8, "y_size": 8, "n_pursuers": 2, "n_evaders": 4, "max_cycles": 25}
+# A third of the usual sides, and so of the speeds, which are in pixels.
+SMALL_PONG = {"render_ratio": 6, "ball_speed": 3, "left_paddle_speed": 4, "right_paddle_speed": 4}
 FORAGING = {
     "players": 2,
     "min_player_level": 1,
@@ -83,32 +91,41 @@ CASES = {
     "rps": zoo(
         "classic/rps-v2", "player_0", WINS, 4_000, 50, others={"player_1": lambda last: last % 3}
     ),
-    "pursuit": pursuit(8_000, 50, arguments=PURSUIT),
+    "pursuit": pursuit(180_000, 1500, arguments=PURSUIT, settings=SHORT_PPO),
     "pursuit_alone": pursuit(8_000, 50, arguments=PURSUIT | {"n_catch": 1, "surround": False}),
     "multiwalker": zoo("sisl/multiwalker-v10", "walker_0", "Carrying the package", 8_000),
     "knights_archers_zombies": zoo(
-        "butterfly/knights_archers_zombies-v11", "archer_0", "Kills", 16_000, 24, max_rounds=200
+        "butterfly/knights_archers_zombies-v11",
+        "archer_0",
+        "Kills",
+        140_000,
+        150,
+        max_rounds=200,
+        settings=SHORT_PPO | {"rollout": 64, "discount": 0.95},
     ),
     "pistonball": zoo(
         "butterfly/pistonball-v6",
         "piston_2",
         "The ball moving left",
-        2_048,
-        24,
+        8_192,
+        200,
         arguments={"n_pistons": 4, "continuous": False, "max_cycles": 40},
-        settings=SHORT_ON_PICTURES,
+        settings=SHORT_ON_PICTURES | DELAYED,
     ),
     "cooperative_pong": zoo(
         "butterfly/cooperative_pong-v6",
         "paddle_0",
         "Keeping the ball in play",
-        2_048,
-        12,
-        settings=SHORT_ON_PICTURES,
+        56_000,
+        400,
+        arguments=SMALL_PONG,
+        settings=DELAYED | {"replay": 24_000},
     ),
-    "simple_tag": mpe("simple_tag_v4", "adversary_0", "Touching the prey", 16_000, 100),
-    "simple_adversary": mpe("simple_adversary_v3", "agent_0", "Nearness to the goal", 10_000, 100),
-    "simple_spread": mpe("simple_spread_v4", "agent_0", "Covering the landmarks", 10_000, 100),
+    "simple_tag": mpe(
+        "simple_tag_v4", "adversary_0", "Touching the prey", 240_000, 600, settings=NOISY
+    ),
+    "simple_adversary": mpe("simple_adversary_v3", "agent_0", "Nearness to the goal", 20_000, 600),
+    "simple_spread": mpe("simple_spread_v4", "agent_0", "Covering the landmarks", 20_000, 400),
     "simple_push": mpe("simple_push_v3", "agent_0", "Nearness to the goal", 8_000, 100),
     "simple_speaker_listener": mpe(
         "simple_speaker_listener_v4",

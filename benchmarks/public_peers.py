@@ -27,7 +27,14 @@ from sonder_envs.plugins import name_of
 from sonder_policies.threads import use_threads
 from sonder_policies.training import train
 
-STEPS = {"simple_speaker_listener": 12_288, "pursuit_alone": 8_192, "pistonball": 2_048}
+STEPS = {
+    "simple_speaker_listener": 12_288,
+    "foraging": 32_768,
+    "pursuit_alone": 8_192,
+    "pistonball": 2_048,
+}
+# In place of the case's, where a step is cheaper than replaying it 32 times.
+SETTINGS = {"foraging": {"worlds": 16, "replays": 8.0, "target_every": 512}}
 SHARES, WORLDS, SIDE = (4, 2, 1), 8, 84
 # Their defaults suit a million steps. Both get Sonder's discount.
 PEERS = {
@@ -132,8 +139,9 @@ def main() -> None:
     use_threads(1)
     for name in options.names or STEPS:
         print(name)
-        points = []
-        for each in race(CASES[name], STEPS[name], options.seed):
+        case, points = CASES[name], []
+        case = case._replace(settings=SETTINGS.get(name, case.settings))
+        for each in race(case, STEPS[name], options.seed):
             line = f"{each.learner:8}{each.steps:7,} steps{each.seconds:7.1f} s"
             print(f"  {line}  {figure(each.result)}", flush=True)
             points.append(each)
