@@ -24,9 +24,10 @@ from sonder_policies.collection.evaluation import evaluate_beside
 
 # Steps cost more than updates here, so a short run replays each step more often than by default.
 SHORT = {"worlds": 16, "batch": 128, "replays": 32.0, "target_every": 256, "learning_rate": 1e-3}
-SHORT_ON_PICTURES = {"worlds": 8, "target_every": 256}
 SHORT_PPO = {"algorithm": "ppo", "worlds": 16, "rollout": 25, "epochs": 4, "minibatches": 4}
 SHORT_PPO |= {"discount": 0.9, "learning_rate": 1e-3}
+PPO_ON_PICTURES = SHORT_PPO | {"worlds": 8, "rollout": 40, "epochs": 2}
+PPO_ON_PICTURES |= {"discount": 0.95, "learning_rate": 5e-4}
 # For a reward that comes several rounds after the action that earned it.
 DELAYED = {"steps": 5}
 # For a rare reward, most of which teammates earn by chance.
@@ -107,10 +108,10 @@ CASES = {
         "butterfly/pistonball-v6",
         "piston_2",
         "The ball moving left",
-        8_192,
+        28_000,
         200,
         arguments={"n_pistons": 4, "continuous": False, "max_cycles": 40},
-        settings=SHORT_ON_PICTURES | DELAYED,
+        settings=PPO_ON_PICTURES,
     ),
     "cooperative_pong": zoo(
         "butterfly/cooperative_pong-v6",

@@ -33,8 +33,11 @@ STEPS = {
     "pursuit_alone": 8_192,
     "pistonball": 2_048,
 }
-# In place of the case's, where a step is cheaper than replaying it 32 times.
-SETTINGS = {"foraging": {"worlds": 16, "replays": 8.0, "target_every": 512}}
+# In place of the case's. A step of foraging is cheaper than replaying it 32 times.
+SETTINGS = {
+    "foraging": {"worlds": 16, "replays": 8.0, "target_every": 512},
+    "pistonball": {"worlds": 8, "target_every": 256},
+}
 SHARES, WORLDS, SIDE = (4, 2, 1), 8, 84
 # Their defaults suit a million steps. Both get Sonder's discount.
 PEERS = {
