@@ -8,6 +8,7 @@ import atexit
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -73,7 +74,12 @@ def start_ray(address: str | None = None, *, cores: int | None = None) -> None:
     """As `ray_session`, for a script: Ray runs until the process ends."""
     session = ExitStack()
     session.enter_context(ray_session(address, cores=cores))
-    atexit.register(session.close)
+
+    @atexit.register
+    def end() -> None:
+        """The session must hear of an error that ended the script, to keep Ray's logs."""
+        error = getattr(sys, "last_value", None)
+        session.__exit__(None if error is None else type(error), error, None)
 
 
 def kill_with_descendants(roots: Sequence[psutil.Process]) -> None:

@@ -125,6 +125,18 @@ def test_the_callers_sigterm_handler_survives_the_start(starts):
         assert signal.getsignal(signal.SIGTERM) is signal.default_int_handler
 
 
+@pytest.mark.parametrize("error", [None, ValueError("uncaught")])
+def test_a_script_keeps_rays_logs_only_if_it_failed(starts, monkeypatch, tmp_path, error):
+    (logs := tmp_path / "session" / "logs").mkdir(parents=True)
+    monkeypatch.delenv("RAY_TMPDIR", raising=False)
+    monkeypatch.setattr("sonder_cluster.ray_patches.log_folder", lambda: logs)
+    monkeypatch.setattr(startup, "atexit", exits := Mock())
+    monkeypatch.setattr("sys.last_value", error, raising=False)
+    startup.start_ray()
+    exits.register.call_args.args[0]()
+    assert logs.exists() == (error is not None)
+
+
 def test_a_failed_start_is_explained(starts, monkeypatch):
     monkeypatch.setattr(ray, "init", Mock(side_effect=Exception("timed out")))
     with pytest.raises(RunError, match="Ray failed to start: timed out"), ray_session():
