@@ -162,7 +162,7 @@ def _html(cell: Any) -> str:
 
 
 def _latex(cell: Any, is_figure: bool) -> str:
-    text = _text(cell).translate(LATEX)
+    text = re.sub(r"-(?=-)", "-{}", _text(cell).translate(LATEX))
     if is_figure:
         text = re.sub(r"(?<!\w)-(?=\d)", "$-$", text)
     return rf"\textbf{{{text}}}" if isinstance(cell, Cell) and cell.mark == "best" else text

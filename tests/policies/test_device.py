@@ -110,3 +110,14 @@ def test_a_gpu_is_chosen_where_it_pays_and_fits(problem, monkeypatch, device, se
     else:
         with pytest.raises(InputError, match=chosen):
             choose_device(*arguments)
+
+
+def test_auto_leaves_a_busy_gpu_alone(problem, monkeypatch):
+    def busy():
+        raise RuntimeError("device is busy")
+
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "mem_get_info", busy)
+    assert choose_device(problem().task, TrainingSettings(seeds=256)) is None
+    with pytest.raises(InputError, match="device is busy"):
+        choose_device(problem().task, TrainingSettings(device="cuda"))

@@ -45,6 +45,11 @@ def _for_all_at_once(task: EnvSpec, settings: TrainingSettings) -> int:
 def _obstacle(needed: int) -> str:
     if not torch.cuda.is_available():
         return f"torch {torch.__version__} finds no CUDA GPU here"
-    if needed > (free := torch.cuda.mem_get_info()[0]):
+    try:
+        torch.cuda.empty_cache()  # What an earlier run left with torch is free too.
+        free = torch.cuda.mem_get_info()[0]
+    except RuntimeError as error:
+        return f"the GPU cannot be used: {error}"
+    if needed > free:
         return f"this run needs about {needed / 2**30:,.1f} GB, and {free / 2**30:,.1f} GB are free"
     return ""
