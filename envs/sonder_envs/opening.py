@@ -11,8 +11,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.games.game import Game, check_winnable, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import validate
-from sonder_envs.plugins import is_reference, untagged
-from sonder_envs.plugins import name_of as name_of
+from sonder_envs.plugins import is_reference, name_of, untagged
 from sonder_envs.source import EnvSource
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]

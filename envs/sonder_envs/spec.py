@@ -222,6 +222,10 @@ class EnvSpec(Settings):
         return [seat for seat in range(len(self.agents)) if seat not in rest]
 
     @property
+    def view_turns(self) -> bool:
+        return isinstance(self.observation, Grid) and self.observation.facing is not None
+
+    @property
     def named_events(self) -> list[str]:
         return [name for name in self.events if name not in SUMMARIES]
 

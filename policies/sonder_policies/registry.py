@@ -127,7 +127,7 @@ def imagines(task: EnvSpec, settings: TrainingSettings) -> bool:
 def is_team(task: EnvSpec) -> bool:
     """Whether each learning seat trains on its own transitions, and imagines no views. That is so
     where several learn, or a view turns."""
-    return bool(task.teammates) or getattr(task.observation, "facing", None) is not None
+    return bool(task.teammates) or task.view_turns
 
 
 def shares_network(task: EnvSpec, settings: TrainingSettings) -> bool:

@@ -13,7 +13,7 @@ from sonder.training.resolver import prepare
 from sonder.training.stored import StoredRun
 from sonder.training.summary import outcome_estimates
 
-DILEMMAS, HIDDEN, PAIRS = ("coins", "harvest", "clean-up"), "tastes", "coins"
+HIDDEN, PAIRS = "tastes", "coins"
 COMPARED = ("selfish", "shared", "perspective")
 LIKE_ME = "like-me"
 ROWS = {
@@ -76,9 +76,6 @@ class DilemmasStudy(Study):
             "crossplay": vars(across),
             "published": PUBLISHED,
         }
-
-    def with_fresh_estimates(self, summary: dict[str, Any]) -> dict[str, Any]:
-        return summary
 
 
 def _scripted(run: StoredRun, script: str) -> dict[str, Any]:

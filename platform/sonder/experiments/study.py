@@ -47,9 +47,9 @@ class Study(RunConfig):
     def summarize(self, paths: Mapping[str, Path]) -> dict[str, Any]:
         """From each finished run's folder."""
 
-    @abstractmethod
     def with_fresh_estimates(self, summary: dict[str, Any]) -> dict[str, Any]:
-        """Format 1's intervals may be impossible."""
+        """For a study that format 1 had, whose intervals may be impossible."""
+        return summary
 
     def run(self, folder: RunFolder, options: RunOptions) -> dict[str, Path]:
         """Returns each run's folder. Unlike a sweep, it has no results unless all finish."""

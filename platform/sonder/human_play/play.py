@@ -16,7 +16,7 @@ from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import Settings, validate, whole_arguments
-from sonder_envs.opening import name_of
+from sonder_envs.plugins import name_of
 
 if TYPE_CHECKING:
     from sonder.human_play.table import Table

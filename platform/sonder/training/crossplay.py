@@ -3,6 +3,7 @@
 import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ OWN: Any = {"history": True, "recipe": {"fields", "own_fields", "task"}}
 class CrossPlay(Displayed):
     game: str
     agent: str
-    """The one that each row's run plays. The other learning agents are the partner's."""
+    """The one that each run plays. The other learning agents are the partner's."""
     episodes: int
     metrics: dict[str, dict[str, dict[str, Estimate]]]
     """By run, partner and metric."""
@@ -94,6 +95,7 @@ def play_across(runs: Mapping[str, StoredRun], partners: Sequence[Any], episodes
     if twice := given.keys() & runs.keys():
         raise InputError(f"{min(twice)!r} names both a run and a partner")
 
+    @cache
     def lent(run: StoredRun, place: int) -> Any:
         seed = run.settings.seed_list[(place + 1) % run.settings.seeds]
         return {s: ("", load_run(run.path, run.problem, s, seed)) for s in task.teammates}

@@ -17,7 +17,8 @@ from sonder_envs.adapters.copies import spreading
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
 from sonder_envs.logs import Moves, is_log
-from sonder_envs.opening import GameLike, name_of
+from sonder_envs.opening import GameLike
+from sonder_envs.plugins import name_of
 from sonder_policies.settings import SEAT_ROUNDS
 from sonder_policies.values.logs import judge_stretches, moves_to_judge
 

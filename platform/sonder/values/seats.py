@@ -19,9 +19,9 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.recordings import read_in_pieces
 from sonder_envs.logs import is_log
 from sonder_envs.logs.rollouts import RecordedPlay
-from sonder_envs.opening import GameLike, first_agent, is_code, name_of, open_seat
+from sonder_envs.opening import GameLike, first_agent, is_code, open_seat
+from sonder_envs.plugins import name_of
 from sonder_envs.rollout import Rollout
-from sonder_envs.spec import Grid
 from sonder_policies.actors.frozen import given_actors
 from sonder_policies.problem import Problem
 from sonder_policies.values.decisions import Actors, choices_in, watch
@@ -81,7 +81,7 @@ def watch_agents(
         first = first_agent(game, options)
     problems = {first: with_networks(*open_seat(game, first, options))}
     task, own = problems[first].task, problems[first].policies
-    if isinstance(task.observation, Grid) and task.observation.facing is not None:
+    if task.view_turns:
         raise InputError(
             f"the agents of {problems[first].name} have a facing, and infer cannot judge moves "
             "from a view that turns"

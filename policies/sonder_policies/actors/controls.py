@@ -1,7 +1,8 @@
 """What the actors of a user's agents have in common: they answer in the environment's terms."""
 
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -11,6 +12,7 @@ from sonder_envs.adapters.actions import ActionSpace, Controls
 from sonder_envs.adapters.encoding import MASK
 from sonder_envs.arrays import Array, action_type
 from sonder_envs.errors import InputError
+from sonder_envs.plugins import raised
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
 
@@ -41,6 +43,17 @@ def checked(answers: Sequence[Any], turn: Turn, policy: str, task: EnvSpec) -> A
             )
         actions.append(action)
     return np.array(actions, action_type(controls.size)) if controls.is_numbered else actions
+
+
+@contextmanager
+def blaming(policy: str) -> Iterator[None]:
+    """What its library raises becomes a refusal that names the policy."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{policy} {raised(error)}") from error
 
 
 def stacked(observations: Sequence[Any]) -> Any:

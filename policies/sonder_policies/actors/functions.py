@@ -18,8 +18,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.plugins import raised, untagged
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
-from sonder_policies.actors.controls import NO_MEMORY as NO_MEMORY
-from sonder_policies.actors.controls import checked, controls_of, masks_of, stacked
+from sonder_policies.actors.controls import NO_MEMORY, checked, controls_of, masks_of, stacked
 from sonder_policies.actors.objects import copier, entry_of
 from sonder_policies.actors.reachable import Reachable
 

@@ -16,7 +16,7 @@ from sonder_envs.rollout import Rollout
 from sonder_envs.sight import Frames
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
-from sonder_policies.actors.functions import NO_MEMORY
+from sonder_policies.actors.controls import NO_MEMORY
 from sonder_policies.actors.sampling import sample_actions
 from sonder_policies.actors.seats import SeenTurn
 from sonder_policies.layers import encoder_for, load_weights

@@ -16,7 +16,14 @@ from sonder_envs.errors import InputError
 from sonder_envs.plugins import load_object, raised
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
-from sonder_policies.actors.controls import NO_MEMORY, checked, controls_of, masks_of, stacked
+from sonder_policies.actors.controls import (
+    NO_MEMORY,
+    blaming,
+    checked,
+    controls_of,
+    masks_of,
+    stacked,
+)
 from sonder_policies.actors.sampling import sample_actions
 
 # By the folder of the policy's class, an algorithm that loads it. A2C's and TRPO's are PPO's too.
@@ -68,12 +75,8 @@ class BaselinesActor:
         self._states: dict[int, Any] = {}
 
     def act(self, turn: Turn) -> Any:
-        try:
+        with blaming(self.reference):
             answers = self._predict(turn)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.reference} {raised(error)}") from error
         return checked(list(answers), turn, self.reference, self.task)
 
     def _predict(self, turn: Turn) -> Any:

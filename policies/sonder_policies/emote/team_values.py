@@ -122,7 +122,7 @@ def team_values(inference: TeamInference) -> dict[str, list[Values]]:
     task, seeds, said = inference.task, range(inference.settings.seeds), {}
     for seat, view in inference.observers().items():
         answers = [answer_of(view, seed, view.task.others.index(seat)).stated() for seed in seeds]
-        why = TURNS if getattr(task.observation, "facing", None) is not None else UNMEASURED
+        why = TURNS if task.view_turns else UNMEASURED
         why = LIKE_ME if seat in task.learners and inference.is_shared else why
         said[task.agents[seat]] = [
             each._replace(sentences=[why if s == UNMEASURED else s for s in each.sentences])

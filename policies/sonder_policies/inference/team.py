@@ -28,7 +28,7 @@ class TeamInference(Inference):
         """The seats whose moves are measured. One that acts by my own network is like me, and the
         seat model predicts no better than chance from a view that turns."""
         task, settings = self.task, self.settings
-        if getattr(task.observation, "facing", None) is not None:
+        if task.view_turns:
             return []
         if not (self.views and settings.measuring_rounds and self.views[0].beliefs.names):
             return []

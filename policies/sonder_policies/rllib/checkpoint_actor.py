@@ -18,7 +18,7 @@ from sonder_envs.adapters.generators import watching_globals
 from sonder_envs.errors import InputError
 from sonder_envs.plugins import raised
 from sonder_envs.spec import EnvSpec
-from sonder_policies.actors.controls import NO_MEMORY, checked
+from sonder_policies.actors.controls import NO_MEMORY, blaming, checked
 from sonder_policies.actors.sampling import sample_actions
 from sonder_policies.rllib.connectors import INWARD, OUTWARD, home_of, runner_of
 
@@ -59,12 +59,8 @@ class CheckpointActor:
         self._outputs: dict[int, dict[str, Any]] = {}
 
     def act(self, turn: Any) -> Any:
-        try:
+        with blaming(f"{self.path}: playing it"):
             answers = self._answers(turn)
-        except InputError:
-            raise
-        except Exception as error:
-            raise InputError(f"{self.path}: playing it {raised(error)}") from error
         return checked(answers, turn, str(self.path), self.task)
 
     @torch.no_grad()

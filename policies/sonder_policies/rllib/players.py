@@ -13,8 +13,8 @@ from sonder_envs.arrays import Array
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_envs.vector_env import Actor, Turn
+from sonder_policies.actors.controls import NO_MEMORY
 from sonder_policies.actors.frozen import make_actor
-from sonder_policies.actors.functions import NO_MEMORY
 from sonder_policies.format_1 import alias_moved_modules
 from sonder_policies.problem import Problem
 from sonder_policies.rllib.scripted import TURN, scripted_specs

@@ -8,7 +8,7 @@ from ray.rllib.core.learner.learner import Learner as RLlibLearner
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.opening import name_of
+from sonder_envs.plugins import name_of
 from sonder_envs.rollout import Steps
 from sonder_envs.watching.recorders import Watch
 from sonder_policies.agent import Agent

@@ -21,7 +21,7 @@ from sonder_envs.jit import jit
 from sonder_envs.opening import open_seat
 from sonder_envs.rollout import Rollout
 from sonder_envs.vector_env import Turn
-from sonder_policies.actors.functions import NO_MEMORY
+from sonder_policies.actors.controls import NO_MEMORY
 from sonder_policies.collection.collector import Collector
 from sonder_policies.problem import Problem
 from sonder_policies.settings import TrainingSettings

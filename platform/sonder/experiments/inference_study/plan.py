@@ -81,9 +81,6 @@ class InferenceStudy(Study):
             seconds[count] = float(np.median([each["seconds"] for _, each in groups["all"]]))
         return self.model_dump() | {"scores": scores, "seconds": seconds, "judged": agents}
 
-    def with_fresh_estimates(self, summary: dict[str, Any]) -> dict[str, Any]:
-        return summary
-
     def _files(self, path: Path) -> list[Path]:
         return [agent_file(path, make, index) for index in range(self.agents) for make in MAKES]
 
