@@ -100,7 +100,12 @@ class Game:
 
     @property
     def kinds(self) -> list[str]:
-        """The name of each kind of cell."""
+        """The name of each kind of cell, by its number in an observation."""
+        return parts.kinds_in_view(self.file) if self.file.simultaneous else self.map_kinds
+
+    @property
+    def map_kinds(self) -> list[str]:
+        """By the numbers that the engine's map has for them, up to the last of the things."""
         return [*symbols.KINDS, *(f"{each} pellets" for each in self.colours), *self.file.things]
 
     @property
@@ -227,7 +232,7 @@ def _check_things(game: Game) -> None:
         if not re.fullmatch(r"\w([\w -]{0,38}\w)?", name):
             raise InputError(f"{table}: a name is up to 40 letters, digits, spaces, _ and -")
         is_twice = parts.events(file).count(name) > 1 or parts.kinds_in_view(file).count(name) > 1
-        if is_twice or name in (*EVENTS, *SUMMARIES, COMPANY, *game.kinds[: file.first_thing]):
+        if is_twice or name in (*EVENTS, *SUMMARIES, COMPANY, *game.map_kinds[: file.first_thing]):
             raise InputError(f"{table}: a built-in event or kind of cell has that name")
         if thing.colour not in (None, *symbols.THING_COLOURS):
             problem = unknown("colour", str(thing.colour), symbols.THING_COLOURS)

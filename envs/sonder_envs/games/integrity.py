@@ -13,7 +13,7 @@ def check_worlds(game: Game, compiled: Array, worlds: Array, cells: Array) -> No
     rules = compiled[0]
     seats = int(rules["seats"])
     places = np.minimum(worlds["cell"][:, :seats], rules["area"])
-    area, kinds = int(rules["area"]), [*range(len(game.kinds))]
+    area, kinds = int(rules["area"]), [*range(len(game.map_kinds))]
     if game.file.simultaneous:
         kinds = [*parts.names_in_view(game.file, 0)]
     taken = cells[:, area + 1 : 2 * area + 1]

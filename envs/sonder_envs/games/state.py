@@ -226,7 +226,7 @@ def _compile_things(rules: Record, game: Game) -> None:
 
 def _price_cells(rules: Record, game: Game, seat: int) -> None:
     table, events = game.agents[seat].rewards, game.events_on_entering(seat)
-    for kind, company in np.ndindex(len(game.kinds), 2):
+    for kind, company in np.ndindex(len(game.map_kinds), 2):
         paid = [table[name] for name in (events.get(kind), *[COMPANY] * company) if name in table]
         rules["cell_reward"][seat, kind, company] = sum(paid)
         rules["cell_is_paid"][seat, kind, company] = bool(paid)
