@@ -56,8 +56,12 @@ class SocialValueOrientation(Smoothing):
 
 
 class InequityAversion(Smoothing):
-    """A cost for being behind the others, and another for being ahead."""
+    """A cost for being behind the others, and another for being ahead, in Hughes et al.'s traces:
+    e = gamma * lambda * e + r, where `smoothing` is gamma * lambda."""
 
     def reward(self, payoffs: Payoffs) -> Tensor:
         behind, ahead = inequity(*self.smoothed(payoffs))
-        return payoffs.own - self.settings.envy * behind - self.settings.guilt * ahead
+        # A trace is the running mean over this, and so is a difference of two.
+        newest = 1 - self.settings.smoothing
+        envy, guilt = self.settings.envy / newest, self.settings.guilt / newest
+        return payoffs.own - envy * behind - guilt * ahead

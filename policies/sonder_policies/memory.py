@@ -5,7 +5,7 @@ from typing import Any
 
 from sonder_envs.rollout import bytes_of
 from sonder_envs.spec import EnvSpec, Grid
-from sonder_policies.registry import imagines, is_team
+from sonder_policies.registry import imagines, is_team, keeps_replay
 from sonder_policies.settings import TrainingSettings
 
 # For each seed and learning seat, by default.
@@ -47,8 +47,8 @@ def memory_needed(task: EnvSpec, settings: TrainingSettings) -> int:
         entries, area = grid.entries, grid.width * grid.height
     learners = len(task.learners)
     networks = (2 if imagines(task, settings) else learners) * (1 + settings.reciprocity)
-    replay = settings.replay * (2 * entries + task.actions + 9)
-    replay *= settings.algorithm != "ppo" or imagines(task, settings)
+    replays = keeps_replay(task, settings) * (1 if settings.algorithm == "ppo" else networks)
+    replay = replays * settings.replay * (2 * entries + task.actions + 9)
     weights = 5 * 4 * hidden * (sum(grid.sizes) + hidden)
     batch = settings.batch * 4 * (4 * hidden + sum(grid.sizes))
     views = 2 if settings.inference == "none" else 2 + 2 * seats + modelled * (modelled - 1 + ahead)
@@ -56,7 +56,7 @@ def memory_needed(task: EnvSpec, settings: TrainingSettings) -> int:
     worlds = settings.worlds * (settings.rollout * views * entries + 5 * area)
     evidence = 0 if settings.inference == "none" else 20_000 * modelled * entries
     outcomes = settings.episodes * 8 * (1 + len(task.outcomes))
-    plain = networks * (replay + weights) + batch + worlds + evidence + outcomes
+    plain = replay + networks * weights + batch + worlds + evidence + outcomes
     return 2 * settings.seeds * (plain + _for_views(task, settings))
 
 

@@ -124,6 +124,11 @@ def imagines(task: EnvSpec, settings: TrainingSettings) -> bool:
     return settings.imagination != "none" and not is_team(task)
 
 
+def keeps_replay(task: EnvSpec, settings: TrainingSettings) -> bool:
+    """An imagination's selfish Q is a DQN, whichever algorithm acts."""
+    return settings.algorithm != "ppo" or imagines(task, settings)
+
+
 def is_team(task: EnvSpec) -> bool:
     """Whether each learning seat trains on its own transitions, and imagines no views. That is so
     where several learn, or a view turns."""
@@ -163,6 +168,8 @@ def fitted_to(source: EnvSource, settings: TrainingSettings) -> TrainingSettings
         )
     if is_team(task):
         _check_team(source, settings)
+    if keeps_replay(task, settings) and settings.replay < settings.worlds * settings.rollout:
+        raise InputError(f"replay must hold a rollout, {settings.worlds * settings.rollout} rounds")
     if settings.imagination in ("swap", "swap-hide"):
         source.given_analogy(source.task.others[0])
     if isinstance(source.task.observation, Grid) or settings.imagination not in FOR_VECTORS:

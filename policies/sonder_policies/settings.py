@@ -85,6 +85,7 @@ PPO_DEFAULTS = {"rollout": 128, "discount": 0.99, "considerate_discount": 0.99}
 PAIRINGS = 4
 
 SEAT_ROUNDS, FEWEST_TO_MEASURE = 400_000, 100_000
+REPLAY = 131_072
 
 Count = Annotated[int, Field(ge=1, le=10**12, strict=True)]
 SeatRounds = Annotated[int, Field(ge=0, le=10**9, strict=True)]
@@ -115,7 +116,7 @@ class TrainingSettings(Settings):
 
     worlds: Count = 64
     rollout: Count = 16
-    replay: Count = 131_072
+    replay: Count = Field(default_factory=lambda own: max(REPLAY, own["worlds"] * own["rollout"]))
     batch: Count = 256
     replays: Rate = 4.0
     hidden: int = Field(128, ge=32, le=4096, multiple_of=32, strict=True)
@@ -137,7 +138,7 @@ class TrainingSettings(Settings):
     svo_angle: float = unstored(60.0, ge=-180, le=180)
     svo_weight: float = unstored(0.5, ge=0)
     envy: float = unstored(0.0, ge=0)
-    guilt: float = unstored(0.7, ge=0)
+    guilt: float = unstored(0.14, ge=0)
     smoothing: float = unstored(0.8, ge=0, lt=1)
 
     selfish_share: Share = 0.5
@@ -190,9 +191,6 @@ class TrainingSettings(Settings):
             raise ValueError("the inference 'bellman' needs a rollout of 2 or more")
         if self.reciprocity and self.worlds % PAIRINGS:
             raise ValueError(f"worlds must be a multiple of {PAIRINGS}, one for each pairing")
-        has_replay = self.algorithm != "ppo" or self.imagination != "none"
-        if self.replay < self.worlds * self.rollout and has_replay:
-            raise ValueError(f"replay must hold a rollout, {self.worlds * self.rollout} rounds")
         return self
 
     @property

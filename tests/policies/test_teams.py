@@ -55,18 +55,18 @@ def test_the_clipped_objective_gains_nothing_past_the_clip_and_still_loses():
 @pytest.mark.parametrize(
     ("weighting", "paid"),
     [
-        (InequityAversion, [4 - 0.5 * 2, 0 - 3 * 3]),
+        (InequityAversion, [4 - 0.5 * 4, 0 - 3 * 6]),
         (SocialValueOrientation, [4 - math.pi / 4, math.pi / 4 - math.atan(4)]),
     ],
 )
-def test_the_baselines_compare_running_means_that_an_episodes_end_clears(problem, weighting, paid):
+def test_the_baselines_compare_traces_that_an_episodes_end_clears(problem, weighting, paid):
     numbers = {"envy": 3.0, "guilt": 0.5, "svo_weight": 1.0, "svo_angle": 45.0}
     numbers |= {"smoothing": 0.5, "worlds": 1}
     shaper = weighting(problem("coins").task, TrainingSettings(**numbers))
     own, other = tensor([[4.0, 0, 0]]), tensor([[0.0, 8, 0]])[..., None]
     ended = tensor([False, True, False]).view(1, 3, 1)
     found = shaper.reward(Payoffs(own, other, other, None, ended=ended))[0].tolist()
-    # The running means are (2, 0), then (1, 4), and then (0, 0).
+    # The traces are (4, 0), then (2, 8), and then (0, 0).
     assert found[:2] == pytest.approx(paid)
     assert not shaper.means.any()
 

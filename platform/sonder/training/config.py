@@ -14,6 +14,8 @@ from sonder_policies.memory import memory_needed
 from sonder_policies.problem import Problem
 from sonder_policies.settings import METHOD_PARTS, TrainingSettings, unstored
 
+GUILT_OF_MEANS = 0.7
+
 
 class TrainingConfig(RunConfig):
     command = "train"
@@ -23,6 +25,23 @@ class TrainingConfig(RunConfig):
     env_runners: int = Field(0, ge=0, strict=True)
     processes: int = unstored(1, ge=1)
     baseline: bool = False
+    traces: bool = unstored(False)
+    """Whether `envy` and `guilt` are known to weigh traces."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_traces(cls, values: Any) -> Any:
+        """In a stored config without `traces`, they weigh running means."""
+        settings = values.get("settings") if isinstance(values, dict) else None
+        if not isinstance(settings, dict | TrainingSettings) or values.get("traces"):
+            return values
+        if dict(settings).get("weighting") != "inequity":
+            return values
+        if isinstance(settings, dict):
+            old = TrainingSettings.model_validate({"guilt": GUILT_OF_MEANS} | settings)
+            newest = 1 - old.smoothing
+            settings = settings | {"envy": old.envy * newest, "guilt": old.guilt * newest}
+        return values | {"settings": settings, "traces": True}
 
     @model_validator(mode="after")
     def _check_processes(self) -> Self:
