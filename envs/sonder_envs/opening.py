@@ -11,7 +11,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.games.game import Game, check_winnable, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import validate
-from sonder_envs.plugins import is_reference, name_of, untagged
+from sonder_envs.plugins import is_reference, name_of, names_of, untagged
 from sonder_envs.source import EnvSource
 
 GameLike = Game | str | os.PathLike[str] | Callable[..., Any]
@@ -25,7 +25,7 @@ def open_environment(
 
     Also returns the folder in which a policy's relative path is looked for first.
     """
-    policies = {name: name_of(policy) for name, policy in others.items()}
+    policies = names_of(others)
     if not isinstance(game, Game) and is_code(name_of(game)):
         from sonder_envs.adapters.probing import Request, probe
 
@@ -36,7 +36,7 @@ def open_environment(
     loaded = reseated(load_game(game), options.get("learner"), policies)  # type: ignore[arg-type]
     check_winnable(loaded)
     beside = loaded.source.parent if loaded.source else Path()
-    return EnvSource(name=loaded.name, text=loaded.text, seating=loaded.seating), beside
+    return EnvSource.of_game(loaded), beside
 
 
 def open_seat(

@@ -19,6 +19,8 @@ from sonder_envs.errors import InputError, unknown
 TAG = "@"
 IN_FILE = "file:"
 """Before the path of a model that is unpickled wherever it plays, and so counts as code."""
+GREEDY = "greedy+"
+"""Before a model that is to take its likeliest actions. With a colon it would name a module."""
 
 _held: dict[str, Any] = {}
 _sent: dict[str, bytes] = {}
@@ -39,6 +41,11 @@ def name_of(thing: Any) -> str:
     return reference
 
 
+def names_of(policies: Mapping[Any, Any]) -> dict[str, str]:
+    """By agent. An id that is not text, such as 0, is known by its text."""
+    return {str(agent): name_of(policy) for agent, policy in policies.items()}
+
+
 def hold(reference: str, thing: Any) -> None:
     _held[reference] = thing
 
@@ -52,7 +59,8 @@ def is_unnamed(reference: str) -> bool:
 
 
 def untagged(reference: str) -> str:
-    return reference.partition(TAG)[0] if is_unnamed(reference) else reference
+    has_tag = is_unnamed(reference.removeprefix(GREEDY))
+    return reference.partition(TAG)[0] if has_tag else reference
 
 
 def packed(references: Iterable[str], reader: str | None = None) -> dict[str, bytes]:

@@ -25,7 +25,7 @@ from sonder_envs.games.game import Game
 from sonder_envs.games.moves import game_rollout
 from sonder_envs.games.symbols import FLOOR, PELLET, SCRIPTS
 from sonder_envs.inputs import Settings
-from sonder_envs.plugins import packed, unpack
+from sonder_envs.plugins import GREEDY, packed, unpack
 from sonder_envs.rollout import bytes_of
 from sonder_envs.sight import SightedEnv
 from sonder_envs.spec import LONGEST_HISTORY, EnvSpec
@@ -45,6 +45,14 @@ class EnvSource(Settings):
     history: int = Declared(
         default=1, ge=1, le=LONGEST_HISTORY, strict=True, exclude_if=lambda n: n == 1
     )
+    own_scales: bool = Declared(default=False, exclude_if=lambda own: not own)
+    """Whether a game's learners have unequal reward scales. A run that was stored without it
+    trained them all on the first one's, and goes on so."""
+
+    @classmethod
+    def of_game(cls, game: Game) -> Self:
+        differ = bool(describe(game).teammate_scales)
+        return cls(name=game.name, text=game.text, seating=game.seating, own_scales=differ)
 
     @model_validator(mode="after")
     def _check_kind(self) -> Self:
@@ -71,6 +79,8 @@ class EnvSource(Settings):
     @cached_property
     def task(self) -> EnvSpec:
         task = self.recipe.task if self.recipe else describe(self.game)
+        if not (self.recipe or self.own_scales):
+            task = task.model_copy(update={"teammate_scales": []})
         return task if self.history == 1 else task.model_copy(update={"history": self.history})
 
     @property
@@ -80,6 +90,11 @@ class EnvSource(Settings):
             return self.recipe.others
         given = zip(self.game.names, (agent.policy for agent in self.game.agents), strict=True)
         return {name: policy for name, policy in given if policy and policy not in SCRIPTS}
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The `policies`, less what says how to play them."""
+        return {name: policy.removeprefix(GREEDY) for name, policy in self.policies.items()}
 
     @property
     def scripts(self) -> list[str]:
@@ -182,7 +197,8 @@ class EnvSource(Settings):
 
     def cells_for(self, seat: int, home: "EnvSource", player: int | None = None) -> list[int]:
         """How a learner from `home` sees each kind of cell in `seat`: its food keeps its colour."""
-        if self._layout(seat) != home._layout(home.task.learner if player is None else player):
+        player = home.task.learner if player is None else player
+        if self._layout(seat) != home._layout(player):
             raise InputError(
                 f"trained in {home.name}, with other observations or actions; in a game, the "
                 "map's size, the view and the number of agents must be the same, as must the items "
@@ -194,7 +210,7 @@ class EnvSource(Settings):
             if self.task.grid != home.task.grid or self.game.actions != home.game.actions:
                 raise InputError(f"trained in {home.name}, with other kinds of cell or actions")
             return [*range(len(self.task.grid.kinds))]
-        eats, ate = self.game.eats(seat), home.game.eats(home.game.learner)
+        eats, ate = self.game.eats(seat), home.game.eats(player)
         owners, known = range(len(self.task.agents)), home.game.kinds
         if strange := [name for name in self.game.file.things if name not in known]:
             raise InputError(f"trained in {home.name}, which has no {strange[0]!r}")

@@ -1,7 +1,7 @@
 """What training knows of an environment: its seats, their spaces and the names of its events."""
 
-from collections.abc import Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -123,6 +123,12 @@ class Pictures(Vector):
         return self
 
 
+def scales_of(scales: Sequence[float]) -> dict[str, Any]:
+    """The fields of an `EnvSpec`, from each learner's reward scale."""
+    differ = len({*scales}) > 1
+    return {"reward_scale": scales[0], "teammate_scales": [*scales[1:]] if differ else []}
+
+
 class EnvSpec(Settings):
     agents: list[str]
     learner: int
@@ -157,6 +163,8 @@ class EnvSpec(Settings):
     """With `patch_kinds`: for each cell of the state, those that are near it."""
     reward_scale: float
     """About the size of the learner's ordinary reward."""
+    teammate_scales: list[float] = Field(default=[], exclude_if=lambda scales: not scales)
+    """The same for each teammate, unless all have the learner's."""
     looks_ahead: bool = Field(default=False, exclude=True)
     """Whether a rollout can show what each of the learner's actions would have led to."""
     in_step: bool = Field(default=False, exclude=True)
@@ -173,6 +181,7 @@ class EnvSpec(Settings):
         fits = fits and self.events[-1:] == [STEP] and len(self.named_events) <= MOST_EVENTS
         fits = fits and self.learners == sorted({*self.learners} & {*range(seats)})
         fits = fits and {*self.unmodelled} <= {*self.frozen}
+        fits = fits and len(self.teammate_scales) in (0, len(self.teammates))
         if isinstance(view, Grid):
             fits = fits and len(view.steps) == self.actions and min(view.rows, view.columns) > 0
             fits = fits and 0 <= view.centre < view.cells and view.seats in (0, seats)
@@ -205,10 +214,21 @@ class EnvSpec(Settings):
     def learners(self) -> list[int]:
         return [self.learner, *self.teammates]
 
+    @property
+    def reward_scales(self) -> dict[int, float]:
+        """By learning seat."""
+        theirs = self.teammate_scales or [self.reward_scale] * len(self.teammates)
+        return dict(zip(self.learners, [self.reward_scale, *theirs], strict=True))
+
     def seen_from(self, seat: int) -> Self:
-        """With `seat` as the learner, and the other learning seats as its teammates."""
-        mates = [each for each in self.learners if each != seat]
-        return self.model_copy(update={"learner": seat, "teammates": mates})
+        """With `seat` as the learner, and the other learning seats as its teammates. It has that
+        seat's own scale, and nothing of what another is paid."""
+        own = {
+            "learner": seat,
+            "teammates": [each for each in self.learners if each != seat],
+            "own_rewards": self.own_rewards if self.alike or seat == self.learner else {},
+        }
+        return self.model_copy(update=own | scales_of([self.reward_scales[seat]]))
 
     @property
     def frozen(self) -> list[int]:

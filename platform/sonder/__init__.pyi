@@ -1,4 +1,5 @@
 from .batching import batched as batched
+from .batching import greedy as greedy
 from .catalogue import list as list
 from .human_play.play import play as play
 from .reports.api import report as report

@@ -1,13 +1,14 @@
 """Where a learner trains: the environment and its frozen agents, as plain data."""
 
 from collections.abc import Collection
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Discriminator, model_validator
 
 from sonder_envs.adapters.encoding import Field, require_fit
 from sonder_envs.inputs import Settings
-from sonder_envs.plugins import is_reference
+from sonder_envs.plugins import GREEDY, IN_FILE, is_reference
 from sonder_envs.source import EnvSource
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_policies.settings import TrainingSettings, unstored
@@ -85,16 +86,28 @@ FrozenNetwork = Annotated[FrozenRun | FrozenModule, Discriminator("kind")]
 class Problem(EnvSource):
     frozen: dict[str, FrozenNetwork] = {}  # noqa: RUF012 (pydantic copies defaults)
     """By agent, the policies that are networks."""
+    samples: bool = unstored(False)
+    """Whether models that their own library plays draw their actions. In a run that was stored
+    without it, only RLlib's do, and only in a Discrete space."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for name, policy in self.policies.items():
+        for name, policy in self.sources.items():
             if name not in self.frozen and policy != "random" and not is_reference(policy):
                 raise ValueError(f"the policy of {name!r}, {policy!r}, has not been loaded")
         for name, network in self.frozen.items():
             if isinstance(network, FrozenRun) and not network.fits(self.task):
                 raise ValueError(f"the frozen network of {name!r} does not fit the environment")
         return self
+
+    def played(self, agent: str) -> str:
+        """Its policy, as `make_actor` takes it."""
+        policy = self.policies[agent]
+        if self.samples or policy.startswith(GREEDY):
+            return policy
+        is_rllib = policy.startswith(IN_FILE) and Path(policy.removeprefix(IN_FILE)).is_dir()
+        draws = is_rllib and self.controls_at(self.task.agents.index(agent)).is_single
+        return policy if draws or not is_reference(policy) else GREEDY + policy
 
     @property
     def code(self) -> list[str]:
@@ -103,5 +116,5 @@ class Problem(EnvSource):
 
     def code_without(self, agents: Collection[str]) -> list[str]:
         unneeded = {*self.frozen, *agents}
-        policies = [policy for name, policy in self.policies.items() if name not in unneeded]
+        policies = [policy for name, policy in self.sources.items() if name not in unneeded]
         return super().code + list(filter(is_reference, policies))

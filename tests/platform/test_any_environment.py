@@ -238,6 +238,7 @@ def test_a_stable_baselines_model_plays_as_it_predicts(name, tmp_path):
         torch.nn.init.normal_(weight.data)
     model.save(tmp_path / "model.zip")
     for given in (model, tmp_path / "model.zip"):
+        given = sonder.greedy(given) if "Recurrent" in name else given
         problem = configured("plain", "plain", others={"s1": given}).problem
         moves = Collector(problem, np.arange(3), {0: FIRST_ACTION}).play(12, moves=True).moves
         assert len(problem.code) == 2 and len(np.unique(moves.action[:, :, 1])) == 2

@@ -16,9 +16,10 @@ from ray.rllib.env.multi_agent_env_runner import MultiAgentEnvRunner
 from ray.rllib.env.wrappers.pettingzoo_env import ParallelPettingZooEnv
 from ray.tune import register_env
 
+import sonder
 from sonder.training.resolver import resolve
 from sonder_envs import InputError
-from sonder_policies.actors.frozen import make_actor
+from sonder_policies.actors.frozen import frozen_actors, make_actor
 
 BOX = spaces.Box(-np.inf, np.inf, (2,), np.float64)
 SPACES = {
@@ -125,6 +126,37 @@ def test_it_plays_as_behind_its_connectors(tmp_path, environment, kind, pieces, 
             draws=chance + np.array([-1e-5, 1e-5]),
         )
         assert player.act(turn).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "space", [spaces.Discrete(3), spaces.MultiDiscrete([2, 3]), spaces.Box(-9, 9, (1,))], ids=str
+)
+def test_a_mixed_module_draws_in_any_space_unless_it_is_greedy(tmp_path, environment, space):
+    environment.action_space = lambda env, agent: space
+    step = environment.step
+    environment.step = lambda env, actions: step(env, dict.fromkeys(actions, 0))
+    _, module = saved(tmp_path, environment, "box", list)
+    environment.action_space = lambda env, agent: space if agent == "b" else spaces.Discrete(2)
+
+    def played(problem, draws):
+        turn = SimpleNamespace(
+            seat=1,
+            worlds=np.arange(len(draws)),
+            controls=problem.controls_at(1),
+            first=np.ones(len(draws), bool),
+            legal=np.ones((len(draws), problem.controls_at(1).size), bool),
+            raw=[np.zeros(2)] * len(draws),
+            rewards=[0.0] * len(draws),
+            draws=draws,
+        )
+        return np.ravel(frozen_actors(problem, len(draws))[1].act(turn))
+
+    problem, draws = imported(module, "box"), np.arange(16) / 16
+    assert len({*(actions := played(problem, draws))}) > 2
+    assert played(problem, draws[5:]) == pytest.approx(actions[5:])
+    assert len({*played(imported(sonder.greedy(module), "box"), draws)}) == 1
+    stored = problem.model_copy(update={"samples": False})
+    assert (len({*played(stored, draws)}) > 1) == isinstance(space, spaces.Discrete)
 
 
 def test_what_cannot_be_followed_is_refused(tmp_path, environment):

@@ -74,8 +74,7 @@ class EmoteConfig(AlgorithmConfig):
     def __setattr__(self, key: str, value: Any) -> None:
         """Tune sets a trial's game here."""
         if key == "problem" and isinstance(value, str | PathLike | Game):
-            game = load_game(value)
-            value = Problem(name=game.name, text=game.text)
+            value = Problem.of_game(load_game(value))
         super().__setattr__(key, value)
 
     def update_from_dict(self, config_dict: dict[str, Any]) -> Self:

@@ -44,6 +44,11 @@ class Controls:
             return action + self.start
         return self._numbering.value(action) if self.is_numbered else copy.deepcopy(action)
 
+    def from_zero(self, answers: Any) -> list[Any]:
+        """Other libraries' networks count their actions from 0, whatever the space's start."""
+        start = getattr(self.space, "start", 0)
+        return [each + start for each in answers] if np.any(start) else list(answers)
+
     def read(self, answer: Any) -> Any:
         """From an action of the space to what an actor gives; None if it is no such action."""
         try:

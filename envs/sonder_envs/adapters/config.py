@@ -61,6 +61,11 @@ class PettingZooConfig(Settings):
             name = list(env.possible_agents)[seat]
             return env.observation_space(name), env.action_space(name)
 
+    def id_of(self, agent: str) -> Any:
+        """The environment's own, which need not be text."""
+        with closing(self.build()) as env:
+            return list(env.possible_agents)[self.task.agents.index(agent)]
+
     def build(self) -> Any:
         return build_env(self.function, self.arguments)
 

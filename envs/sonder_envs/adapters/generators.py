@@ -57,6 +57,10 @@ class Generators:
     def get(self) -> list[Any]:
         return [each.get() for each in self._each]
 
+    def digests(self) -> list[bytes]:
+        """Their states, in a form that can be compared."""
+        return [pickle.dumps(_plain(state)) for state in self.get()]
+
     def set(self, states: Sequence[Any]) -> None:
         for each, state in zip(self._each, states, strict=True):
             each.set(state)
@@ -80,15 +84,12 @@ def watching_globals() -> Iterator[list[str]]:
     """After the block, the list names the global generators that it drew from or seeded."""
     things, used = global_generators(), list[str]()
     together = Generators(list(things.values()))
-
-    def states() -> list[bytes]:
-        return [pickle.dumps(_plain(state)) for state in together.get()]
-
     with together.borrowed():
         together.seed(hashed("watching"))
-        before = states()
+        before = together.digests()
         yield used
-        used += [name for name, a, b in zip(things, before, states(), strict=True) if a != b]
+        after = together.digests()
+        used += [name for name, a, b in zip(things, before, after, strict=True) if a != b]
 
 
 def _plain(state: Any) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from pettingzoo import AECEnv, ParallelEnv
+from pydantic import field_validator
 
 from sonder_envs.adapters.actions import ActionSpace
 from sonder_envs.adapters.arrivals import Arrival
@@ -25,7 +26,7 @@ from sonder_envs.errors import InputError, unknown
 from sonder_envs.events import MOST_EVENTS, PER_TRANSITION, STEP, SUMMARIES
 from sonder_envs.games.symbols import ACTIONS, STEPS
 from sonder_envs.inputs import Settings, validate
-from sonder_envs.spec import EnvSpec, Grid, Vector
+from sonder_envs.spec import EnvSpec, Grid, Vector, scales_of
 
 
 class Request(Settings):
@@ -37,6 +38,13 @@ class Request(Settings):
     max_rounds: int = 1000
     fixed_symbols: list[int] | None = None
     moves: list[str] | None = None
+
+    @field_validator("learner", mode="before")
+    @classmethod
+    def _as_text(cls, ids: Any) -> Any:
+        if isinstance(ids, list | tuple | set):
+            return list(map(str, ids))
+        return None if ids is None else str(ids)
 
 
 def probe(
@@ -64,7 +72,8 @@ def probe(
             one, another = (open_match(each, generators) for each in (env, twin))
             require_independent(play, one, another, fields[learner])
         observation, fields = _as_networks_take(env, fields, request, actions)
-    paid = np.array([each.reward for each in arrivals] or [0.0])
+    own = {seat: [each for each in arrivals if each.seat == seat] for seat in seats.learners}
+    paid = {seat: np.array([each.reward for each in own[seat]] or [0.0]) for seat in own}
     unlike = [seat for seat, reader in enumerate(seats.like) if reader is None]
     task = EnvSpec(
         agents=names,
@@ -77,8 +86,8 @@ def probe(
         events=events,
         outcomes=["rounds", *(f"return/{name}" for name in names)],
         weights=[None] * len(names),
-        own_rewards=_own_rewards(events, arrivals, paid),
-        reward_scale=float(np.abs(paid).max()) or 1.0,
+        own_rewards=_own_rewards(events, own[learner], paid[learner]),
+        **scales_of([float(np.abs(each).max()) or 1.0 for each in paid.values()]),
     )
     readers = {names[seat]: seats.like[seat] for seat in teammates}
     values = {

@@ -29,15 +29,15 @@ class RandomPlay(NamedTuple):
     max_rounds: int
 
     def steps(self, match: Match, first_seed: int = 0) -> Iterator[tuple[list[Arrival], Any]]:
-        """Without end: the arrivals of each step or reset, and the learner's own if they
-        complete one of its transitions."""
+        """Without end: the arrivals of each step or reset, and those of them that complete a
+        learner's transition."""
         random, seed = np.random.default_rng(hashed("probe", first_seed)), first_seed
         while True:
             arrivals, decisions, seed = match.reset(seed), Counter[int](), seed + 1
             staying = set(self.seats.learners)
             while True:
-                own = next((each for each in arrivals if each.seat == self.seats.learners[0]), None)
-                yield arrivals, own if own and decisions[own.seat] else None
+                moved = [each for each in arrivals if decisions[each.seat]]
+                yield arrivals, [each for each in moved if each.seat in self.seats.learners]
                 waiting = {each.seat: each.mask for each in arrivals if not each.ended}
                 staying -= {each.seat for each in arrivals if each.ended}
                 is_late = any(decisions[s] == self.max_rounds for s in staying & waiting.keys())
@@ -91,7 +91,7 @@ class Measure:
 
 
 def measure(play: RandomPlay, match: Match) -> tuple[dict[int, Measure], list[Arrival], set[str]]:
-    """A measure for each of the seating's `fields`; the ends of the first learner's transitions;
+    """A measure for each of the seating's `fields`; the ends of the learners' transitions;
     and every event seen."""
     seats, paid, events = play.seats, list[Arrival](), set[str]()
     measures = {seat: Measure(fields) for seat, fields in seats.fields.items()}
@@ -102,7 +102,7 @@ def measure(play: RandomPlay, match: Match) -> tuple[dict[int, Measure], list[Ar
         if step >= MOST_STEPS_BETWEEN_TURNS:
             name = seats.names[unseen[0]]
             raise InputError(f"it gives {name!r} no observations in {step:,} random steps")
-        paid += [own._replace(observation=None)] if own else []
+        paid += [each._replace(observation=None) for each in own]
         events.update(*(each.events for each in arrivals))
         for reader, measured in measures.items():
             alike = [each for each in arrivals if seats.like[each.seat] == reader]

@@ -5,7 +5,7 @@ from typing import Any
 from sonder_envs.games import parts
 from sonder_envs.games.game import Game
 from sonder_envs.games.symbols import AGENT, BUTTON, CLEANED, FLOOR, NEAR, PELLET, STAY, STEPS, WALL
-from sonder_envs.spec import EnvSpec, Grid
+from sonder_envs.spec import EnvSpec, Grid, scales_of
 
 RATES = {None: [], "door": ["door"], "power": ["harm"]}
 TEAM_OUTCOMES = ["team_return", "equality"]
@@ -13,11 +13,6 @@ TEAM_OUTCOMES = ["team_return", "equality"]
 
 def describe(game: Game) -> EnvSpec:
     file, table, teammates = game.file, game.agents[game.learner].rewards, game.learners[1:]
-    own = {event: reward for event, reward in table.items() if event in game.events}
-    # A pellet or the best item is the ordinary reward, unless it is dwarfed by another.
-    own_item = parts.owners_events(file.owned or "pellet")[0]
-    prizes = (abs(own.get(own_item, 0)), *(own.get(name, 0) for name in file.items))
-    scale = max(*prizes, max(map(abs, own.values()), default=0) / 3)
     return EnvSpec(
         agents=game.names,
         learner=game.learner,
@@ -37,14 +32,26 @@ def describe(game: Game) -> EnvSpec:
             *TEAM_OUTCOMES * game.has_team,
         ],
         weights=[agent.weight for agent in game.agents],
-        own_rewards=own,
+        own_rewards=_own_rewards(game, game.learner),
         **_state(game),
-        reward_scale=scale or 1.0,
+        **scales_of([_reward_scale(game, seat) for seat in game.learners]),
         looks_ahead=not (file.simultaneous or teammates),
         in_step=file.simultaneous,
         blocks_moves=True,
         restores_actors=False,
     )
+
+
+def _own_rewards(game: Game, seat: int) -> dict[str, float]:
+    table = game.agents[seat].rewards
+    return {event: reward for event, reward in table.items() if event in game.events}
+
+
+def _reward_scale(game: Game, seat: int) -> float:
+    """A pellet or the best item is the ordinary reward, unless it is dwarfed by another."""
+    own, own_item = _own_rewards(game, seat), parts.owners_events(game.file.owned or "pellet")[0]
+    prizes = (abs(own.get(own_item, 0)), *(own.get(name, 0) for name in game.file.items))
+    return max(*prizes, max(map(abs, own.values()), default=0) / 3) or 1.0
 
 
 def telling_cells(game: Game) -> list[int]:
@@ -105,4 +112,4 @@ def _grid(game: Game) -> Grid:
         common |= {"facing": side * side + 2, "turned": turned}
         if (row := parts.rows_ahead(file)) != side // 2:
             common["viewer"] = row * side + side // 2
-    return Grid(**common, kinds=parts.kinds_in_view(file), positions=1, seats=len(game.agents))
+    return Grid(**common, kinds=game.kinds, positions=1, seats=len(game.agents))

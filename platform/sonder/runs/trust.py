@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
 from sonder_envs.plugins import (
+    GREEDY,
     IN_FILE,
     hold,
     is_held,
@@ -79,7 +80,8 @@ def trust_options(code: Collection[str]) -> list[str]:
 
 def untrusted(names: Collection[str], trust: Collection[Any], run: Path | None = None) -> list[str]:
     """`trust` has references, the functions that they name, or the paths of models."""
-    given = [name_of(each) for each in ([trust] if isinstance(trust, str) else trust)]
+    trusted = [trust] if isinstance(trust, str) else trust
+    given = [name_of(each).removeprefix(GREEDY) for each in trusted]
     given += [f"{IN_FILE}{Path(each).expanduser().resolve()}" for each in given]
     given += _own.get(run.resolve(), ()) if run else ()
     return [
@@ -93,9 +95,9 @@ def trust_own(run: Path, code: list[str]) -> None:
 
 def take_again(problem: "EnvSource", game: Any, others: Mapping[str, Any] | None) -> list[str]:
     """Has the objects stand for the code that a run names, and returns what is thereby trusted."""
-    rest = dict(others or {})
+    rest = {str(agent): policy for agent, policy in (others or {}).items()}
     default = rest.pop("*", None)
-    coded = {name: policy for name, policy in problem.policies.items() if is_reference(policy)}
+    coded = {name: policy for name, policy in problem.sources.items() if is_reference(policy)}
     if strays := rest.keys() - coded.keys():
         raise InputError(f"others: the run names no code for {min(strays)!r}, but for {[*coded]}")
     pairs = [(policy, rest.get(name, default)) for name, policy in coded.items()]
@@ -105,17 +107,18 @@ def take_again(problem: "EnvSource", game: Any, others: Mapping[str, Any] | None
         pairs.append((problem.recipe.function, game))
     pairs = [(stored, thing) for stored, thing in pairs if thing is not None]
     for stored, thing in pairs:
-        if is_unnamed(stored) or (stored.startswith("__main__:") and name_of(thing) != stored):
-            hold(stored, load_object(name_of(thing)))
+        given = name_of(thing).removeprefix(GREEDY)
+        if is_unnamed(stored) or (stored.startswith("__main__:") and given != stored):
+            hold(stored, load_object(given))
         elif untrusted([stored], [thing]):
-            raise InputError(f"the run was made with {stored}, not {untagged(name_of(thing))}")
+            raise InputError(f"the run was made with {stored}, not {untagged(given)}")
     return [stored for stored, _ in pairs]
 
 
 def require_given(problem: "EnvSource", missing: Collection[str], run: object) -> None:
     lost = {name for name in missing if is_unnamed(name)}
     game = ["game=..."] if problem.recipe and problem.recipe.function in lost else []
-    agents = [f"{name!r}: ..." for name, policy in problem.policies.items() if policy in lost]
+    agents = [f"{name!r}: ..." for name, policy in problem.sources.items() if policy in lost]
     if arguments := ", ".join(game + [f"others={{{', '.join(agents)}}}"] * bool(agents)):
         raise InputError(
             f"{run} was made with objects that have no name to import, and a run folder holds no "

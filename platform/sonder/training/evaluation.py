@@ -98,7 +98,8 @@ def evaluate(
         raise InputError("give a seed or all seeds, not both")
     chosen = run.settings if all_seeds else run.settings_for(seed)
     agents, others = run.problem.task.agents, others or {}
-    settings = settings_to_play(run, chosen, episodes, agents if THE_REST in others else others)
+    replaced = agents if THE_REST in others else [*map(str, others)]
+    settings = settings_to_play(run, chosen, episodes, replaced)
     partners, learner = new_partners(run.problem, others), run.learner(settings)
     from sonder_policies.collection.evaluation import evaluate_beside
     from sonder_policies.threads import use_threads

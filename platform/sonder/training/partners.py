@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from sonder.training.resolver import load_networks, with_files_named
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.seating import THE_REST
-from sonder_envs.plugins import name_of
+from sonder_envs.plugins import names_of
 from sonder_policies.problem import Problem
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ def seated(problem: Problem, others: Mapping[str, Any], rest: list[str]) -> "Par
     """From a policy for some agents, where "*" stands for those of `rest` that are not named."""
     if not isinstance(others, Mapping):
         raise InputError(f"others: a policy for each agent by its name, not {others!r:.60}")
-    agents, given = problem.task.agents, {name: name_of(each) for name, each in others.items()}
+    agents, given = problem.task.agents, names_of(others)
     if THE_REST in given:
         given = dict.fromkeys(rest, given.pop(THE_REST)) | given
     if strays := given.keys() - {*agents}:

@@ -49,7 +49,7 @@ class Policy:
         self._run, self._settings = run, run.settings_for(seed)
         self.seed, self.task = self._settings.seed, run.problem.task
         seats = {self.task.agents[seat]: seat for seat in self.task.learners}
-        self.learner = next(iter(seats)) if agent is None else agent
+        self.learner = next(iter(seats)) if agent is None else str(agent)
         if self.learner not in seats:
             raise unknown("learning agent", self.learner, seats)
         learner, self._seat = run.learner(self._settings), seats[self.learner]
@@ -80,10 +80,11 @@ class Policy:
         action = int(self._actor.choose(view, legal, ONLY_WORLD, first)[0])
         return self._controls.for_environment(action)
 
-    def watch(self, infos: Mapping[str, Any]) -> None:
+    def watch(self, infos: Mapping[Any, Any]) -> None:
         """Shows a `reciprocal` learner the infos of a parallel environment's step."""
         if self._settings.reciprocity:
             names = (self.learner, self.task.agents[1 - self._seat])
+            infos = {str(agent): info for agent, info in infos.items()}
             self._actor.read(
                 *(np.array([self.task.amounts(events_in(infos.get(n)))]) for n in names)
             )
@@ -196,9 +197,9 @@ class Policy:
             raise InputError("no views are imagined where several seats learn or a view turns")
         if emote is None:
             raise InputError(f"the method {self._settings.method!r} has no model of other agents")
-        if agent is not None and agent not in emote.names:
-            raise unknown("other agent", agent, emote.names)
-        return emote[0 if agent is None else emote.names.index(agent)]
+        if agent is not None and str(agent) not in emote.names:
+            raise unknown("other agent", str(agent), emote.names)
+        return emote[0 if agent is None else emote.names.index(str(agent))]
 
     def _legal(self, observation: Observation, info: Mapping[str, Any]) -> Array:
         mask, size = action_mask(observation, info), self._controls.size

@@ -14,16 +14,18 @@ from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import validate
 from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment, open_with_grid
-from sonder_envs.plugins import IN_FILE, load_object, packed, require_module
+from sonder_envs.plugins import GREEDY, IN_FILE, load_object, packed, require_module, untagged
 from sonder_envs.source import EnvSource
+from sonder_policies.actors.frozen import RandomActor, is_baselines_model
 from sonder_policies.memory import sized_for
-from sonder_policies.problem import FrozenNetwork, FrozenRun, Problem
+from sonder_policies.problem import FrozenModule, FrozenNetwork, FrozenRun, Problem
 from sonder_policies.registry import (
     check_own_parts,
     defaults_for,
     fitted_to,
     is_team,
     make_settings,
+    shares_network,
 )
 
 RLLIB_MARK = "class_and_ctor_args.pkl"
@@ -80,22 +82,25 @@ def with_networks(source: EnvSource, beside: Path) -> Problem:
         others = with_files_named(source, recipe.others)
         source = source.model_copy(update={"recipe": recipe.model_copy(update={"others": others})})
     given = {name: getattr(source, name) for name in EnvSource.model_fields}
-    return Problem(**given, frozen=load_networks(source, source.policies, beside))
+    frozen = load_networks(source, source.policies, beside)
+    samples = any(_is_model(policy, beside) for policy in source.sources.values())
+    return Problem(**given, frozen=frozen, samples=samples)
 
 
 def with_files_named(source: EnvSource, policies: Mapping[str, str]) -> dict[str, str]:
     """A model that only its own library can play is not copied, but named as code."""
     named = dict(policies)
-    for name, policy in policies.items() if source.recipe else ():
+    for name, given in policies.items() if source.recipe else ():
+        policy, manner = given.removeprefix(GREEDY), GREEDY * given.startswith(GREEDY)
         path = Path(policy).expanduser()
         with _naming(name):
             if policy != "random" and (path / RLLIB_MARK).exists():
                 from sonder.training.rllib_agents import module_folder, needs_rllib
 
-                if needs_rllib(module := module_folder(path, name), name, source):
-                    named[name] = f"{IN_FILE}{module.resolve()}"
+                if needs_rllib(module := module_folder(path, name, source), name, source):
+                    named[name] = f"{manner}{IN_FILE}{module.resolve()}"
             elif path.suffix == ".zip" and path.is_file():
-                named[name] = f"{IN_FILE}{path.resolve()}"
+                named[name] = f"{manner}{IN_FILE}{path.resolve()}"
     return named
 
 
@@ -112,29 +117,55 @@ def load_networks(
 ) -> dict[str, FrozenNetwork]:
     """A relative folder is looked for in `beside`, and then in the working folder."""
     networks: dict[str, FrozenNetwork] = {}
-    for name, policy in policies.items():
+    for name, given in policies.items():
+        policy, network = given.removeprefix(GREEDY), None
         with _naming(name):
-            path = beside / Path(policy).expanduser()
-            if policy.startswith(IN_FILE):
-                continue
-            if is_code(policy, beside):
-                load_object(policy)
-            elif policy not in ("random", *source.scripts):
-                folder = path if path.is_dir() else Path(policy).expanduser()
-                if source.scripts and not folder.exists():
-                    scripts = ", ".join(source.scripts)
-                    raise InputError(f"{folder}: no such folder; this game's scripts are {scripts}")
-                if (folder / RLLIB_MARK).exists():
-                    from sonder.training.rllib_agents import load_module
-
-                    networks[name] = load_module(folder, name, source)
-                else:
-                    networks[name] = load_run(folder, source, source.task.agents.index(name))
+            if is_model := _is_model(policy, beside):
+                _check_model(policy, source, source.task.agents.index(name))
+            elif not is_code(policy, beside) and policy not in ("random", *source.scripts):
+                network = networks[name] = _load_folder(policy, name, source, beside)
+            if policy != given and isinstance(network, FrozenModule):
+                networks[name] = network.model_copy(update={"samples": False})
+            elif policy != given and not is_model:
+                raise InputError(
+                    f"{GREEDY} is for a Stable-Baselines3 model or an RLlib checkpoint, not for "
+                    f"{untagged(policy)}"
+                )
     return networks
 
 
+def _is_model(policy: str, beside: Path) -> bool:
+    """Whether it is one that its own library plays."""
+    if policy.startswith(IN_FILE):
+        return True
+    return is_code(policy, beside) and is_baselines_model(load_object(policy))
+
+
+def _check_model(policy: str, source: EnvSource, seat: int) -> None:
+    from sonder_policies.actors.baselines_models import check_model, load_model
+
+    path = Path(policy.removeprefix(IN_FILE)) if policy.startswith(IN_FILE) else None
+    if path is None or path.is_file():
+        model, recipe = load_model(path) if path else load_object(policy), source.recipe
+        spaces = recipe.spaces_at(seat) if recipe else (None, source.controls(seat).space)
+        check_model(untagged(policy).removeprefix(IN_FILE), model, *spaces)
+
+
+def _load_folder(policy: str, agent: str, source: EnvSource, beside: Path) -> FrozenNetwork:
+    path = beside / Path(policy).expanduser()
+    folder = path if path.is_dir() else Path(policy).expanduser()
+    if source.scripts and not folder.exists():
+        scripts = ", ".join(source.scripts)
+        raise InputError(f"{folder}: no such folder; this game's scripts are {scripts}")
+    if (folder / RLLIB_MARK).exists():
+        from sonder.training.rllib_agents import load_module
+
+        return load_module(folder, agent, source)
+    return load_run(folder, source, source.task.agents.index(agent))
+
+
 def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) -> FrozenRun:
-    """Of a team, it takes the policy of the agent of that seat's name, or else the first."""
+    """Of a team, it takes the policy of the agent of that seat's name, or else the only one."""
     run = StoredRun(path)
     home, settings = run.problem, run.settings_for(seed)
     if settings.own_learner:
@@ -143,8 +174,13 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
         )
     player, name = None, source.task.agents[seat]
     if is_team(home.task):
-        learners = home.task.learners
-        player = next((each for each in learners if home.task.agents[each] == name), learners[0])
+        learners = {home.task.agents[each]: each for each in home.task.learners}
+        if name not in learners and len(learners) > 1 and not shares_network(home.task, settings):
+            raise InputError(
+                f"{path} has a policy for each of {list(learners)}, and none for {name!r}; choose "
+                "one with sonder.load(PATH, agent=NAME), and give that"
+            )
+        player = learners.get(name, home.task.learner)
     try:
         kinds = source.cells_for(seat, home, player)
     except InputError as error:
@@ -166,7 +202,6 @@ def load_run(path: Path, source: EnvSource, seat: int, seed: int | None = None) 
 
 def _try_policies(problem: Problem) -> None:
     """A policy that returns nonsense is refused now, and not once Ray has started."""
-    from sonder_policies.actors.frozen import RandomActor
     from sonder_policies.collection.collector import Collector
 
     try:

@@ -7,19 +7,15 @@ from sonder_envs.adapters.encoding import MASK, Field, observed
 from sonder_envs.errors import InputError
 from sonder_envs.source import EnvSource
 from sonder_policies.problem import FrozenModule
-from sonder_policies.rllib.connectors import (
-    MODULES,
-    WRAP_IT,
-    NotPlain,
-    module_for,
-    read_connectors,
-    runner_of,
-)
+from sonder_policies.rllib.connectors import MODULES, WRAP_IT, NotPlain, read_connectors, runner_of
 from sonder_policies.rllib.importing import import_module
+from sonder_policies.rllib.mapping import module_for
 
 
-def module_folder(path: Path, agent: str) -> Path:
-    return module_for(agent, path) if (path / MODULES.parts[0]).is_dir() else path
+def module_folder(path: Path, agent: str, source: EnvSource) -> Path:
+    if not (path / MODULES.parts[0]).is_dir():
+        return path
+    return module_for(agent, path, lambda: source.recipe.id_of(agent) if source.recipe else agent)
 
 
 def needs_rllib(path: Path, agent: str, source: EnvSource) -> bool:
@@ -32,7 +28,8 @@ def needs_rllib(path: Path, agent: str, source: EnvSource) -> bool:
 
 
 def load_module(path: Path, agent: str, source: EnvSource) -> FrozenModule:
-    task, seat, path = source.task, source.task.agents.index(agent), module_folder(path, agent)
+    task, seat = source.task, source.task.agents.index(agent)
+    path = module_folder(path, agent, source)
     if not (controls := source.controls_at(seat)).is_single:
         raise NotPlain(f"{path} does not act in a Discrete space; {WRAP_IT}")
     imported, connectors = import_module(path, controls.size), read_connectors(path, agent)

@@ -1,7 +1,7 @@
 """`sonder.considerate`: a PettingZoo wrapper that pays the learner what a run inferred."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -24,16 +24,19 @@ from sonder_policies.registry import is_team, uses_beta
 class RoundShaper:
     """One seed's `RewardShaper`, a round at a time. Beta stays that of the run's last rounds."""
 
-    def __init__(self, run: StoredRun, seed: int | None) -> None:
+    def __init__(self, run: StoredRun, seed: int | None, ids: Sequence[Any] = ()) -> None:
+        """`ids` are the environment's own for its agents, where those are not their names."""
         settings, self.task = run.settings_for(seed), run.problem.task
+        if [*map(str, ids := ids or self.task.agents)] != self.task.agents:
+            raise InputError(f"{run.path} has the agents {self.task.agents}, not {ids}")
         if settings.inference in ("none", "true-rewards"):
             raise InputError(f"{run.path} inferred no rewards: its method is {settings.method!r}")
         if is_team(self.task) or settings.weighting in ("svo", "inequity"):
             raise InputError(f"{run.path} has several learners, or a reward with a memory")
         run.require_trust(settings.weighting)
         self.policy, self._fields, beta = Policy(run, seed), run.problem.fields, None
-        self.learner = self.policy.learner
-        self.others = {self.task.agents[seat]: seat for seat in self.task.others}
+        self.learner = ids[self.task.learner]
+        self.others = {ids[seat]: seat for seat in self.task.others}
         if uses_beta(settings):
             beta = run.curves["beta"][-1, settings.seed - run.settings.seed]
         self._shaper = RewardShaper(run.model(settings), beta)
@@ -149,11 +152,10 @@ def considerate(
     env: Any, path: PathLike, seed: int | None = None, *, trust: Collection[str] = ()
 ) -> Any:
     """`env`, with the learner's reward replaced by the considerate one of a finished run."""
-    shaper = RoundShaper(StoredRun(path, trust), seed)
+    run = StoredRun(path, trust)
     if not isinstance(env, AECEnv | ParallelEnv):
         raise InputError(f"a {type(env).__name__} is not a PettingZoo environment")
-    if list(env.possible_agents) != shaper.task.agents:
-        raise InputError(f"{path} has the agents {shaper.task.agents}, not {env.possible_agents}")
+    shaper = RoundShaper(run, seed, list(env.possible_agents))
     if isinstance(env, ParallelEnv):
         return ConsiderateParallel(env, shaper)
     if not shaper.task.pays_by_event:

@@ -26,6 +26,9 @@ class LearnerActor:
         """While it explores, a draw in [0, 1) for each world at each turn."""
         self._forward = on_arrays(network)
 
+    def take_place(self, place: int) -> None:
+        """In a team, it is told its seat's place among those that learn."""
+
     def explore(self, epsilon: float, draws: Array) -> None:
         """For the next rollout; `draws` is shaped [rounds, worlds]."""
         self.epsilon, self.draws = epsilon, iter(draws)

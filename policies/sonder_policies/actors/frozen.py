@@ -7,7 +7,7 @@ from typing import Any
 from sonder_envs.arrays import action_type
 from sonder_envs.errors import InputError
 from sonder_envs.games.symbols import SCRIPTS
-from sonder_envs.plugins import IN_FILE, load_object, untagged
+from sonder_envs.plugins import GREEDY, IN_FILE, load_object, untagged
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.controls import NO_MEMORY
@@ -42,18 +42,24 @@ def make_actor(policy: str, network: FrozenNetwork | None, task: EnvSpec, worlds
     return network_actor(network, task, worlds)
 
 
+def is_baselines_model(code: Any) -> bool:
+    return hasattr(code, "predict") and hasattr(code, "observation_space")
+
+
 def _own_actor(policy: str, task: EnvSpec) -> Actor:
+    samples, policy = not policy.startswith(GREEDY), policy.removeprefix(GREEDY)
     path = Path(policy.removeprefix(IN_FILE)) if policy.startswith(IN_FILE) else None
     if path and not path.exists():
         raise InputError(f"{path} is gone, and the run holds no copy of it")
     if path and path.is_dir():
-        return load_object(CHECKPOINT_ACTOR)(path, task)
+        return load_object(CHECKPOINT_ACTOR)(path, task, samples)
     code = None if path else load_object(policy)
-    if not (path or (hasattr(code, "predict") and hasattr(code, "observation_space"))):
+    if not (path or is_baselines_model(code)):
         return code_actor(policy, code, task)
-    from sonder_policies.actors.stable_baselines import BaselinesActor, load_model
+    from sonder_policies.actors.baselines_models import load_model
+    from sonder_policies.actors.stable_baselines import BaselinesActor
 
-    return BaselinesActor(untagged(policy), load_model(path) if path else code, task)
+    return BaselinesActor(untagged(policy), load_model(path) if path else code, task, samples)
 
 
 def given_actors(
@@ -69,7 +75,7 @@ def given_actors(
 def frozen_actors(problem: Problem, worlds: int, without: Collection[int] = ()) -> dict[int, Actor]:
     """By seat, for each policy that does not come with the environment."""
     return {
-        seat: make_actor(problem.policies[name], problem.frozen.get(name), problem.task, worlds)
+        seat: make_actor(problem.played(name), problem.frozen.get(name), problem.task, worlds)
         for seat, name in enumerate(problem.task.agents)
         if name in problem.policies and seat not in without
     }

@@ -62,7 +62,11 @@ class StochasticActor(LearnerActor):
     ) -> None:
         super().__init__(network, task, settings, worlds)
         self._turn_draws: Array | None = None
-        self._random = stream(settings.seed, "acting")
+        self.take_place(0)
+
+    def take_place(self, place: int) -> None:
+        """It draws for itself in a user's script, where seats with one stream would move alike."""
+        self._random = stream(self.settings.seed, "acting", place)
 
     def act(self, turn: Turn) -> Array:
         self._turn_draws = turn.draws

@@ -1,21 +1,18 @@
 """A Stable-Baselines3 model, or one of its contrib package's, as an independent agent."""
 
 import inspect
-import json
-import zipfile
-from collections.abc import Mapping
-from functools import lru_cache
-from pathlib import Path
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
 
-from sonder_envs.adapters.generators import watching_globals
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.plugins import load_object, raised
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
+from sonder_policies.actors.baselines_models import normalizer_of
 from sonder_policies.actors.controls import (
     NO_MEMORY,
     blaming,
@@ -26,58 +23,57 @@ from sonder_policies.actors.controls import (
 )
 from sonder_policies.actors.sampling import sample_actions
 
-# By the folder of the policy's class, an algorithm that loads it. A2C's and TRPO's are PPO's too.
-LOADERS = {
-    "stable_baselines3.common": "stable_baselines3:PPO",
-    "stable_baselines3.dqn": "stable_baselines3:DQN",
-    "stable_baselines3.sac": "stable_baselines3:SAC",
-    "stable_baselines3.td3": "stable_baselines3:TD3",
-    "sb3_contrib.common.maskable": "sb3_contrib:MaskablePPO",
-    "sb3_contrib.common.recurrent": "sb3_contrib:RecurrentPPO",
-    "sb3_contrib.qrdqn": "sb3_contrib:QRDQN",
-    "sb3_contrib.tqc": "sb3_contrib:TQC",
-}
-
-
-def load_model(path: Path) -> Any:
-    return _loaded(path, path.stat().st_mtime_ns)
-
-
-@lru_cache(8)
-def _loaded(path: Path, version: int) -> Any:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            home = json.loads(archive.read("data"))["policy_class"]["__module__"]
-        loader = LOADERS[home.removesuffix(".policies")]
-    except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
-        raise InputError(
-            f"{path} is not a model of one of Stable-Baselines3's own policies; load it yourself, "
-            "and give the model"
-        ) from None
-    algorithm = load_object(loader)
-    try:
-        # Loading a model seeds the global generators.
-        with watching_globals():
-            return algorithm.load(path, device="cpu")
-    except Exception as error:
-        raise InputError(f"{path}: loading it {raised(error)}") from error
-
 
 class BaselinesActor:
-    """It plays `predict(deterministic=True)`, with a recurrent state for each world. In place of
-    an illegal action, it takes the best legal one."""
+    """It plays `predict`, with a recurrent state for each world, and only legal Discrete actions.
+    If it `samples`, a policy that is a distribution draws by the turn's draws."""
 
     memory = NO_MEMORY
 
-    def __init__(self, reference: str, model: Any, task: EnvSpec) -> None:
-        self.reference, self.model, self.task = reference, model, task
+    def __init__(self, reference: str, model: Any, task: EnvSpec, samples: bool) -> None:
+        self.reference, self.model, self.task, self.samples = reference, model, task, samples
         self._takes_masks = "action_masks" in inspect.signature(model.predict).parameters
+        self._policy = policy = getattr(model, "policy", model)
+        self._distribution = getattr(getattr(policy, "actor", policy), "action_dist", None)
         self._states: dict[int, Any] = {}
 
     def act(self, turn: Turn) -> Any:
-        with blaming(self.reference):
+        with blaming(self.reference), self._choosing(turn):
             answers = self._predict(turn)
-        return checked(list(answers), turn, self.reference, self.task)
+        return checked(controls_of(turn).from_zero(answers), turn, self.reference, self.task)
+
+    @contextmanager
+    def _choosing(self, turn: Turn) -> Iterator[None]:
+        """`predict` would draw from torch's generator, and knows no mask unless it is maskable."""
+        if self._distribution is None:
+            yield
+            return
+        self._distribution.get_actions = lambda deterministic: self._choose(turn)
+        try:
+            yield
+        finally:
+            del self._distribution.get_actions
+
+    def _choose(self, turn: Turn) -> torch.Tensor:
+        own: Any = self._distribution
+        inner, controls = getattr(own, "distributions", None) or own.distribution, controls_of(turn)
+        if controls.is_single:
+            draws, legal = turn.draws if self.samples else None, turn.legal[:, : controls.size]
+            return torch.from_numpy(sample_actions(inner.logits.cpu(), legal, draws))
+        if not self.samples:
+            return own.mode()
+        if isinstance(inner, list):
+            logits = [part.logits.cpu() for part in inner]
+            masks = masks_of(turn) or [np.ones(part.shape) for part in logits]
+            parts = zip(logits, masks, _spread(turn.draws, len(inner)).T, strict=True)
+            chosen = [sample_actions(part, mask > 0, draws) for part, mask, draws in parts]
+            return torch.from_numpy(np.stack(chosen, 1))
+        shares = torch.from_numpy(_spread(turn.draws, inner.mean.shape[1])).to(inner.mean.device)
+        if isinstance(inner, torch.distributions.Bernoulli):
+            return (shares < inner.probs).float()
+        # The mode is the Gaussian's mean, squashed where the policy squashes.
+        inner.loc = inner.icdf(shares).float()
+        return own.mode()
 
     def _predict(self, turn: Turn) -> Any:
         seen, worlds, controls = self._observed(turn), turn.worlds.tolist(), controls_of(turn)
@@ -94,27 +90,26 @@ class BaselinesActor:
             if not self.task.restores_actors:
                 raise InputError(f"{self.reference} has a memory, which a game cannot restore")
             self._states |= {w: [part[:, i] for part in state] for i, w in enumerate(worlds)}
-        if not controls.is_single:
-            return answers
-        # Its actions count from 0, whatever the space's start.
-        if state is None and not self._takes_masks and not turn.legal.all():
-            answers = sample_actions(self._scores(seen), turn.legal[:, : controls.size], None)
-        return answers + controls.start
+        is_masked = self._distribution is not None or self._takes_masks or state is not None
+        if controls.is_single and not (is_masked or turn.legal.all()):
+            return sample_actions(self._values(seen), turn.legal[:, : controls.size], None)
+        return answers
 
     def _observed(self, turn: Turn) -> Any:
         seen = stacked(turn.raw)
         if isinstance(seen, Mapping):
             keys = getattr(self.model.observation_space, "spaces", None)
             seen = {key: seen[key] for key in keys} if keys else seen["observation"]
-        normalizer = getattr(self.model, "get_vec_normalize_env", lambda: None)()
-        return normalizer.normalize_obs(seen) if normalizer else seen
+        return normalizer.normalize_obs(seen) if (normalizer := normalizer_of(self.model)) else seen
 
     @torch.no_grad()
-    def _scores(self, seen: Any) -> torch.Tensor:
-        policy = getattr(self.model, "policy", self.model)
-        features = policy.obs_to_tensor(seen)[0]
-        if hasattr(policy, "q_net"):
-            return policy.q_net(features).cpu()
-        if hasattr(policy, "quantile_net"):
-            return policy.quantile_net(features).mean(1).cpu()
-        return policy.get_distribution(features).distribution.logits.cpu()
+    def _values(self, seen: Any) -> torch.Tensor:
+        features = self._policy.obs_to_tensor(seen)[0]
+        if hasattr(self._policy, "quantile_net"):
+            return self._policy.quantile_net(features).mean(1).cpu()
+        return self._policy.q_net(features).cpu()
+
+
+def _spread(draws: Array, count: int) -> Array:
+    """[worlds] -> [worlds, count]: from each world's draw, one for each part of its action."""
+    return np.array([np.random.default_rng(int(draw * 2**53)).random(count) for draw in draws])

@@ -13,7 +13,7 @@ from sonder_envs.arrays import Array, library_of, on_host
 from sonder_envs.rollout import Rollout
 from sonder_envs.spec import EnvSpec
 
-# In a round, as shares of the reward scale: a seat's own pay under which it is curious, and what
+# In a round, as shares of a seat's reward scale: its own pay under which it is curious, and what
 # each kind of event then brings it on average.
 LEAST_PAY, BONUS = 3e-4, 0.01
 # A rarer event is paid as if it came this often.
@@ -31,10 +31,11 @@ class Curiosity:
     def added_to(self, reward: Array, rollout: Rollout) -> Array:
         """`reward` [rows, worlds, learning seats] is each seat's own."""
         task, by_seed = self.task, (len(reward), len(self.is_curious), -1, reward.shape[2])
+        scales = np.array([*task.reward_scales.values()])
         if not self.done and task.named_events:
             paid = np.abs(on_host(reward)).reshape(by_seed).mean((0, 2))
-            self.is_curious[:, 0] = paid < LEAST_PAY * task.reward_scale
-        weights = self.is_curious * max(0, 1 - self.done / ROLLOUTS) * BONUS * task.reward_scale
+            self.is_curious[:, 0] = paid < LEAST_PAY * scales
+        weights = self.is_curious * max(0, 1 - self.done / ROLLOUTS) * BONUS * scales
         self.done += 1
         if not weights.any():
             return reward

@@ -35,6 +35,14 @@ def manners_in(worlds: Array, seats: Sequence[int]) -> Array:
     return (worlds[:, None] % PAIRINGS) >> np.array(seats) & 1
 
 
+def _task_of(seats: list[int], task: EnvSpec, settings: TrainingSettings) -> EnvSpec:
+    """A network's values are in the largest of the units that it is paid in. Inferred rewards come
+    in a seat's own, as does the cost of an angle, and true ones in their earner's."""
+    is_mixed = settings.inference == "true-rewards" and settings.weighting != "svo"
+    scale = max(task.reward_scales[seat] for seat in (task.learners if is_mixed else seats))
+    return task.seen_from(seats[0]).model_copy(update={"reward_scale": scale})
+
+
 class Team(Learner):
     """Each of its `members` is a learner of `settings.algorithm`, to which the seats of its role
     are so many more worlds. `online` is the first seat's network."""
@@ -52,7 +60,7 @@ class Team(Learner):
         for seats, _ in self.roles:
             worlds = settings.worlds * len(seats) // len(manners)
             sizes = {"worlds": worlds, "replay": max(settings.replay, worlds * settings.rollout)}
-            own = task.seen_from(seats[0]), settings.model_copy(update=sizes)
+            own = _task_of(seats, task, settings), settings.model_copy(update=sizes)
             self.members.append(member := build_part("algorithm", *own))
             if task.in_step and not settings.reciprocity:
                 member.together = len(seats)
@@ -110,6 +118,8 @@ class Team(Learner):
 
     def _actor(self, seat: int, worlds: int, training: Array | None) -> SeatActor | ReciprocalActor:
         policies = [SeatActor(member.actor(worlds), worlds) for member in self._members_in(seat)]
+        for policy in policies:
+            policy.actor.take_place(self.task.learners.index(seat))
         if not self.settings.reciprocity:
             return policies[0]
         fixed = None if training is None else manners_in(training, [seat])[:, 0]

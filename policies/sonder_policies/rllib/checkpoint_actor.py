@@ -11,10 +11,12 @@ from ray.rllib.core.rl_module.rl_module import RLModule
 from ray.rllib.env.multi_agent_episode import MultiAgentEpisode
 from ray.rllib.env.single_agent_episode import SingleAgentEpisode
 from ray.rllib.utils.spaces.space_utils import unbatch
+from torch.utils._pytree import tree_map
 
 from sonder_envs.adapters.actions import described
 from sonder_envs.adapters.arrivals import copied
 from sonder_envs.adapters.generators import watching_globals
+from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.plugins import raised
 from sonder_envs.spec import EnvSpec
@@ -29,13 +31,13 @@ class CheckpointActor:
     """`path` is a module's folder within its checkpoint. Each world has an Episode, from which the
     connectors take a recurrent state, earlier frames, actions and rewards, as they did at home.
 
-    A Discrete action is sampled among the legal ones. Any other is the distribution's likeliest.
+    A Discrete action is one of the legal ones. Unless it `samples`, any action is the likeliest.
     """
 
     memory = NO_MEMORY
 
-    def __init__(self, path: Path, task: EnvSpec) -> None:
-        self.path, self.task = path, task
+    def __init__(self, path: Path, task: EnvSpec, samples: bool) -> None:
+        self.path, self.task, self.samples = path, task, samples
         if (runner := runner_of(path)) is None:
             raise InputError(f"{path} is not within a checkpoint that has its connectors")
         try:
@@ -77,8 +79,11 @@ class CheckpointActor:
         common = {"rl_module": self._played, "episodes": episodes, "explore": False}
         common["shared_data"] = {}
         out = self._played.forward_inference(self._inward(batch={}, **common))
+        own = out[self.path.name] if self._is_multi_agent else out
         if turn.controls.is_single:
-            _choose(out[self.path.name] if self._is_multi_agent else out, turn)
+            _choose(own, turn, turn.draws if self.samples else None)
+        elif self.samples and Columns.ACTIONS not in own:
+            own[Columns.ACTIONS] = self._drawn(own[Columns.ACTION_DIST_INPUTS], turn.draws)
         columns = self._outward(batch=out, **common)
         for name, column in columns.items():
             if self._is_multi_agent:
@@ -88,8 +93,16 @@ class CheckpointActor:
         answers = columns.pop(Columns.ACTIONS_FOR_ENV, columns[Columns.ACTIONS])
         for row, world in enumerate(worlds):
             self._outputs[world] = {name: column[row] for name, column in columns.items()}
-        start = turn.controls.start
-        return [each + start for each in answers] if start else answers
+        return turn.controls.from_zero(answers)
+
+    def _drawn(self, inputs: torch.Tensor, draws: Array) -> Any:
+        """Each world's action depends on its own draw alone, whichever others share its turn."""
+        distribution, actions = self._module.get_inference_action_dist_cls(), []
+        with torch.random.fork_rng(devices=[]):
+            for row, draw in zip(inputs.split(1), draws, strict=True):
+                torch.default_generator.manual_seed(int(draw * 2**32))
+                actions.append(distribution.from_logits(row).sample())
+        return tree_map(lambda *parts: torch.cat(parts), *actions)
 
     def _agent(self, turn: Any) -> Any:
         """Its name at home."""
@@ -123,11 +136,11 @@ class CheckpointActor:
         episode.add_env_step(*step, extra_model_outputs=extra)
 
 
-def _choose(out: dict[str, Any], turn: Any) -> None:
+def _choose(out: dict[str, Any], turn: Any, draws: Array | None) -> None:
     """Among the legal actions, and by the turn's draws, so that a run repeats."""
     legal = turn.legal[:, : turn.controls.size]
     if Columns.ACTIONS not in out:
-        scores, draws = out[Columns.ACTION_DIST_INPUTS], turn.draws
+        scores = out[Columns.ACTION_DIST_INPUTS]
     elif Q_VALUES in out:
         scores, draws = out[Q_VALUES], None
     else:

@@ -1,7 +1,6 @@
 """What stood between an RLlib module and its environment, read from its Algorithm's checkpoint."""
 
 import pickle
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -61,26 +60,6 @@ def runner_of(module: Path) -> Path | None:
     return next((each for each in places if (each / INWARD).is_dir()), None)
 
 
-def module_for(agent: str, checkpoint: Path) -> Path:
-    """In an Algorithm's checkpoint, the folder of the module that played that agent."""
-    folder = checkpoint / MODULES
-    names = sorted(each.parent.name for each in folder.glob(f"*/{ARGUMENTS}"))
-    if not names:
-        raise InputError(
-            f"{checkpoint} holds no RLModule, as one of RLlib's old API stack does not"
-        )
-    chosen = names[0] if len(names) == 1 else None
-    with suppress(Exception):
-        arguments, options = _unpickle(checkpoint / ARGUMENTS)["ctor_args_and_kwargs"]
-        chosen = chosen or (options.get("config") or arguments[0])["policy_mapping_fn"](agent, None)
-    if chosen not in names:
-        raise InputError(
-            f"{checkpoint} does not say which of {names} played {agent!r}; name that module's "
-            f"folder, in {folder}"
-        )
-    return folder / str(chosen)
-
-
 def read_connectors(module: Path, agent: str) -> Connectors | None:
     """For `agent`'s seat. None where the module's folder is not within its checkpoint."""
     if (runner := runner_of(module)) is None:
@@ -98,7 +77,7 @@ def read_connectors(module: Path, agent: str) -> Connectors | None:
     if any(each.get("multi_agent") for each in options.values()):
         space = space[home_of(agent, space.spaces, module)]
     flatten = options.get("FlattenObservations")
-    if flatten is not None and agent in (flatten.get("agent_ids") or [agent]):
+    if flatten is not None and agent in map(str, flatten.get("agent_ids") or [agent]):
         flattened = _flattened(space, [], flatten.get("keys_to_remove") or (), module)
     if "MeanStdFilter" in options:
         states = _unpickle(inward / "MeanStdFilter" / "state.pkl")
@@ -114,9 +93,14 @@ def _unpickle(file: Path) -> Any:
         raise NotPlain(f"{file} does not load: {error}") from error
 
 
+def arguments_of(folder: Path) -> tuple[Any, dict[str, Any]]:
+    """Those with which RLlib built the part that is stored there."""
+    return _unpickle(folder / ARGUMENTS)["ctor_args_and_kwargs"]
+
+
 def _pipeline(folder: Path) -> tuple[Any, list[tuple[str, dict[str, Any]]]]:
     """Its observation space, and the name and options of each piece that is not plumbing."""
-    (space, _), options = _unpickle(folder / ARGUMENTS)["ctor_args_and_kwargs"]
+    (space, _), options = arguments_of(folder)
     pieces = []
     for piece, _, keywords in options["connectors"]:
         is_stock = piece.__module__.startswith("ray.rllib.connectors.")

@@ -90,13 +90,13 @@ def frozen_specs(problem: Problem, worlds: int) -> dict[str, RLModuleSpec]:
     """A module for each other agent, by its name."""
     observation_space, action_space = spaces_of(problem.task)
     specs = scripted_specs(problem.game) if len(problem.policies) < len(problem.task.frozen) else {}
-    for name, policy in problem.policies.items():
+    for name in problem.policies:
         specs[name] = RLModuleSpec(
             PlayerModule,
             observation_space=observation_space,
             action_space=action_space,
             model_config={
-                "policy": policy,
+                "policy": problem.played(name),
                 "network": problem.frozen.get(name),
                 "task": problem.task,
                 "worlds": worlds,
