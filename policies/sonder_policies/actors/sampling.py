@@ -6,6 +6,7 @@ import numpy as np
 from torch import Tensor, nn
 
 from sonder_envs.arrays import Array
+from sonder_envs.games.rng import uniform
 from sonder_envs.jit import jit
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
@@ -44,6 +45,15 @@ def sample_action(logits: Array, legal: Array, draw: float) -> int:
     for each in range(len(legal)):
         action += logits[each] <= draw * total
     return action
+
+
+@jit(nogil=True)
+def spread_draws(draws: Array, count: int) -> Array:
+    """[worlds] -> [worlds, count]: from each world's draw, one for each part of its action."""
+    spread = np.empty((len(draws), count))
+    for row, part in np.ndindex(spread.shape):
+        spread[row, part] = uniform(np.uint64(draws[row] * 2.0**53), part)
+    return spread
 
 
 class SamplingActor(LearnerActor):

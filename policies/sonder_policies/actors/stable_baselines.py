@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Turn
@@ -21,7 +20,7 @@ from sonder_policies.actors.controls import (
     masks_of,
     stacked,
 )
-from sonder_policies.actors.sampling import sample_actions
+from sonder_policies.actors.sampling import sample_actions, spread_draws
 
 
 class BaselinesActor:
@@ -65,10 +64,12 @@ class BaselinesActor:
         if isinstance(inner, list):
             logits = [part.logits.cpu() for part in inner]
             masks = masks_of(turn) or [np.ones(part.shape) for part in logits]
-            parts = zip(logits, masks, _spread(turn.draws, len(inner)).T, strict=True)
+            parts = zip(logits, masks, spread_draws(turn.draws, len(inner)).T, strict=True)
             chosen = [sample_actions(part, mask > 0, draws) for part, mask, draws in parts]
             return torch.from_numpy(np.stack(chosen, 1))
-        shares = torch.from_numpy(_spread(turn.draws, inner.mean.shape[1])).to(inner.mean.device)
+        shares = torch.from_numpy(spread_draws(turn.draws, inner.mean.shape[1])).to(
+            inner.mean.device
+        )
         if isinstance(inner, torch.distributions.Bernoulli):
             return (shares < inner.probs).float()
         # The mode is the Gaussian's mean, squashed where the policy squashes.
@@ -108,8 +109,3 @@ class BaselinesActor:
         if hasattr(self._policy, "quantile_net"):
             return self._policy.quantile_net(features).mean(1).cpu()
         return self._policy.q_net(features).cpu()
-
-
-def _spread(draws: Array, count: int) -> Array:
-    """[worlds] -> [worlds, count]: from each world's draw, one for each part of its action."""
-    return np.array([np.random.default_rng(int(draw * 2**53)).random(count) for draw in draws])
