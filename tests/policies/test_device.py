@@ -12,6 +12,7 @@ from sonder_policies.agent import Agent
 from sonder_policies.collection.exploration import TrainingCollector
 from sonder_policies.emote.model import build_model
 from sonder_policies.learners import dqn
+from sonder_policies.learners.backends.cuda import availability, trial
 from sonder_policies.learners.backends.cuda.availability import choose_device
 from sonder_policies.learners.backends.cuda.graphs import Graphs
 from sonder_policies.settings import TrainingSettings
@@ -103,6 +104,7 @@ def test_a_step_uses_no_tensor_of_the_host(problem, monkeypatch):
 def test_a_gpu_is_chosen_where_it_pays_and_fits(problem, monkeypatch, device, seeds, free, chosen):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: free > 0)
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (free, free))
+    monkeypatch.setattr(availability, "_compute_on", lambda device: None)
     monkeypatch.setattr("numba.get_num_threads", lambda: 8)
     arguments = problem().task, TrainingSettings(device=device, seeds=seeds)
     if chosen in ("cuda", None):
@@ -112,12 +114,53 @@ def test_a_gpu_is_chosen_where_it_pays_and_fits(problem, monkeypatch, device, se
             choose_device(*arguments)
 
 
-def test_auto_leaves_a_busy_gpu_alone(problem, monkeypatch):
-    def busy():
-        raise RuntimeError("device is busy")
-
+@pytest.fixture
+def card(monkeypatch):
+    """A GPU that torch reports as available, and whose tensors are really the CPU's."""
+    ones = torch.ones
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
-    monkeypatch.setattr(torch.cuda, "mem_get_info", busy)
-    assert choose_device(problem().task, TrainingSettings(seeds=256)) is None
-    with pytest.raises(InputError, match="device is busy"):
-        choose_device(problem().task, TrainingSettings(device="cuda"))
+    monkeypatch.setattr(torch.cuda, "mem_get_info", lambda: (2**36, 2**36))
+    monkeypatch.setattr(torch, "ones", lambda *sizes, device=None, **rest: ones(*sizes, **rest))
+    monkeypatch.setattr("numba.get_num_threads", lambda: 2)
+    availability._warn_once.cache_clear()
+
+
+@pytest.mark.parametrize(
+    ("step", "error"),
+    [
+        ("torch.ones", RuntimeError("CUDA error: no kernel image is available\nAdvice.")),
+        ("torch.Tensor.__matmul__", RuntimeError("CUBLAS_STATUS_ARCH_MISMATCH")),
+        ("torch.Tensor.item", RuntimeError("an illegal instruction was encountered")),
+        ("torch.cuda.empty_cache", torch.cuda.DeferredCudaCallError("failed lazily")),
+        ("torch.cuda.mem_get_info", RuntimeError("device is busy")),
+    ],
+)
+def test_a_gpu_that_cannot_compute_is_left_alone(problem, card, monkeypatch, caplog, step, error):
+    task, reason = problem().task, str(error).splitlines()[0]
+    assert choose_device(task, TrainingSettings(seeds=16)) == torch.device("cuda")
+    monkeypatch.setattr(step, Mock(side_effect=error))
+    for _ in range(2):
+        assert choose_device(task, TrainingSettings(seeds=16)) is None
+    assert caplog.text.count(reason) == 1
+    for device in ("cuda", "cuda-torch"):
+        with pytest.raises(InputError, match=f"cannot compute on this GPU: {reason}$"):
+            choose_device(task, TrainingSettings(device=device))
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+@pytest.mark.parametrize(("capability", "wanted"), [((7, 5), False), ((8, 0), True)])
+def test_the_kernels_need_a_card_with_bfloat16(monkeypatch, device, capability, wanted):
+    monkeypatch.setattr(trial, "find_spec", lambda name: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
+    settings = TrainingSettings(device=device, seeds=256)
+    assert trial.wants_kernels(settings, torch.device("cuda")) == wanted
+
+
+@pytest.mark.parametrize("device", ["auto", "cuda"])
+def test_an_extra_that_fails_on_import_only_costs_its_kernels(
+    tmp_path, monkeypatch, caplog, device
+):
+    (tmp_path / "broken_extra.py").write_text("raise ImportError('needs cuda-bindings 13.5')")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert not trial.passes("a test", TrainingSettings(device=device), __import__, "broken_extra")
+    assert "needs cuda-bindings 13.5" in caplog.text

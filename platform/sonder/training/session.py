@@ -11,6 +11,14 @@ from sonder.training.summary import outcome_summary, values_summary
 from sonder_envs.adapters.copies import spreading
 
 
+def require_device(config: TrainingConfig) -> None:
+    """Refuses a run that names the GPU, unless this machine's can train it."""
+    if config.settings.device.startswith("cuda"):
+        from sonder_policies.learners.backends.cuda.availability import choose_device
+
+        choose_device(config.problem.task, config.settings)
+
+
 def train_in(folder: RunFolder, options: RunOptions) -> dict[str, Any]:
     """Returns the summary to write. A baseline is finished first, in a folder of its own."""
     config = TrainingConfig.read(folder)

@@ -8,7 +8,7 @@ from sonder.runs.trust import trust_own
 from sonder.training.extension import extend, new_total, switch
 from sonder.training.resolver import resolve
 from sonder.training.result import TrainingResult
-from sonder.training.session import train_in
+from sonder.training.session import require_device, train_in
 from sonder.workflows.base import Workflow
 from sonder_envs.inputs import whole_arguments
 from sonder_envs.opening import GameLike
@@ -78,8 +78,5 @@ def train(
     running = {"baseline": baseline, "env_runners": env_runners, "processes": processes}
     config = resolve(game, running | settings)
     options = RunOptions(address, cores, progress).checked()
-    if config.settings.device.startswith("cuda"):
-        from sonder_policies.learners.backends.cuda.availability import choose_device
-
-        choose_device(config.problem.task, config.settings)
+    require_device(config)
     return Training.start(config, out, options)

@@ -1,5 +1,8 @@
 """Which device a population trains on."""
 
+import logging
+from functools import cache
+
 import numba
 import torch
 
@@ -15,6 +18,8 @@ SEARCHED_ROWS = 6144
 # It runs the GPU's code, for checking.
 STAND_IN = torch.device("cpu")
 
+logger = logging.getLogger(__name__)
+
 
 def choose_device(task: EnvSpec, settings: TrainingSettings) -> torch.device | None:
     """None stands for the CPU's kernels."""
@@ -24,9 +29,18 @@ def choose_device(task: EnvSpec, settings: TrainingSettings) -> torch.device | N
     if settings.device == "cpu" or (settings.device == "auto" and not pays):
         return None
     obstacle = _obstacle(memory_needed(task, settings) + _for_all_at_once(task, settings))
-    if obstacle and settings.device != "auto":
+    if not obstacle:
+        return torch.device("cuda")
+    if settings.device != "auto":
         raise InputError(f"device: {obstacle}")
-    return None if obstacle else torch.device("cuda")
+    if torch.cuda.is_available():
+        _warn_once(f"Training on the CPU, since {obstacle}.")
+    return None
+
+
+@cache
+def _warn_once(message: str) -> None:
+    logger.warning(message)
 
 
 def _for_all_at_once(task: EnvSpec, settings: TrainingSettings) -> int:
@@ -47,9 +61,17 @@ def _obstacle(needed: int) -> str:
         return f"torch {torch.__version__} finds no CUDA GPU here"
     try:
         torch.cuda.empty_cache()  # What an earlier run left with torch is free too.
+        _compute_on(torch.device("cuda"))
         free = torch.cuda.mem_get_info()[0]
-    except RuntimeError as error:
-        return f"the GPU cannot be used: {error}"
+    except Exception as error:  # Besides RuntimeError, torch raises kinds of its own as it starts.
+        reason = str(error).strip().partition("\n")[0]
+        return f"torch {torch.__version__} cannot compute on this GPU: {reason}"
     if needed > free:
         return f"this run needs about {needed / 2**30:,.1f} GB, and {free / 2**30:,.1f} GB are free"
     return ""
+
+
+def _compute_on(device: torch.device) -> None:
+    """torch reports a card as available even if it has no code for it, or cuBLAS has none."""
+    ones = torch.ones(2, 16, 16, device=device)
+    (ones @ ones).relu().sum().item()

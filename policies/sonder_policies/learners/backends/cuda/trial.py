@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 # their compiling.
 FEWEST_ROUNDS = 10**8
 LONGEST_CHECK = 600
+# An older card has no bfloat16, and Triton takes a minute to compile slow scalar code for it.
+LEAST_CAPABILITY = (8, 0)
 
 Check = Callable[..., dict[str, float]]
 """It raises an error unless some kernels are right, and returns how far each result is off."""
@@ -37,7 +39,11 @@ def wants_kernels(settings: TrainingSettings, device: torch.device) -> bool:
         return os.environ.get("TRITON_INTERPRET") == "1"
     if settings.device == "auto" and settings.seeds * settings.rounds < FEWEST_ROUNDS:
         return False
-    return settings.device != "cuda-torch" and all(map(find_spec, ("triton", "numba_cuda")))
+    return (
+        settings.device != "cuda-torch"
+        and torch.cuda.get_device_capability(device) >= LEAST_CAPABILITY
+        and all(map(find_spec, ("triton", "numba_cuda")))
+    )
 
 
 def passes(what: str, settings: TrainingSettings, check: Check, *arguments: Any) -> bool:
