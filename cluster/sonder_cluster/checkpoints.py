@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 from sonder_cluster import format_1, trees
-from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import deferred_interrupts
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.resources import WITHOUT_TORCH, require_memory
+from sonder_envs.writing import write_atomically
 
 # Under 10, so that the step of work in progress still ends within 10 seconds of the last one.
 DEFAULT_SECONDS = 8.0

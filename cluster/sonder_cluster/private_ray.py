@@ -15,6 +15,7 @@ from typing import Any
 
 from sonder_envs.errors import RunError
 from sonder_envs.resources import GB, MB, address_limit, memory_limit, usable_cores
+from sonder_envs.writing import write_files
 
 LOCAL_VARIABLES = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -50,9 +51,8 @@ def private_variables() -> Iterator[dict[str, str]]:
     pool = str(max(1, usable_cores() // CORES_PER_POOL_THREAD))
     with tempfile.TemporaryDirectory(prefix="sonder-ray-") as home:
         # Ray asks the cloud's metadata service who it is unless HOME holds a cluster file.
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}\n")
         token = Path(home, "token")
-        token.write_text(secrets.token_hex(32))
+        write_files({Path(home, "ray_bootstrap_config.yaml"): "{}\n", token: secrets.token_hex(32)})
         yield {
             **LOCAL_VARIABLES,
             **{name: os.environ.get(name, pool) for name in THREAD_POOLS},

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from sonder_cluster.checkpoints import CHECKSUM, SUFFIX
 from sonder_cluster.detached import Result, detach
-from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
+from sonder_envs.writing import write_files
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo
@@ -61,8 +61,7 @@ class DiskStore:
         return (self.folder / name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(self.folder / name, content)
+        write_files({self.folder / name: content})
 
     def delete(self, name: str) -> None:
         (self.folder / name).unlink(missing_ok=True)

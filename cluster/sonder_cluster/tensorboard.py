@@ -16,8 +16,9 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.compat.proto.types_pb2 import DT_STRING
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from sonder_cluster.files import TENSORBOARD, write_atomically
+from sonder_cluster.files import TENSORBOARD
 from sonder_cluster.tracking import declare_axis, forward, syncing_wandb
+from sonder_envs.writing import append, write_files
 
 FILE_PREFIX = "events.out.tfevents.sonder."
 RECORD_HEADER = struct.Struct("<QI")
@@ -38,7 +39,6 @@ class EventWriter:
     """
 
     def __init__(self, folder: Path, keep_through: int | None = None) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
         earlier = sorted(folder.glob(f"{FILE_PREFIX}*"))
         # A TensorBoard that is watching moves on to a new file, and START makes it forget the old.
         content = _record(Event(file_version="brain.Event:2"))
@@ -51,10 +51,10 @@ class EventWriter:
             )
         number = int(earlier[-1].name.removeprefix(FILE_PREFIX)) + 1 if earlier else 1
         path = folder / f"{FILE_PREFIX}{number:06d}"
-        write_atomically(path, content)
+        write_files({path: content})
         for old in earlier:
             old.write_bytes(b"")  # A watching TensorBoard never moves on from a deleted file.
-        self._file = path.open("ab")
+        self._file = path.open("ab", buffering=0)
         named = TENSORBOARD in folder.parts[-3:-1]
         self._name = (
             folder.absolute().as_posix().rpartition(f"/{TENSORBOARD}/")[2] if named else folder.name
@@ -87,8 +87,7 @@ class EventWriter:
         self.summary(step, Summary(value=[entry]))
 
     def summary(self, step: int, summary: Summary) -> None:
-        self._file.write(_record(Event(step=step, summary=summary)))
-        self._file.flush()
+        append(self._file, _record(Event(step=step, summary=summary)))
 
     def close(self) -> None:
         self._file.close()
@@ -121,7 +120,7 @@ def _record(event: Event) -> bytes:
 
 
 def _read_records(path: Path) -> Iterator[tuple[Event, bytes]]:
-    """Stops at a record that a crash or a full disk cut short."""
+    """Stops at a record that a crash cut short."""
     content = path.read_bytes()
     start = 0
     while (body := start + RECORD_HEADER.size) <= len(content):

@@ -1,7 +1,11 @@
 """The errors that Sonder explains to its user, without a traceback."""
 
 import difflib
+import errno
 from collections.abc import Iterable
+
+# A full disk, a user's quota, and a limit on one file's size.
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class InputError(ValueError):
@@ -10,6 +14,25 @@ class InputError(ValueError):
 
 class RunError(RuntimeError):
     """Work that started and could not go on. A command exits with status 1."""
+
+
+class ShortageError(RunError):
+    """Ray lacks the CPUs or GPUs that some work needs, and no node has come that has them."""
+
+
+class WriteError(OSError, RunError):
+    """A file that could not be written. It takes OSError's number, reason and file name."""
+
+    advice = ""
+
+    @property
+    def lacks_room(self) -> bool:
+        return self.errno in NO_ROOM
+
+    def __str__(self) -> str:
+        reason = "the disk is full" if self.errno == errno.ENOSPC else self.strerror
+        failure = f"cannot write to {self.filename}: {reason}" if self.filename else reason
+        return f"{failure}{self.advice}"
 
 
 def unknown(what: str, name: str, choices: Iterable[str]) -> InputError:

@@ -13,6 +13,8 @@ from typing import Any
 import numba
 from numba.core import codegen, compiler, registry, types
 
+from sonder_envs.writing import writing_to
+
 # This leans on Numba's internals, so any other version compiles in its own way.
 _IS_KNOWN = numba.version_info.short == (0, 68) and not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 
@@ -37,7 +39,8 @@ class _Kernel(registry.CPUDispatcher):
         collects = gc.isenabled()
         gc.disable()
         try:
-            return super().compile(sig)
+            with writing_to(self._cache.cache_path):  # type: ignore[attr-defined]
+                return super().compile(sig)
         finally:
             if collects:
                 gc.enable()

@@ -19,7 +19,7 @@ from sonder.commands.reproduce import reproduce
 from sonder.commands.resume import resume
 from sonder.commands.sweep import sweep
 from sonder_cluster.detached import exiting_promptly
-from sonder_envs.errors import InputError, RunError
+from sonder_envs.errors import NO_ROOM, InputError, RunError, WriteError
 
 
 class Command(TyperCommand):
@@ -62,5 +62,13 @@ def main() -> None:
     try:
         app(prog_name="sonder")
     except (InputError, RunError) as error:
-        print(f"sonder: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        _fail(error)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        _fail(WriteError(error.errno, error.strerror, error.filename))
+
+
+def _fail(error: Exception) -> None:
+    print(f"sonder: {error}", file=sys.stderr)
+    sys.exit(2 if isinstance(error, InputError) else 1)

@@ -8,9 +8,9 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 
 from sonder_cluster.checkpoints import SECONDS_VARIABLE
 from sonder_cluster.driver import run_training
-from sonder_cluster.files import write_atomically
 from sonder_cluster.rllib import EmoteConfig
 from sonder_cluster.tensorboard import read_scalars
+from sonder_envs.writing import write_atomically
 
 CONFIG = EmoteConfig().emote(
     "assistive-1", method="e-feature", seeds=2, rounds=1536, worlds=8, hidden=32, batch=32

@@ -13,9 +13,9 @@ from sonder.experiments.trials import Trial
 from sonder.runs.config import RunOptions
 from sonder.runs.folder import RunFolder, new_run
 from sonder.training.resolver import prepare
-from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.games.game import load_game
+from sonder_envs.writing import write_atomically
 
 CODE = "strangers:code"
 

@@ -11,7 +11,6 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
-from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.moves import Moves, blank_moves, game_rollout
 from sonder_envs.games.outcomes import add_team_outcomes
@@ -21,6 +20,7 @@ from sonder_envs.resources import spare_memory
 from sonder_envs.rollout import Rollout, blank_steps
 from sonder_envs.spec import EnvSpec
 from sonder_envs.table_files import naming
+from sonder_envs.writing import export
 
 if TYPE_CHECKING:
     from sonder_envs.games.engine import Engine
@@ -89,8 +89,7 @@ def write_recording(
 ) -> None:
     """Each episode is its seed and every seat's actions, in the order of play."""
     path = Path(path).expanduser()
-    content = recording_bytes(load_game(game, winnable=False), episodes, path)
-    path.write_bytes(make_room(path, content))
+    export(path, recording_bytes(load_game(game, winnable=False), episodes, path))
 
 
 def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:

@@ -11,11 +11,10 @@ from sonder.experiments.cells import SweepConfig
 from sonder.experiments.trials import TRIALS, Command, Earlier, earlier_trials
 from sonder.runs.folder import CONFIG, CSV, REPORT, SUMMARY, RunFolder
 from sonder.training.config import TrainingConfig
-from sonder_cluster.files import write_atomically
 from sonder_cluster.stores import Store
 from sonder_envs.errors import InputError
-from sonder_envs.exports import holds
 from sonder_envs.inputs import parse_json
+from sonder_envs.writing import holds, write_files
 
 EARLIER = "earlier"
 RESULTS = (CONFIG, SUMMARY, REPORT, CSV)
@@ -63,9 +62,7 @@ def keep_results(folder: RunFolder) -> None:
             return
         if not kept.exists():
             break
-    kept.mkdir(parents=True)
-    for name, content in files.items():
-        write_atomically(kept / name, content)
+    write_files({kept / name: content for name, content in files.items()})
 
 
 def _other_trials(config: SweepConfig, store: Store) -> Iterator[tuple[str, list[Earlier], Any]]:

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from sonder.runs.folder import PathLike
-from sonder_cluster.files import write_atomically
-from sonder_envs.errors import InputError, RunError, unknown
+from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game, load_game
 from sonder_envs.games.seating import reseated
 from sonder_envs.inputs import Settings, validate, whole_arguments
 from sonder_envs.plugins import name_of
+from sonder_envs.writing import write_atomically
 
 if TYPE_CHECKING:
     from sonder.human_play.table import Table
@@ -106,7 +106,4 @@ def _save(table: "Table", path: Path | None) -> None:
     from sonder_envs.games.recording_files import recording_bytes
 
     if path is not None:
-        try:
-            write_atomically(path, recording_bytes(table.game, table.episodes, path))
-        except OSError as error:
-            raise RunError(f"{path}: {error.strerror}") from None
+        write_atomically(path, recording_bytes(table.game, table.episodes, path))

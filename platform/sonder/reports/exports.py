@@ -3,16 +3,14 @@
 import itertools
 import os
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from sonder.runs.folder import CONFIG, REPORT, PathLike
 from sonder.tables import LATEX_MARK
-from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
-from sonder_envs.exports import holds, make_room
+from sonder_envs.writing import chosen_by_user, holds, write_files
 
 OUR_MARK = re.compile(
     r"\A<!doctype html>.{,600}<title>[^<]* · Sonder</title>|\A%PDF.*/Creator \(Sonder\)".encode()
@@ -33,21 +31,18 @@ class Destination(NamedTuple):
 
     def write(self, page: str, exports: Mapping[Path, bytes]) -> tuple[Path, list[Path]]:
         """Returns where they went. It writes nothing if a user's file is in the way."""
-        with _explaining_failure():
+        with chosen_by_user():
             path, exports = self.path, _free_names(exports)
             if self.chosen_by == "default":
                 (path,) = _free_names({path: page.encode()})
-            save(exports)
-            if self.chosen_by == "the folder":
-                redraw(path, page)
-            else:
-                save({path: page})
+            is_redrawn = self.chosen_by == "the folder" and _is_ours(path)
+            write_files({**exports, path: page}, keeping=[] if is_redrawn else [path])
         return path, list(exports)
 
 
 def destination(out: PathLike | None, default: Path, own: Path | None) -> Destination:
     """`own` is where the page belongs, if it is one folder's page about itself."""
-    with _explaining_failure():
+    with chosen_by_user():
         path = default if out is None else Path(out).expanduser()
         is_folder = out is not None and (path.is_dir() or str(out).endswith(os.sep))
         path = path / REPORT if is_folder else path
@@ -65,7 +60,7 @@ def destination(out: PathLike | None, default: Path, own: Path | None) -> Destin
 
 def require_folder(place: PathLike | None, option: str) -> None:
     path = Path(place or ".").expanduser()
-    with _explaining_failure():
+    with chosen_by_user():
         is_file = not path.is_dir() and (path.suffix.lower() in OTHER_FORMATS or path.exists())
     if is_file:
         raise InputError(f"{option} takes a folder for several files, and not the file {path}")
@@ -73,15 +68,12 @@ def require_folder(place: PathLike | None, option: str) -> None:
 
 def save(files: Mapping[Path, bytes | str]) -> None:
     """A different file that is in the way is kept under another name."""
-    for path, content in files.items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = content.encode() if isinstance(content, str) else content
-        write_atomically(path, make_room(path, data))
+    write_files(files, keeping=files)
 
 
 def redraw(path: Path, page: str) -> None:
     """Writes a folder's page about itself, in place of the one that Sonder drew before."""
-    write_atomically(path, page if _is_ours(path) else make_room(path, page.encode()))
+    write_files({path: page}, keeping=[] if _is_ours(path) else [path])
 
 
 def _free_names(files: Mapping[Path, bytes]) -> dict[Path, bytes]:
@@ -109,11 +101,3 @@ def _is_ours(path: Path) -> bool:
 def _require_ours(path: Path) -> None:
     if os.path.lexists(path) and not _is_ours(path):
         raise InputError(f"{path} is not a Sonder report; move it, or choose another place")
-
-
-@contextmanager
-def _explaining_failure() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(f"cannot write to {error.filename}: {error.strerror}") from None

@@ -12,10 +12,10 @@ from sonder.training.partners import seated
 from sonder.training.resolver import resolve_problem
 from sonder.training.stored import StoredRun
 from sonder_envs.errors import InputError
-from sonder_envs.exports import make_room
 from sonder_envs.games.game import Game, builtin_games
 from sonder_envs.games.symbols import MAX_SIDE
 from sonder_envs.inputs import Settings, validate
+from sonder_envs.writing import export
 
 if TYPE_CHECKING:
     from sonder_envs.vector_env import Actor
@@ -62,9 +62,5 @@ def film(
         actors = run.learner(run.settings_for(None)).actors(1)
     actors |= actors_of(partners, problem, 1)
     collector = Collector(problem, np.array([numbers.seed], np.uint64), actors)
-    gif = film_play(collector, numbers.rounds, numbers.pixels).gif
-    try:
-        path.write_bytes(make_room(path, gif))
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    export(path, film_play(collector, numbers.rounds, numbers.pixels).gif)
     return path

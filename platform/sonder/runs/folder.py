@@ -1,6 +1,5 @@
 """The run folder: claiming a new one, and opening one that exists."""
 
-import errno
 import itertools
 import json
 import logging
@@ -33,11 +32,11 @@ from sonder.runs.trust import named_code, trust_options
 from sonder.text import command_line
 from sonder_cluster.files import CONFIG as CONFIG
 from sonder_cluster.files import SUMMARY as SUMMARY
-from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import hung_up, sigterm_as_interrupt
-from sonder_envs.errors import InputError, RunError
+from sonder_envs.errors import NO_ROOM, InputError, ShortageError, WriteError
 from sonder_envs.inputs import parse_json
 from sonder_envs.plugins import is_unnamed
+from sonder_envs.writing import chosen_by_user, remove_if_empty, write_atomically, writing_to
 
 FORMAT = 2
 """A folder's, which its config gives. Format 1 has pickles for checkpoints."""
@@ -108,6 +107,13 @@ class RunFolder:
         return has_content(self.path / SUMMARY)
 
     @property
+    def can_go_on(self) -> bool:
+        """Whether `resume` has work to do here."""
+        if self.finished:
+            return self.extension.begun
+        return self.begun and self.config().get("command") != "infer"
+
+    @property
     def extension(self) -> "RunFolder":
         """Where a finished training run goes on to a larger total."""
         return RunFolder(self.path / EXTENSION)
@@ -138,12 +144,11 @@ class RunFolder:
     def writing(self, storage: Storage | None = None) -> Iterator["RunFolder"]:
         """Holds the folder as its only writer. The hold ends with the process, however it ends."""
         lock = FileLock(self.path / LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            raise InputError(f"{self.path} is in use by another run") from None
-        except OSError as error:
-            raise InputError(f"cannot write to {self.path}: {error.strerror}") from None
+        with chosen_by_user(), writing_to(self.path):
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                raise InputError(f"{self.path} is in use by another run") from None
         copied = storage.mirrored_in(self.path) if storage else nullcontext(self.flush)
         try:
             with self._explaining_stops(), copied as flush:
@@ -154,14 +159,18 @@ class RunFolder:
 
     @contextmanager
     def _explaining_stops(self) -> Iterator[None]:
-        """Tells how to go on after Ctrl-C, SIGTERM, SIGHUP or a full disk."""
+        """Tells how to go on after Ctrl-C, SIGTERM, SIGHUP, a full disk or a lack of nodes."""
         try:
             with sigterm_as_interrupt():
                 yield
+        except ShortageError as error:
+            raise ShortageError(f"{error}. Go on with: {self.resume_command}") from None
         except (KeyboardInterrupt, OSError, SystemExit) as error:
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                then = f"go on with: {self.resume_command}" if self.begun else "start again"
-                raise RunError(f"the disk is full; free some space, then {then}") from None
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                failure = WriteError(error.errno, error.strerror, error.filename)
+                then = f"go on with: {self.resume_command}" if self.can_go_on else "try again"
+                failure.advice = f"; free some space, then {then}"
+                raise failure from None
             # A progress bar's last write to a closed terminal fails, in place of the interrupt.
             if not (isinstance(error, KeyboardInterrupt) or hung_up.is_set()):
                 raise
@@ -206,13 +215,32 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
     if uri and file_names(uri):
         raise not_empty(uri)
     with claimed(uri) as storage:
+        is_given = out is not None and not uri and os.path.lexists(local_path(out))
         path = _make_folder(None if uri else out, label)
         if not (path / LOCK).exists():
             _require_empty(path)
-        with RunFolder(path, uri).writing(storage) as folder:
-            _require_empty(path)
-            _warn_if_temporary(folder)
-            yield folder
+        try:
+            with RunFolder(path, uri).writing(storage) as folder:
+                _require_empty(path)
+                _warn_if_temporary(folder)
+                with _emptied_if_cut_short(folder):
+                    yield folder
+        except WriteError:
+            if not is_given:
+                remove_if_empty(path)
+            raise
+
+
+@contextmanager
+def _emptied_if_cut_short(folder: RunFolder) -> Iterator[None]:
+    """What a failure to write leaves of no use to `resume` would only be in a new try's way."""
+    try:
+        yield
+    except WriteError:
+        if not (folder.finished or folder.can_go_on):
+            for file in folder.path.iterdir():
+                file.unlink()
+        raise
 
 
 def holds_run(place: PathLike) -> bool:
@@ -258,12 +286,10 @@ def _warn_if_temporary(folder: RunFolder) -> None:
 
 
 def _make_folder(out: PathLike | None, label: str) -> Path:
-    try:
+    with chosen_by_user(), writing_to(out or "runs"):
         path = _fresh_folder(label) if out is None else local_path(out)
         path.mkdir(parents=True, exist_ok=True)
         link_in_job(out or path)
-    except OSError as error:
-        raise InputError(f"cannot write to {out or 'runs'}: {error.strerror}") from None
     return path
 
 

@@ -19,7 +19,7 @@ from sonder.training.session import train_in
 from sonder_cluster.checkpoints import Checkpoints, checkpoint_files, refusing_misfits
 from sonder_cluster.files import CHECKPOINTS, TENSORBOARD
 from sonder_cluster.stores import DiskStore
-from sonder_envs.errors import InputError
+from sonder_envs.errors import InputError, WriteError
 from sonder_envs.inputs import validate
 from sonder_policies.settings import TrainingSettings
 
@@ -64,10 +64,15 @@ def extend(folder: RunFolder, rounds: int | None, options: RunOptions) -> None:
     if not planned:
         _remove(extension)
         folder.flush()
-    for part in ("", BASELINE):
-        _copy_progress(folder.path / part, extension.path / part)
-    with _replanned(extension, longer):
-        extension.write_summary(train_in(extension, options))
+    try:
+        for part in ("", BASELINE):
+            _copy_progress(folder.path / part, extension.path / part)
+        with _replanned(extension, longer):
+            extension.write_summary(train_in(extension, options))
+    except WriteError:
+        if not extension.begun:
+            _remove(extension)
+        raise
 
 
 def switch(folder: RunFolder, write_report: Callable[[dict[str, Any]], None]) -> None:

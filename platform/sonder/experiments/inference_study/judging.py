@@ -32,10 +32,10 @@ from sonder.experiments.inference_study.plan import (
 )
 from sonder.experiments.inference_study.scores import unit
 from sonder.runs.folder import RunFolder
-from sonder_cluster.files import write_atomically
 from sonder_cluster.interrupts import deferred_interrupts
 from sonder_envs.errors import InputError
 from sonder_envs.rollout import Rollout
+from sonder_envs.writing import write_atomically
 from sonder_policies.actors.frozen import RandomActor
 from sonder_policies.collection.collector import Collector
 from sonder_policies.emote.model import build_model
