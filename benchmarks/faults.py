@@ -9,6 +9,8 @@ runner       SIGKILL of one of two env runners
 truncated    Ctrl-C, and then the newest checkpoint cut in half
 disk         A small file system filled during the run, and then freed
 node         A sweep as a job, whose worker node cannot see its folder and is killed
+processes    A node of two is killed under `--processes 2`, and the run resumed on the CPU left
+runners      The same under `--env-runners 2`, where the run goes on by itself
 own          The manual's own parts in two such sweeps: SIGKILL, `resume` as a job, and `report`
 jobs         No fault: `train` and `cooperate` as jobs, with env runners and agents on two nodes
 together     No fault: two local runs at once, each within the one core that it was given
@@ -187,7 +189,7 @@ class Faults:
                 for _ in range(SMALL_DISK_MB * 64):
                     with suppress(OSError):
                         filler.write(bytes(2**16))
-            check("the disk is full" in finish(process, 1), "no word of the full disk")
+            check(f"cannot write to {inside}" in finish(process, 1), "the full disk is not named")
             (inside / "filler").unlink()
             finish(start("sonder", "resume", inside / "run"))
             self.compare(inside / "run", self.train)
@@ -238,6 +240,35 @@ class Faults:
         check(speeds(trial)[0] == first_speed, "the trial began again")
         self.compare(trial, self.train)
         return f"the trial went on on another node; a wrong token was refused in {seconds:.1f} s"
+
+    @contextmanager
+    def _losing_a_node(self, *command: Any) -> Iterator[tuple[psutil.Popen, LoopbackCluster]]:
+        """Of two that have a CPU each. The command's last word is its folder."""
+        with loopback_cluster() as cluster:
+            cluster.variables["RAY_health_check_period_ms"] = "500"
+            cluster.add_node(1)
+            add_worker(cluster, [])
+            process = start(*command, "--address", cluster.address, environment=cluster.variables)
+            wait_for(lambda: checkpoints(command[-1]), process)
+            cluster.kill_node(1)
+            yield process, cluster
+
+    def processes(self, run: Path) -> str:
+        command = (*self.train, "--processes", 2)
+        with self._losing_a_node(*command, "--out", run) as (process, cluster):
+            output = finish(process, 1)
+            check("lost with its node" in output and "memory" not in output, output)
+            resume = ("sonder", "resume", run, "--address", cluster.address)
+            finish(start(*resume, environment=cluster.variables))
+        self.compare(run, command)
+        return "2 processes were resumed on 1 CPU"
+
+    def runners(self, run: Path) -> str:
+        with self._losing_a_node(*self.train, "--env-runners", 2, "--out", run) as (process, _):
+            output = finish(process)
+            check("Going on with 0.5 CPUs" in output, output)
+        self.compare(run, self.train)
+        return "2 env runners went on with 1 CPU"
 
     def own(self, folder: Path) -> str:
         """The manual's own methods, which reach the second node through `--working-dir` alone."""
@@ -346,6 +377,8 @@ def main() -> None:
         "truncated",
         "disk",
         "node",
+        "processes",
+        "runners",
         "own",
         "jobs",
         "together",

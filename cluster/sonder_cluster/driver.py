@@ -1,25 +1,26 @@
 """Running the Algorithm to its last round, with TensorBoard events and checkpoints."""
 
-import math
+import logging
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-import ray
 
-from sonder_cluster.addresses import chosen_address
 from sonder_cluster.checkpoints import keeping_checkpoints
 from sonder_cluster.files import CHECKPOINTS, RAY_LOG
 from sonder_cluster.progress import get_progress, set_progress
+from sonder_cluster.ray_patches import started_here
 from sonder_cluster.restarts import watching_runners
-from sonder_cluster.rllib.algorithm import EmoteConfig, mean_over_seeds
+from sonder_cluster.rllib.algorithm import Emote, EmoteConfig, mean_over_seeds
 from sonder_cluster.shares import SplitPopulation, split_population
 from sonder_cluster.startup import ray_session
 from sonder_cluster.tensorboard import EventWriter, events_folder
+from sonder_cluster.waiting import RUNNER, cpus_for
 from sonder_envs.arrays import Array
+from sonder_envs.errors import ShortageError
 from sonder_policies.agent import Report
 from sonder_policies.emote.model import Model
 from sonder_policies.emote.pictures import empathetic_pictures
@@ -29,6 +30,8 @@ from sonder_policies.threads import use_threads
 
 PICTURES = 10
 MOST_SEEDS_SHOWN_APART = 8
+
+logger = logging.getLogger(__name__)
 
 
 def run_training(
@@ -46,20 +49,32 @@ def run_training(
 
     The curves are `rounds`, [points], and for each tag [points, seeds], with NaN for no figure.
     """
-    with ExitStack() as stack:
-        stack.enter_context(ray_session(address, log_file=folder / RAY_LOG))
+    with ray_session(address, log_file=folder / RAY_LOG):
         use_threads(threads)
-        cpus = 1.0
-        if (actors := env_runners or processes) > 1 and not chosen_address(address):
-            # No node will join a private Ray, so the actors share the CPUs that it has.
-            cpus = min(1, math.floor(100 * ray.cluster_resources()["CPU"] / actors) / 100)
-        population: Population
+        train = partial(_train, settings, folder, threads, on_progress)
         if processes > 1:
-            population = stack.enter_context(split_population(problem, settings, processes, cpus))
-        else:
-            config = EmoteConfig().emote(problem, **dict(settings))
+            return train(split_population(problem, settings, processes))
+        config = EmoteConfig().emote(problem, **dict(settings))
+        while True:
+            cpus = cpus_for(RUNNER, env_runners) if env_runners else 1
             config.env_runners(num_env_runners=env_runners, num_cpus_per_env_runner=cpus)
-            population = _WholePopulation(config, stack)
+            try:
+                return train(_whole_population(config))
+            except ShortageError as error:
+                if started_here():
+                    raise
+                logger.warning("Going back to the last checkpoint, since %s.", error)
+
+
+def _train(
+    settings: TrainingSettings,
+    folder: Path,
+    threads: int,
+    on_progress: Callable[[int], None],
+    starting: AbstractContextManager["Population"],
+) -> tuple[Model, dict[str, Array]]:
+    with ExitStack() as stack:
+        population = stack.enter_context(starting)
         checkpoints = stack.enter_context(keeping_checkpoints(folder / CHECKPOINTS))
         checkpoints.restore(population.set_progress)
         monitor = _Monitor(population, events_folder(folder, settings.method), stack)
@@ -73,13 +88,23 @@ def run_training(
         return population.model(), _curves(population.reports, settings.seeds)
 
 
+@contextmanager
+def _whole_population(config: EmoteConfig) -> Iterator["_WholePopulation"]:
+    with ExitStack() as stack:
+        algorithm = config.build_algo()
+        stack.callback(algorithm.stop)
+        population = _WholePopulation(algorithm)
+        if runners := algorithm.remote_runners:
+            cpus = config.num_cpus_per_env_runner
+            stack.enter_context(watching_runners(runners, cpus, lambda: population.rounds))
+        yield population
+
+
 class _WholePopulation:
     """The Algorithm, in this process."""
 
-    def __init__(self, config: EmoteConfig, stack: ExitStack) -> None:
-        self._algorithm = algorithm = config.build_algo()
-        stack.callback(algorithm.stop)
-        stack.enter_context(watching_runners(algorithm.remote_runners, lambda: self.rounds))
+    def __init__(self, algorithm: Emote) -> None:
+        self._algorithm = algorithm
         self.settings, self.train = algorithm.agent.settings, algorithm.train
         self.get_progress = partial(get_progress, algorithm)
         self.set_progress = partial(set_progress, algorithm)

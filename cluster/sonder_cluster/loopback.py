@@ -38,10 +38,13 @@ class LoopbackCluster:
         self.address = self.jobs_url = ""
         self._stack = stack
 
-    def add_node(self, cpus: int, *, jobs: bool = False, prefix: Sequence[str] = ()) -> None:
+    def add_node(
+        self, cpus: int, *, gpus: int = 0, jobs: bool = False, prefix: Sequence[str] = ()
+    ) -> None:
         """The first node is the head, and may take `jobs`. `prefix` wraps its command."""
         options = {
             "num_cpus": cpus,
+            "num_gpus": gpus,
             "gcs_address": self.address or None,
             "include_dashboard": jobs,
             "dashboard_port": None,  # Ray's usual one, or the next that is free.

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from unittest.mock import patch
 
 import ray
@@ -17,6 +17,7 @@ from ray._private import auto_init_hook, node, ray_constants, services, state, w
 from ray._private.parameter import RayParams
 from ray._private.utils import write_ray_address
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.job_config import JobConfig
 
 # A Ray for one run has no use for these processes, and starting them takes most of its time.
@@ -144,6 +145,36 @@ def started_here() -> bool:
 def restarts_of(actor: Any) -> int:
     """Ray's public state API would need the dashboard."""
     return int(state.actors(actor._actor_id.hex()).get("NumRestarts", 0))
+
+
+def is_restarting(actor: Any) -> bool:
+    return state.actors(actor._actor_id.hex()).get("State") == "RESTARTING"
+
+
+def death_of(actor_id: str) -> Literal["memory", "node", "process"] | None:
+    """What Ray puts an actor's death down to. None until it has found the actor dead."""
+    if (actor := state.actors(actor_id)).get("State") != "DEAD":
+        return None
+    if actor["DeathCause"].HasField("oom_context"):
+        return "memory"
+    context = actor["DeathCause"].actor_died_error_context
+    return "node" if context.reason == context.NODE_DIED else "process"
+
+
+def free_cpus() -> list[float]:
+    """Of each node."""
+    return [node.get("CPU", 0) for node in state.available_resources_per_node().values()]
+
+
+def nodes_are_coming() -> bool:
+    """Whether the cluster's autoscaler is starting any."""
+    status = get_cluster_status(worker.global_worker.node.gcs_address)
+    return bool(status.pending_launches or status.pending_nodes)
+
+
+def may_use_gpu() -> bool:
+    """Ray shows every GPU of a node to all its workers, even to those that have reserved none."""
+    return worker.global_worker.mode != ray.WORKER_MODE or bool(ray.get_gpu_ids())
 
 
 def start_node(**options: Any) -> tuple[str, str]:

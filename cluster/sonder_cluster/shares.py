@@ -16,7 +16,8 @@ import torch
 from ray.exceptions import RayError, RayTaskError
 
 from sonder_cluster.progress import get_progress, set_progress
-from sonder_cluster.waiting import awaiting
+from sonder_cluster.restarts import fate
+from sonder_cluster.waiting import awaiting, cpus_for
 from sonder_envs.arrays import Array
 from sonder_envs.errors import RunError
 from sonder_policies.agent import Agent, Report
@@ -31,6 +32,7 @@ from sonder_policies.threads import use_threads
 STEP_SECONDS = 1.0
 # Each actor has its next step at hand while the driver logs the last.
 STEPS_AHEAD = 2
+PROCESS = "a training process"
 
 
 class Share:
@@ -140,18 +142,23 @@ class SplitPopulation:
 
 @contextmanager
 def split_population(
-    problem: Problem, settings: TrainingSettings, processes: int, cpus: float
+    problem: Problem, settings: TrainingSettings, processes: int
 ) -> Iterator[SplitPopulation]:
-    """Ray must be running. Each actor takes `cpus` of it, and ends with the block."""
+    """Ray must be running. The actors end with the block."""
+    cpus = cpus_for(PROCESS, processes)
     share: Any = ray.remote(num_cpus=cpus)(Share)
     actors = [share.remote() for _ in range(processes)]
+
+    def end() -> None:
+        for actor in actors:
+            ray.kill(actor)
+
     try:
-        with awaiting("a training process", cpus, processes):
+        with awaiting(PROCESS, cpus, processes, give_up=end):
             _results([actor.__ray_ready__.remote() for actor in actors])
         yield SplitPopulation(problem, settings, actors)
     finally:
-        for actor in actors:
-            ray.kill(actor)
+        end()
 
 
 def _results(calls: list[Any]) -> list[Any]:
@@ -161,6 +168,5 @@ def _results(calls: list[Any]) -> list[Any]:
         raise error.cause from error
     except RayError as error:
         raise RunError(
-            "a training process died, perhaps for lack of memory; `sonder resume` goes on from "
-            f"the last checkpoint. {error}"
+            f"{PROCESS} {fate(error)}. `sonder resume` goes on from the last checkpoint"
         ) from None

@@ -29,7 +29,7 @@ from sonder_cluster.private_ray import (
     worker_environment,
 )
 from sonder_cluster.ray_folder import removed_afterwards
-from sonder_cluster.waiting import StartWatch
+from sonder_cluster.start_faults import StartWatch
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.resources import (
     RAY,

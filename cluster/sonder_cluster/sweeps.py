@@ -10,7 +10,7 @@ import os
 import tempfile
 import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,7 @@ from sonder_cluster.node_store import NodeStore, serving_disk
 from sonder_cluster.ray_patches import StaysInDirectory, patient_stops
 from sonder_cluster.stores import DiskStore, Store
 from sonder_cluster.waiting import awaiting
-from sonder_envs.errors import InputError, RunError
+from sonder_envs.errors import NO_ROOM, InputError, RunError, WriteError
 from sonder_envs.plugins import load_callable
 
 CRASHES_ALLOWED = 3
@@ -52,13 +52,15 @@ def run_folders(
     folders: Sequence[Path],
     *,
     threads: int = 1,
+    on_gpu: Collection[Path] = (),
     at_once: int | None = None,
     on_progress: Callable[[float], None] = lambda done: None,
 ) -> dict[Path, str]:
     """Calls `work(folder, threads, on_progress)` for each folder, on the running Ray.
 
     `work` is a function's `package.module:name`; it goes on from what its folder holds. Returns
-    the folders that failed, with the reasons. `on_progress` counts in folders.
+    the folders that failed, with the reasons. `on_progress` counts in folders. Each folder in
+    `on_gpu` has a GPU to itself. A full disk stops them all.
     """
     pending = at_once or max(FEWEST_PENDING, int(1.1 * ray.cluster_resources().get("CPU", 0)))
     watcher = _Watcher(on_progress)
@@ -72,17 +74,23 @@ def run_folders(
         tempfile.TemporaryDirectory(prefix="sonder-tune-") as scratch,
         patch.dict(os.environ, TUNE_VARIABLES, TUNE_MAX_PENDING_TRIALS_PG=str(pending)),
         patch.object(logging.getLogger(MISSING_LOGS_WARNER), "disabled", True),
-        awaiting("a trial", threads, still=lambda: watcher.is_stalled(len(folders))),
+        awaiting(
+            "a trial",
+            threads,
+            still=lambda: watcher.is_stalled(len(folders)),
+            gpus=int(bool(on_gpu)),
+            give_up=watcher.gave_up.set,
+        ),
         patient_stops(),
         serving_disk() as disk,
         deferred_interrupts() as stop_requested,
     ):
         tune.Tuner(
-            tune.with_resources(FolderTrial, {"cpu": threads}),
+            tune.with_resources(FolderTrial, _resources),
             param_space=space | {"disk": disk},
             tune_config=tune.TuneConfig(
                 num_samples=len(folders),
-                search_alg=_EachFolder(folders),
+                search_alg=_EachFolder(folders, on_gpu),
                 scheduler=_InOrder(),
                 reuse_actors=True,
                 max_concurrent_trials=at_once,
@@ -93,13 +101,19 @@ def run_folders(
                 storage_path=scratch,
                 verbose=0,
                 callbacks=[watcher],
-                stop=_StopOn(stop_requested),
+                stop=_StopOn(stop_requested, watcher.gave_up),
                 failure_config=tune.FailureConfig(max_failures=CRASHES_ALLOWED),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             ),
         ).fit()
+    if watcher.full_disk:
+        raise WriteError(*watcher.full_disk)
     failures = {folder: watcher.failures.get(str(folder.absolute())) for folder in folders}
     return {folder: reason for folder, reason in failures.items() if reason}
+
+
+def _resources(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([{"CPU": config["threads"], "GPU": config["gpus"]}])
 
 
 class FolderTrial(StaysInDirectory, tune.Trainable):
@@ -147,6 +161,9 @@ class FolderTrial(StaysInDirectory, tune.Trainable):
         except BaseException as error:
             if self._stop_requested.is_set():
                 return
+            if isinstance(error, OSError) and error.errno in NO_ROOM:
+                self._outcome["full_disk"] = error.errno, error.strerror, error.filename
+                return
             # The same error would come again, so Tune is left to retry only trials that crash.
             explained = isinstance(error, InputError | RunError)
             self._outcome["failure"] = str(error) if explained else repr(error)
@@ -157,13 +174,14 @@ class FolderTrial(StaysInDirectory, tune.Trainable):
 class _EachFolder(tune.search.Searcher):
     """Tune's grid search copies the whole grid for each trial."""
 
-    def __init__(self, folders: Sequence[Path]) -> None:
+    def __init__(self, folders: Sequence[Path], on_gpu: Collection[Path]) -> None:
         super().__init__()
-        self._folders = enumerate(folders)
+        self._folders, self._on_gpu = enumerate(folders), set(on_gpu)
 
     def suggest(self, trial_id: str) -> dict[str, Any]:
         number, folder = next(self._folders)
-        return {"number": number, "folder": str(folder.absolute())}
+        gpus = int(folder in self._on_gpu)
+        return {"number": number, "folder": str(folder.absolute()), "gpus": gpus}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         pass
@@ -188,6 +206,8 @@ class _Watcher(tune.Callback):
         self.failures: dict[str, str] = {}
         self.running: dict[str, float] = {}
         """How far each trial that has started has got."""
+        self.gave_up = threading.Event()
+        self.full_disk: tuple[Any, ...] = ()
         self._ended, self._on_progress = 0, on_progress
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -210,6 +230,9 @@ class _Watcher(tune.Callback):
         self._on_progress(self._ended + sum(self.running.values()))
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
+        if full_disk := trial.last_result.get("full_disk"):
+            self.full_disk = self.full_disk or full_disk
+            self.gave_up.set()
         self._end(trial, trial.last_result.get("failure", ""))
 
     def on_trial_error(self, iteration: int, trials: list, trial: Trial, **info: Any) -> None:
@@ -226,8 +249,8 @@ class _Watcher(tune.Callback):
 
 
 class _StopOn(tune.Stopper):
-    def __init__(self, event: threading.Event) -> None:
-        self._event = event
+    def __init__(self, *events: threading.Event) -> None:
+        self._events = events
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         """Tune pickles its stopper, and an event cannot be."""
@@ -237,4 +260,4 @@ class _StopOn(tune.Stopper):
         return False
 
     def stop_all(self) -> bool:
-        return self._event.is_set()
+        return any(event.is_set() for event in self._events)

@@ -1,150 +1,179 @@
-"""Saying why something does not start. Ray itself waits, or tries again, without a word."""
+"""Waiting for CPUs and GPUs. Ray itself waits for ever, and without a word, for what it lacks."""
 
 import logging
-import re
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
-from pathlib import Path
+from contextlib import contextmanager
 
-import psutil
 import ray
+from ray.util import placement_group, remove_placement_group
 
-from sonder_cluster.ray_patches import log_folder, runner_config_by_value, started_here
-from sonder_envs.errors import RunError
-from sonder_envs.resources import GB, address_limit
+from sonder_cluster.ray_patches import (
+    free_cpus,
+    log_folder,
+    nodes_are_coming,
+    runner_config_by_value,
+    started_here,
+)
+from sonder_cluster.start_faults import NOTICE_SECONDS, WATCH_SECONDS, require_worker
+from sonder_envs.errors import ShortageError
 
-# A slow start is only reported. Nothing but a process's death counts as a failure this early.
-NOTICE_SECONDS = 10.0
-GIVE_UP_SECONDS = 300.0
-POLL_SECONDS = 0.05
-WATCH_SECONDS = 0.5
-ERROR_LOGS = ("runtime_env_agent.err", "dashboard_agent.err", "raylet.err", "gcs_server.err")
-# The last line of a traceback, a fatal line of Ray's own, or a shell's or a library's complaint.
-CAUSE = re.compile(r"^[\w.]*(Error|Exception)\b|^\[\S+ \S+ C |what\(\)|not found|No such|denied")
+# Work that can do with fewer CPUs waits this long for more, which lets an autoscaler answer.
+SHARE_SECONDS = 15.0
+# Other work waits this long for a node to join.
+JOIN_SECONDS = 300.0
+# Both wait this long while an autoscaler is starting one.
+LAUNCH_SECONDS = 1800.0
+LEAST_SHARE = 0.01
+RUNNER = "an env runner"
 
 logger = logging.getLogger(__name__)
 
 
-class StartWatch:
-    """Called while `ray.init` waits, with Ray's log folder and its processes that have died.
-
-    After a TimeoutError, a second start may do better, as Ray's files have then been read once.
-    """
-
-    def __init__(self) -> None:
-        self._began, self._told = time.monotonic(), False
-
-    def __call__(self, logs: Path, dead: list[str]) -> None:
-        waited = time.monotonic() - self._began
-        raylet = _read(logs / "raylet.out")
-        # The raylet goes on waiting for an agent that it knows to be dead.
-        if agent := re.search(r"Agent process with name (\S+) exited", raylet):
-            raise ChildProcessError(f"its {agent[1]} ended{_cause(logs)}")
-        if dead and "Timed out waiting for file" in raylet:
-            raise TimeoutError(f"its agents were too slow to start. Ray's logs are in {logs}")
-        if dead:
-            raise ChildProcessError(f"its {dead[0]} ended{_cause(logs)}")
-        if waited > GIVE_UP_SECONDS:
-            raise ChildProcessError(f"it was not up after {waited:.0f} s{_cause(logs)}")
-        if waited > NOTICE_SECONDS and not self._told:
-            self._told = True
-            logger.warning("Ray is slow to start; waiting. Its logs are in %s", logs)
-        time.sleep(POLL_SECONDS)
-
-
 @contextmanager
 def awaiting(
-    what: str, cpus: float, count: int = 1, still: Callable[[], bool] = lambda: True
+    what: str,
+    cpus: float,
+    count: int = 1,
+    still: Callable[[], bool] = lambda: True,
+    *,
+    gpus: int = 0,
+    give_up: Callable[[], object] | None = None,
+    patience: float | None = None,
 ) -> Iterator[None]:
     """For a block that waits for `count` of `what` to start, for as long as `still()` holds.
 
-    It raises if workers cannot start here. A lack of CPUs is only reported, as nodes may yet join.
+    It says why the wait is long, and raises if workers cannot start here. Work may queue for any
+    time. But once Ray has been too small for `patience` seconds, another thread calls `give_up`,
+    which must make the block end. That then raises a ShortageError.
     """
-    over = threading.Event()
+    over, verdicts = threading.Event(), list[str]()
 
     def watch() -> None:
-        since, told = time.monotonic(), ""
+        since = fitted_at = time.monotonic()
+        told = ""
         while not over.wait(WATCH_SECONDS):
             if not still():
-                since, told = time.monotonic(), ""
-            elif time.monotonic() - since > NOTICE_SECONDS:
-                reason = _lack_of_cpus(cpus, count)
+                since = fitted_at = time.monotonic()
+                told = ""
+                continue
+            if not (lack := _lack(cpus, count, gpus)):
+                fitted_at = time.monotonic()
+            elif give_up and _has_waited(fitted_at, patience or JOIN_SECONDS):
+                verdicts.append(lack)
+                give_up()
+                return
+            if time.monotonic() - since > NOTICE_SECONDS:
+                reason = lack or _queue(cpus, gpus)
                 if not told or reason not in (told, ""):
                     told = reason or f"it is slow to start, and Ray's logs are in {log_folder()}"
                     logger.warning("Waiting for %s: %s.", what, told)
 
-    threading.Thread(target=watch, daemon=True).start()
+    (watcher := threading.Thread(target=watch, daemon=True)).start()
     try:
         if started_here():
-            _require_worker(log_folder())
+            require_worker(log_folder())
         yield
+    except Exception:
+        if not verdicts:
+            raise
     finally:
         over.set()
+        # A call to Ray after it has been shut down would start another.
+        watcher.join(NOTICE_SECONDS)
+    if verdicts:
+        raise ShortageError(f"{what} cannot start: {verdicts[0]}")
+
+
+def cpus_for(what: str, count: int, wanted: float = 1) -> float:
+    """The CPUs that each of `count` actors is to ask for: `wanted`, or a share of what there is."""
+    if started_here():
+        return _largest_share([node.get("CPU", 0) for node in _nodes()], count, wanted) or wanted
+    with awaiting(what, wanted, count):
+        if _can_reserve(wanted, count):
+            return wanted
+    cpus, gave_up = wanted, threading.Event()
+    with awaiting(what, LEAST_SHARE, count, lambda: not any(free_cpus()), give_up=gave_up.set):
+        while not gave_up.is_set():
+            cpus = _largest_share(free_cpus(), count, wanted) or wanted
+            if _can_reserve(cpus, count):
+                break
+    if cpus < wanted:
+        logger.warning("Going on with %g CPUs for %s, in place of %g.", cpus, what, wanted)
+    return cpus
 
 
 @contextmanager
 def starting_runners(count: int, cpus: float) -> Iterator[None]:
     """For the block in which RLlib starts its remote env runners, if it has any."""
-    with (
-        runner_config_by_value(),
-        awaiting("an env runner", cpus, count) if count else nullcontext(),
-    ):
-        yield
+    with runner_config_by_value():
+        if not count:
+            yield
+            return
+        # RLlib's own wait cannot be ended, so it begins only once they fit.
+        gave_up = threading.Event()
+        with awaiting(RUNNER, cpus, count, give_up=gave_up.set):
+            while _lack(cpus, count) and not gave_up.wait(WATCH_SECONDS):
+                _can_reserve(cpus, count)
+            if not gave_up.is_set():
+                yield
 
 
-def _lack_of_cpus(cpus: float, count: int) -> str:
-    nodes = [node["Resources"].get("CPU", 0) for node in ray.nodes() if node["Alive"]]
-    if (largest := max(nodes, default=0)) < cpus:
-        return f"it needs {cpus:g} of one node's CPUs, and the largest node has {largest:g}"
-    if sum(nodes) < round(cpus * count, 2):
-        return f"{count} of them need {cpus * count:g} CPUs, and Ray has {sum(nodes):g}"
-    if (free := ray.available_resources().get("CPU", 0)) < cpus:
-        return f"it is queued or slow to start, with {free:g} of Ray's {sum(nodes):g} CPUs free"
-    return ""
-
-
-@cache
-def _require_worker(logs: Path) -> None:
-    """Once for each Ray. The worker that answers stays, and is the first to be given work."""
-    earlier = _workers_started(logs)
-    answer = ray.remote(num_cpus=0)(lambda: None).remote()
-    while not ray.wait([answer], timeout=WATCH_SECONDS)[0]:
-        for pid in _workers_started(logs) - earlier:
-            # A worker opens its own log as it joins; Ray deals with any death after that.
-            if not _is_running(pid) and not any(logs.glob(f"python-core-worker-*_{pid}.log")):
-                raise RunError(f"Ray's workers end as they start{_cause(logs)}")
+def _can_reserve(cpus: float, count: int) -> bool:
+    """Asking shows an autoscaler the need, and sees through a dead node that Ray still counts."""
+    since, group = time.monotonic(), placement_group([{"CPU": cpus}] * count)
     try:
-        ray.get(answer)
-    except ray.exceptions.RayError as error:
-        raise RunError(f"Ray's workers cannot start: {error}") from None
+        while not group.wait(WATCH_SECONDS):
+            if _has_waited(since, SHARE_SECONDS):
+                return False
+        return True
+    finally:
+        remove_placement_group(group)
 
 
-def _workers_started(logs: Path) -> set[int]:
-    pids = re.findall(r"Started worker process with pid (\d+)", _read(logs / "raylet.out"))
-    return set(map(int, pids))
+def _has_waited(since: float, seconds: float) -> bool:
+    """Whether it is time to stop hoping for another node. None joins a private Ray."""
+    waited = time.monotonic() - since
+    if started_here() or waited > LAUNCH_SECONDS:
+        return True
+    return waited > seconds and not nodes_are_coming()
 
 
-def _is_running(pid: int) -> bool:
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
-    return False
+def _largest_share(nodes: list[float], count: int, most: float) -> float:
+    """An actor's CPUs are all on one node. It is 0 if they do not fit at all."""
+    shares = {math.floor(100 * cpus / n) / 100 for cpus in nodes for n in range(1, count + 1)}
+    # Ray takes no fractions above 1.
+    usable = {min(most, share if share < 1 else math.floor(share)) for share in shares - {0}}
+    return max((share for share in usable if _room(nodes, share) >= count), default=0)
 
 
-def _cause(logs: Path) -> str:
-    """The end of a message: the line of Ray's logs that is likeliest to say why."""
-    lines = [line.strip() for name in ERROR_LOGS for line in _read(logs / name).splitlines()]
-    causes = [re.sub(r"^\[.*?\] ", "", line) for line in lines if CAUSE.search(line)]
-    line = next(filter(None, causes + lines), "")
-    cause = f": {line.split('fix it. ')[-1][:300].rstrip('.')}" if line else ""
-    if limit := address_limit():
-        cause += f". Perhaps memory ran out: {limit.source} {limit.size / GB:.1f} GB"
-    return f"{cause}. Ray's logs are in {logs}"
+def _room(nodes: list[float], cpus: float) -> int:
+    return sum(math.floor(round(size / cpus, 6)) for size in nodes)
 
 
-def _read(file: Path) -> str:
-    with suppress(OSError):
-        return file.read_text(errors="replace")
+def _nodes() -> list[dict[str, float]]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _lack(cpus: float, count: int, gpus: int = 0) -> str:
+    """Why they would not fit even if Ray had nothing else to do."""
+    nodes = [node.get("CPU", 0) for node in _nodes() if node.get("GPU", 0) >= gpus]
+    if gpus and not nodes:
+        return "it needs a GPU, and no node has one"
+    if not cpus or _room(nodes, cpus) >= count:
+        return ""
+    if not any(nodes):
+        return "no node has any CPUs for it"
+    if max(nodes) < cpus:
+        return f"it needs {cpus:g} of one node's CPUs, and the largest node has {max(nodes):g}"
+    return f"{count} of them need {cpus * count:g} CPUs, and Ray has {sum(nodes):g}"
+
+
+def _queue(cpus: float, gpus: int) -> str:
+    for name, wanted in (("GPU", gpus), ("CPU", cpus)):
+        if (free := ray.available_resources().get(name, 0)) < wanted:
+            total = sum(node.get(name, 0) for node in _nodes())
+            return f"it is queued or slow to start, with {free:g} of Ray's {total:g} {name}s free"
     return ""

@@ -1,4 +1,4 @@
-"""One quick case of the faults that need real processes. benchmarks/faults.py has the full set."""
+"""A few of the faults that need real processes. benchmarks/faults.py has the full set."""
 
 import json
 import socket
@@ -20,8 +20,11 @@ DEPLOY = ROOT / "cluster/deploy"
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="the faults are injected on Linux")
-def test_a_killed_driver_and_a_killed_node_in_a_submitted_sweep_change_no_bit():
-    options = ["driver", "node", "--kills", "1", "--rounds", "50000", "--shared-disk"]
+@pytest.mark.parametrize(
+    "faults", ["driver node", pytest.param("processes runners", marks=pytest.mark.extras)]
+)
+def test_a_killed_driver_or_node_changes_no_bit(faults):
+    options = [*faults.split(), "--kills", "1", "--rounds", "50000", "--shared-disk"]
     options += ["--at-once", "2"]
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/faults.py", *options], capture_output=True, text=True

@@ -4,13 +4,16 @@ import os
 import subprocess
 import sys
 import threading
+from unittest.mock import Mock
 
 import pytest
 import ray
+from ray.exceptions import ActorUnavailableError, OutOfMemoryError
 
 from sonder.experiments import capacity
 from sonder.experiments.sweep_file import read_sweep
 from sonder_cluster import restarts, waiting
+from sonder_envs.errors import ShortageError
 from sonder_envs.resources import GB, Limit
 
 BROKEN = """
@@ -74,6 +77,93 @@ def test_a_long_wait_gives_its_reason(monkeypatch, cpus, count, free, reason):
     with waiting.awaiting("a trial", cpus, count):
         assert spoke.wait(30)
     assert said[0].startswith(f"Waiting for a trial: {reason}")
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """A cluster that was joined, whose waits are short. `sizes` has each node's CPUs."""
+
+    def reserve(bundles):
+        fits = sum(int(size / bundles[0]["CPU"]) for size in cluster.sizes) >= len(bundles)
+        return Mock(wait=lambda seconds: fits)
+
+    cluster = Mock(sizes=[], coming=Mock(return_value=False))
+    nodes = lambda: [{"Alive": True, "Resources": {"CPU": n}} for n in cluster.sizes]  # noqa: E731
+    monkeypatch.setattr(ray, "nodes", nodes)
+    changes = {
+        **dict.fromkeys(("WATCH_SECONDS", "SHARE_SECONDS", "JOIN_SECONDS"), 0.001),
+        "NOTICE_SECONDS": 60,
+        "started_here": lambda: False,
+        "nodes_are_coming": cluster.coming,
+        "free_cpus": lambda: cluster.sizes,
+        "placement_group": reserve,
+        "remove_placement_group": Mock(),
+    }
+    for name, value in changes.items():
+        monkeypatch.setattr(waiting, name, value)
+    return cluster
+
+
+@pytest.mark.parametrize(
+    ("sizes", "count", "wanted", "each"),
+    [
+        ([1, 1], 2, 1, 1),
+        ([0, 1], 2, 1, 0.5),
+        ([1, 1], 3, 1, 0.5),
+        ([2], 3, 1, 0.66),
+        ([2, 3], 1, 4, 3),
+    ],
+)
+def test_actors_ask_for_no_more_than_the_nodes_can_hold(cluster, sizes, count, wanted, each):
+    cluster.sizes = sizes
+    assert waiting.cpus_for("an actor", count, wanted) == each
+
+
+def test_actors_wait_for_the_nodes_that_an_autoscaler_is_starting(cluster, monkeypatch):
+    cluster.sizes, cluster.coming.return_value = [1], True
+    group = Mock(wait=lambda seconds: cluster.coming.call_count > 20)
+    monkeypatch.setattr(waiting, "placement_group", lambda bundles: group)
+    assert waiting.cpus_for("an actor", 2) == 1
+
+
+def test_actors_give_up_on_a_cluster_with_no_cpus(cluster):
+    cluster.sizes = [0]
+    with pytest.raises(ShortageError, match="an actor cannot start: no node has any CPUs"):
+        waiting.cpus_for("an actor", 2)
+
+
+def test_a_wait_for_a_gpu_that_no_node_has_ends(cluster):
+    cluster.sizes, ended = [4], threading.Event()
+    with (
+        pytest.raises(ShortageError, match="it needs a GPU, and no node has one"),
+        waiting.awaiting("a trial", 1, gpus=1, give_up=ended.set),
+    ):
+        assert ended.wait(30)
+
+
+def test_work_that_would_fit_may_queue(cluster):
+    cluster.sizes, looks, give_up = [4], threading.Semaphore(0), Mock()
+    with waiting.awaiting("a trial", 4, still=lambda: looks.release() or True, give_up=give_up):
+        assert all(looks.acquire(timeout=30) for _ in range(20))
+    assert not give_up.called
+
+
+def test_rllib_is_not_left_to_wait_for_env_runners_that_cannot_fit(cluster):
+    cluster.sizes = [4]
+    with (
+        pytest.raises(ShortageError, match="5 of them need 5 CPUs, and Ray has 4"),
+        waiting.starting_runners(5, 1),
+    ):
+        pytest.fail("RLlib would wait for ever")
+
+
+def test_a_death_is_put_down_to_what_ray_found(monkeypatch):
+    assert "memory" in restarts.fate(OutOfMemoryError("95% is in use"))
+    monkeypatch.setattr(restarts, "WATCH_SECONDS", 0)
+    lost = ActorUnavailableError("Connection reset", ray.ActorID.nil().binary())
+    for cause, fate in (("node", "was lost with its node"), ("process", "crashed or was killed")):
+        monkeypatch.setattr(restarts, "death_of", Mock(side_effect=[None, None, cause]))
+        assert restarts.fate(lost) == fate
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from ray.rllib.algorithms.algorithm import Algorithm
 from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.core.rl_module.multi_rl_module import MultiRLModuleSpec
 from ray.rllib.utils.metrics import ENV_RUNNER_RESULTS, NUM_ENV_STEPS_SAMPLED_LIFETIME
+from ray.tune import PlacementGroupFactory
 
 from sonder_cluster.rllib import options
 from sonder_cluster.rllib.runner import ArrayEnvRunner, Position
@@ -151,6 +152,16 @@ class Emote(Algorithm):
     @classmethod
     def get_default_config(cls) -> EmoteConfig:
         return EmoteConfig()
+
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> PlacementGroupFactory:
+        """A Tune trial that names the GPU reserves one."""
+        usual = super().default_resource_request(config)
+        main, *others = usual.bundles
+        settings = cls.get_default_config().update_from_dict(config).training_settings
+        if settings.device.startswith("cuda"):
+            return PlacementGroupFactory([{"GPU": 1} | main, *others], usual.strategy)
+        return usual
 
     def __init__(self, config: Any = None, *args: Any, **kwargs: Any) -> None:
         if isinstance(config, EmoteConfig):

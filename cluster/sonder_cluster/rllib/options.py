@@ -8,6 +8,7 @@ from ray.rllib.algorithms.algorithm_config import AlgorithmConfig
 from ray.rllib.callbacks.callbacks import RLlibCallback
 from ray.rllib.utils import force_list
 
+from sonder_cluster.ray_patches import may_use_gpu
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.spec import EnvSpec
 from sonder_policies.problem import Problem
@@ -66,7 +67,10 @@ ADVICE = {
 
 
 def training_settings(config: Any) -> TrainingSettings:
-    """Those of `.emote(...)`, with RLlib's under Sonder's names."""
+    """Those of `.emote(...)`, with RLlib's under Sonder's names.
+
+    In a trial or a task that has reserved no GPU, the device `auto` is the CPU.
+    """
     values = dict(config.settings)
     given_as = {key: f".emote({key}={value!r})" for key, value in values.items()}
     for name, key, value in _translations(config):
@@ -74,12 +78,15 @@ def training_settings(config: Any) -> TrainingSettings:
             raise InputError(f"{name} conflicts with {given_as[key]}; give one of them")
         given_as.setdefault(key, name)
     try:
-        return make_settings(_defaults(config) | values)
+        settings = make_settings(_defaults(config) | values)
     except InputError as error:
         key = str(error).partition(":")[0]
         if key in given_as and key not in config.settings:
             raise InputError(f"{given_as[key]} sets {error}") from None
         raise
+    if settings.device == "auto" and not may_use_gpu():
+        return settings.model_copy(update={"device": "cpu"})
+    return settings
 
 
 def _defaults(config: Any) -> dict[str, Any]:

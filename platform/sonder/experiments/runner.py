@@ -31,14 +31,18 @@ def run_trials(
         import ray
 
         from sonder_cluster.sweeps import run_folders
+        from sonder_cluster.waiting import cpus_for
 
         cpus = int(ray.cluster_resources().get("CPU", 0))
         if not chosen_address(options.address):
-            threads = max(1, min(threads, options.cores or cpus, cpus))
+            threads = min(threads, options.cores or threads)
+        if threads > 1:
+            threads = max(1, int(cpus_for("a trial", 1, threads)))
         failures = run_folders(
             f"{__name__}:{run_one.__name__}",
             list(waiting),
             threads=threads,
+            on_gpu=[path for path, trial in waiting.items() if trial.needs_gpu],
             at_once=trials_at_once(waiting.values(), threads, options.cores, cpus),
             on_progress=lambda done: advance(int(done * PROGRESS_UNITS)),
         )

@@ -34,6 +34,10 @@ class Trial:
         table = self.config["settings"] if self.command == "train" else self.config
         return range(table["seed"], table["seed"] + table["seeds"])
 
+    @property
+    def needs_gpu(self) -> bool:
+        return self.config.get("settings", {}).get("device", "").startswith("cuda")
+
     def with_seeds(self, seeds: range) -> "Trial":
         change: dict[str, Any] = {"seed": seeds.start, "seeds": len(seeds)}
         if self.command == "train":

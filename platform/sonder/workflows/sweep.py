@@ -1,5 +1,6 @@
 """`sonder.sweep`."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -29,11 +30,13 @@ from sonder.runs.folder import (
 from sonder.runs.storage import file_names, local_path, storage_uri
 from sonder.terminal import say
 from sonder.text import command_line
+from sonder.training.config import TrainingConfig
+from sonder.training.session import require_device
 from sonder.workflows.base import Reported, Workflow
-from sonder_cluster.files import write_atomically
+from sonder_cluster.addresses import chosen_address
 from sonder_cluster.stores import DiskStore, UriStore
-from sonder_envs.exports import holds
 from sonder_envs.inputs import whole_arguments
+from sonder_envs.writing import holds, write_files
 
 if TYPE_CHECKING:
     import pandas
@@ -117,8 +120,7 @@ class Sweep(Workflow[SweepResult]):
         files = {path / CSV: every_seed(cells).csv(), path / REPORT: page.html}
         if not all(holds(file, text.encode()) for file, text in files.items()):
             keep_results(self.folder)
-        for file, text in files.items():
-            write_atomically(file, text)
+        write_files(files)
         write_hparams(path / "hparams", cells)
 
     def result(self) -> SweepResult:
@@ -150,11 +152,22 @@ def sweep(
         return SweepPlan({describe(each.trial): each.state for each in plan(config, names)})
     options = RunOptions(address, cores, progress).checked()
     if out is None or not holds_run(out):
+        _require_gpu(config, options)
         return Sweep.start(config, out, options)
     with reopened_run(out) as folder:
         _require_sweep(folder)
         _begin(folder, inheriting(config, DiskStore(folder.path)))
         return Sweep(folder, options).run()
+
+
+def _require_gpu(config: SweepConfig, options: RunOptions) -> None:
+    """For trials that name it. Those of a Ray that is running may find one on another node."""
+    ray = sys.modules.get("ray")
+    if not (chosen_address(options.address) or (ray and ray.is_initialized())):
+        for cell in config.cells:
+            if config.trial(cell).needs_gpu:
+                values = {key: value for key, value in cell.config.items() if key != "code"}
+                require_device(TrainingConfig.model_validate(values))
 
 
 def _begin(folder: RunFolder, config: SweepConfig) -> None:
