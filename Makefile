@@ -1,6 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt
+# The heavy extras have an environment of their own, which also sees all that is in the main one.
+# Triton and numba-cuda change how torch and Numba behave, so the main one must not see them.
+EXTRAS := .venv/extras
+PIP_OPTIONS := --quiet --no-compile --constraint constraints.txt
+PIP := $(BIN)/pip install $(PIP_OPTIONS)
+PACKAGES := -c 'import sysconfig; print(sysconfig.get_path("purelib"))'
 INSTALL := $(PIP) --editable
 # pip would compile on one core, and every package's tests too. A few files suit only a newer Python.
 COMPILEALL := $(BIN)/python -m compileall -qq -x '/site-packages/(.*/)?(tests?|pip|mypyc?)/'
@@ -15,7 +20,7 @@ TORCH ?= $(or $(CHOSEN),$(SUITED))
 CPU_TORCH := $(shell grep '^torch==' constraints.txt)+cpu
 CPU_INDEX := https://download.pytorch.org/whl/cpu
 
-.PHONY: demo test docs types pytest install install-dev
+.PHONY: demo test test-extras docs types pytest install install-dev install-extras
 
 demo: install
 	$(BIN)/sonder train assistive-1 --baseline
@@ -25,6 +30,10 @@ test: install-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(MAKE) --no-print-directory --jobs 2 pytest types docs
+
+test-extras: install-extras
+	$(EXTRAS)/bin/python -m pytest -m extras --numprocesses 2 --dist worksteal
+	$(EXTRAS)/bin/python benchmarks/gpu_compile.py
 
 types: install-dev
 	$(BIN)/mypy
@@ -38,6 +47,7 @@ pytest: install-dev
 
 install: .venv/installed
 install-dev: .venv/installed-dev
+install-extras: $(EXTRAS)/installed
 
 .venv/installed: pyproject.toml .venv/torch-$(TORCH)
 	$(MEANWHILE) $(INSTALL) . && wait
@@ -48,6 +58,13 @@ install-dev: .venv/installed-dev
 	$(MEANWHILE) $(INSTALL) ".[dev]" && wait
 	$(COMPILE)
 	touch $@ .venv/installed
+
+$(EXTRAS)/installed: .venv/installed-dev
+	$(BIN)/python -m venv --without-pip $(EXTRAS)
+	echo "import site; site.addsitedir(r'''$$($(BIN)/python $(PACKAGES))''')" \
+	  > "$$($(EXTRAS)/bin/python $(PACKAGES))/main.pth"
+	$(EXTRAS)/bin/python -m pip install $(PIP_OPTIONS) --editable ".[cuda]"
+	touch $@
 
 # pip's own sources come first, for machines that have a mirror and no internet.
 .venv/torch-cpu: constraints.txt | .venv

@@ -3,6 +3,8 @@ import os
 import signal
 from fnmatch import fnmatch
 from functools import partial
+from importlib import import_module
+from unittest.mock import patch
 
 import pytest
 from hypothesis import settings
@@ -26,6 +28,24 @@ FIRST = (
     *("test_tabular_*", "test_maze_*", "test_cooperation*", "test_startup.py", "test_waiting.py"),
     *("test_faults.py", "door_run", "test_infer.py", "test_pettingzoo.py", "test_sweeps.py"),
 )
+
+
+def pytest_configure(config):
+    """Triton chooses its interpreter as it is first imported, which torch might do."""
+    if config.option.markexpr == "extras":
+        has_gpu = import_module("torch").cuda.is_available()
+        with patch.dict(os.environ, TRITON_INTERPRET=str(int(not has_gpu))):
+            import_module("triton.language")
+        import_module("numba_cuda")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Among the extras, what is missing is a failure."""
+    report = yield
+    if report.skipped and item.get_closest_marker("extras"):
+        report.outcome = "failed"
+    return report
 
 
 def share_of(item):

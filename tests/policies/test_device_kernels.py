@@ -3,8 +3,6 @@ Numba's simulator, on a pretended one."""
 
 import logging
 import os
-from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -31,8 +29,7 @@ from sonder_policies.values.measurement import SeatJudge
 from sonder_policies.values.seat_model import Events, SeatModel
 from sonder_policies.values.seat_population import SeatPopulation, check_seats
 
-if not (find_spec("triton") and find_spec("numba_cuda")):
-    pytest.skip("needs sonder-rl[cuda]", allow_module_level=True)
+pytestmark = pytest.mark.extras
 
 HAS_GPU = torch.cuda.is_available()
 TINY = {
@@ -51,8 +48,6 @@ def device(monkeypatch):
         yield torch.device("cuda")
     else:
         monkeypatch.setenv("TRITON_INTERPRET", "1")
-        if isinstance(import_module("triton.language").zeros, import_module("triton").JITFunction):
-            pytest.skip("torch has imported Triton without its interpreter; run this file alone")
         with pretend_gpu(monkeypatch) as pretended:
             yield pretended
 
@@ -254,6 +249,12 @@ def test_wrong_kernels_leave_the_run_to_the_reference(problem, device, monkeypat
 def test_under_auto_a_check_passes_in_another_process_and_then_in_this_one(problem):
     arguments = problem(), tiny(method="selfish", rollout=64, replay=256), torch.device("cpu")
     assert trial.passes("the game", tiny(device="auto"), check_play, *arguments)
+
+
+def test_the_extra_imports_with_the_bindings_that_it_declares():
+    from numba import cuda
+
+    assert cuda.implementation == "NVIDIA"
 
 
 def test_under_auto_a_check_that_kills_its_process_does_not_end_the_run(caplog):
