@@ -27,7 +27,7 @@ SETTINGS = {LIKE_ME: {"method": "perspective", "seat_rounds": 0}}
 TEAMS = ("cooperator", "defector")
 CROSSED = ("selfish", "perspective", "reciprocal")
 PARTNERS = ("defector", "cooperator", "harsh-reciprocator", "generous-reciprocator", "turncoat")
-# SocialJax's best team returns, of methods that read the true rewards.
+# The team returns of SocialJax's SVO method, second-hand, from before a fix to its collisions.
 PUBLISHED = {"coins": 162, "clean-up": 1410}
 
 

@@ -64,10 +64,11 @@ def _team_returns(summary: dict[str, Any]) -> Table:
         column([rows.get(label, {}).get(TEAM) for label in labels], TEAM) for rows in games.values()
     ]
     names = [f"scripted {label}s" if label in plan.TEAMS else label for label in labels]
-    published = ["SocialJax's best, as published", *map(summary["published"].get, games)]
+    published = ["SocialJax 1.1.0's SVO, second-hand", *map(summary["published"].get, games)]
     note = (
-        "shared, svo, inequity-aversion and SocialJax's methods read the true rewards, and the "
-        f"scripts see the whole map. {plan.LIKE_ME} takes the other to want what it wants."
+        "shared, svo, inequity-aversion and SocialJax's SVO read the true rewards, and the scripts "
+        f"see the whole map. {plan.LIKE_ME} takes the other to want what it wants. SocialJax's "
+        "figures are from before a fix to its collisions, so its games differ from these."
     )
     rows = [*zip(names, *columns, strict=True), published]
     return Table(["Method", *games], rows, 1, "Team return, with 95% intervals", note)
