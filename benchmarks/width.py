@@ -283,9 +283,13 @@ CASES = {
         SIDE, HALLS, on_team("crossplay", "--partner", "random", "--episodes", "20")
     ),
     "orchard: film": Case("rounds", (200, 2000), film),
-    "log: infer": Case("moves", LOGS, lambda n: [*SONDER, "infer", "--trajectories", log(n)]),
+    "log: infer": Case(
+        "moves", LOGS, lambda n: [*SONDER, "infer", "--trajectories", log(n), "--events", "food"]
+    ),
     "log: Python": Case(
-        "moves", LOGS, lambda n: call(through_python, "infer", [], {"trajectories": log(n)})
+        "moves",
+        LOGS,
+        lambda n: call(through_python, "infer", [], {"trajectories": log(n), "events": "food"}),
     ),
     "images: train": Case("pixels a side", (84, 266), train_on_images),
     "moves: CSV": Case("moves", MOVES, partial(explain_moves, "csv")),

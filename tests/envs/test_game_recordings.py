@@ -4,6 +4,7 @@ import re
 import zipfile
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from driving import play as play_batch
@@ -166,6 +167,14 @@ def test_files_over_the_limit_are_refused_packed_or_not(read, monkeypatch):
     for content, suffix in ((CSV * 100, "csv"), (packed.getvalue(), "npz")):
         with pytest.raises(InputError, match="over the limit"):
             read(content, suffix)
+
+
+@pytest.mark.parametrize("name", ["play.csv.gz", "play.parquet"])
+def test_a_recording_may_be_packed_or_in_parquet(read, tmp_path, name):
+    frame = pd.read_csv(io.StringIO(CSV))
+    (frame.to_csv if "csv" in name else frame.to_parquet)(path := tmp_path / name)
+    found = read(path.read_bytes(), name.removeprefix("play."))
+    np.testing.assert_equal(found.rollout.moves, read(CSV).rollout.moves)
 
 
 def test_an_agents_name_is_never_a_formula(small_game, tmp_path):

@@ -47,14 +47,14 @@ def told(moves):
         ARRAYS,
         "\ufeffMy mice\n\n" + CSV.replace(",", ";").replace(".", ",").replace("\n", "\r\n\r\n"),
         CSV.replace("state", '" State "').replace(",7,", ",7.00,", 1).replace(",0\n", ",\n"),
-        ARRAYS
-        | {"reward": [np.nan] * 5, "clock": [0, 1, 1, 2, 3], "note": ["hi"] * 5, "rat": [3] * 5},
+        ARRAYS | {"reward": [np.nan] * 5, "time": [0, 1, 1, 2, 3], "rat": [3] * 5},
+        CSV.replace("0\n", "0,,\n").replace("coin", "coin,"),
         CSV.replace("coin", "\x1b[31mcoin\x1b[0m").replace("right", "right\0", 1),
         ARRAYS | {"note": ["asleep", "nan", "nan", "1,000", "awake"]},
     ],
 )
 def test_a_log_reads_the_same_however_it_is_saved(save, content):
-    moves = read_log(save(content))["agent"]
+    moves = read_log(save(content), events="coin")["agent"]
     assert (told(moves), moves.events) == (MOVES, ["coin"])
     assert (moves.action == moves.action[0]).tolist() == [True, False, False, True, True]
 
@@ -65,7 +65,9 @@ def test_numbers_may_be_grouped_where_that_leaves_no_doubt():
 
 
 def test_labels_that_differ_only_in_case_stay_apart_with_a_warning(save, caplog):
-    assert len(set(read_log(save(CSV.replace("left", "Left", 1)))["agent"].action)) == 3
+    assert (
+        len(set(read_log(save(CSV.replace("left", "Left", 1)), events="coin")["agent"].action)) == 3
+    )
     assert "'Left' and 'left' are taken to differ" in caplog.text
 
 
@@ -96,6 +98,11 @@ def test_agents_are_read_apart_and_a_last_row_may_give_only_the_end(save):
         ({"observations": [[0, 1], [np.nan, 0]], "acts": [0, 1], "dones": [0, 1]}, "index 1: obs"),
         ({"observations": [0, 1], "actions": [0, 1]}, "nothing shows where play ended"),
         (CSV.replace("state", "place"), "lacks state"),
+        ("episode,state,action,events\n1,s,0,a\n1,s,0,a;b\n", "line 3: events is 'a;b'; part"),
+        ("episode,state,action\n1,[0 0 ... 0 1],0\n", "line 2: state is an array that was short"),
+        ('episode,state,action\n1,"s,0\n1,t,0\n1,"u,0\n', "line 4: ',' expected after"),
+        ('episode,state,action\n\n1,"two\nlines",0\n1,,0\n', "line 5: the state is missing"),
+        (ARRAYS | {"action": np.ones((5, 2))}, "action has the shape (5, 2), and episode (5,)"),
         ("episode,state,action\n", "it holds no moves"),
         (ARRAYS | {"state": [0, 1, np.nan, 0, 0]}, "index 2: state is nan"),
         (ARRAYS | {"coin": [0, 1]}, "coin has 2 entries, but episode 5"),
@@ -104,12 +111,14 @@ def test_agents_are_read_apart_and_a_last_row_may_give_only_the_end(save):
 )
 def test_errors_name_the_file_and_the_place(save, content, message):
     with pytest.raises(InputError, match=rf"log\....: .*{re.escape(message)}"):
-        read_log(save(content))
+        read_log(
+            save(content), events=[name for name in ("coin", "mud") if name in content] or None
+        )
 
 
 def test_a_packed_log_is_read_unless_it_is_damaged_or_too_large(save, monkeypatch):
     packed = gzip.compress((CSV + "\n" * 3000).encode())
-    assert told(read_log(save(packed, "log.csv.gz"))["agent"]) == MOVES
+    assert told(read_log(save(packed, "log.csv.gz"), events="coin")["agent"]) == MOVES
     with pytest.raises(InputError, match="damaged"):
         read_log(save(packed[:-20], "log.csv.gz"))
     monkeypatch.setattr("sonder_envs.logs.room.BYTES_A_ROW", 2**40)
@@ -179,6 +188,15 @@ def test_a_noisy_view_is_recorded_as_the_agent_saw_it(tmp_path):
     seen = env.last()[0]
     env.step(2), env.step(2)
     assert told(read_log(tmp_path / "log.csv")["=a"])[0][0] == str(seen)
+
+
+def test_a_recorded_log_needs_no_option_though_its_views_are_noisy(tmp_path):
+    inner, noise = parallel_to_aec(Corridor()), iter(range(1000))
+    inner.observe = lambda agent: next(noise)
+    (env := sonder_envs.record(inner, tmp_path / "log.csv")).reset()
+    for _ in range(40):
+        env.last(), env.step(0)
+    assert read_log(tmp_path / "log.csv")["b"].episode.tolist() == [1] * 19
 
 
 def test_labels_depend_on_the_entries_alone():

@@ -1,9 +1,11 @@
 """A log, read for the environment that it was recorded in."""
 
 import csv
+import json
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
@@ -162,6 +164,20 @@ def test_a_log_of_a_game_gives_what_its_recording_gives(tmp_path):
     logged = RecordedPlay(tmp_path / "log.csv").rollouts(open_seat("assistive-1", None, {})[0], "")
     decisions = type(replayed).decisions
     np.testing.assert_equal(moves_of(logged, 1, decisions), moves_of([replayed], 1, decisions))
+
+
+@pytest.mark.parametrize("look", ["vector", "grid"])
+def test_a_table_with_lists_and_names_of_its_own_gives_the_same(recorded, tmp_path, look):
+    source, path, played = recorded(look=look)
+    log = pd.read_csv(path).drop(columns=["state", "next_state"]).rename(columns={"agent": "who"})
+    for name in ("observation", "next_observation"):
+        log[name] = log[name].map(json.loads)
+    log.to_parquet(table := tmp_path / "play.parquet")
+    with pytest.raises(InputError, match=r"who .* may name the agent"):
+        from_file(table, source)
+    for given in (log, table):
+        rollouts = RecordedPlay(given, columns={"agent": "who"}).rollouts(source, "a")
+        np.testing.assert_equal(moves_of(rollouts, 1), moves_of([played], 1))
 
 
 def test_a_log_from_before_observations_were_kept_serves_if_it_spells_them_out(recorded):

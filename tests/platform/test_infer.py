@@ -1,16 +1,20 @@
 """`sonder infer`, on agents whose tastes are known."""
 
 import json
+import shlex
 
 import numpy as np
 import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
+from typer.testing import CliRunner
 
 import sonder
 import sonder_envs
+from sonder.cli import app
 from sonder_envs import InputError
 from sonder_envs.opening import open_seat
+from walks import EVENTS, pair
 
 STEPS = ((0, 1), (1, 0), (0, -1), (-1, 0))
 SHIFTS = [np.roll(np.arange(25).reshape(5, 5), np.negative(step), (0, 1)) for step in STEPS]
@@ -133,9 +137,29 @@ def test_a_log_is_judged_in_stretches(tmp_path):
     assert sonder.infer(trajectories=file, decisions=1000).agents["agent"] == early
 
 
+def test_the_options_that_a_refusal_prints_can_be_pasted(tmp_path):
+    odd = {"cheese": "cheese, old", "shock": "$(it's) a shock"}
+    log = pair("rat #").rename(columns=odd)
+    log.assign(rt=np.sqrt(log.index + 1) % 1, ms=log.index * 7919 % 1009).to_csv(tmp_path / "a.csv")
+    command = ["infer", "--trajectories", str(tmp_path / "a.csv")]
+    lines = str(CliRunner().invoke(app, command).exception).splitlines()
+    pasted = shlex.split(next(line for line in lines if line.startswith("  --events")))
+    more = ["--column", "ignore=step", "--out", str(tmp_path / "cli")]
+    assert CliRunner().invoke(app, [*command, *pasted, *more]).exit_code == 0
+    said = {"events": list(odd.values()), "columns": {"agent": "rat #"}}
+    found = sonder.infer(trajectories=log, out=tmp_path / "frame", **said)
+    assert {name: list(each) for name, each in found.inferred_rewards.items()} == dict.fromkeys(
+        ("ann", "bob"), said["events"]
+    )
+    assert len({(tmp_path / name / "results.csv").read_text() for name in ("cli", "frame")}) == 1
+    config = json.loads((found.path / "config.json").read_text())
+    assert config.items() >= {"trajectories": "the DataFrame", **said}.items()
+
+
 @pytest.mark.parametrize(
     ("game", "options", "message"),
     [
+        ("assistive-1", {"events": EVENTS}, "--events and --column describe a log"),
         (None, {}, "name a game"),
         ("assistive-1", {"agent": "otter"}, "did you mean 'other'"),
         ("assistive-1", {"decisions": 3}, "decisions: input should be greater"),

@@ -10,6 +10,7 @@ from sonder_policies.values.verdicts import judge
 
 # A ring of twelve cells, on which an agent steps back, stays or steps on.
 CELLS, COIN, MUD, GRASS = 12, 2, 8, 5
+EVENTS = {"coin": COIN, "mud": MUD, "grass": GRASS, "gold": -1}
 ONWARD = (np.arange(CELLS)[:, None] + [-1, 0, 1]) % CELLS
 
 
@@ -32,15 +33,15 @@ def walk(policy, episodes=200, seed=0):
 
 
 def with_events(log):
-    cells = {"coin": COIN, "mud": MUD, "grass": GRASS, "gold": -1}
-    return log | {name: log["next_state"] == cell for name, cell in cells.items()}
+    return log | {name: log["next_state"] == cell for name, cell in EVENTS.items()}
 
 
 @pytest.fixture
 def judged(tmp_path):
     def judged(log, **options):
         np.savez(tmp_path / "log.npz", **log)
-        return judge_log(tmp_path / "log.npz", **options)["agent"]
+        events = [name for name in (*EVENTS, "bell") if name in log]
+        return judge_log(tmp_path / "log.npz", events=events, **options)["agent"]
 
     return judged
 

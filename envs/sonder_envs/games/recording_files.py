@@ -1,14 +1,14 @@
-"""A recording's two file formats, CSV and NPZ. Each is one table with a row for every move."""
+"""A recording's file formats: CSV, NPZ and Parquet. Each is a table with a row for every move."""
 
 import csv
 import io
 import itertools
 import re
 from array import array
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 
@@ -21,8 +21,13 @@ from sonder_envs.table_files import (
     check_size,
     find_header,
     is_npz,
-    load_arrays,
+    is_parquet,
+    load_array,
+    measure_parquet,
+    measure_text,
+    open_text,
     plain_errors,
+    read_parquet,
     rows_after,
 )
 
@@ -94,9 +99,14 @@ def read_table(path: Path, game: Game) -> Table:
     with plain_errors():
         check_size(path.stat().st_size)
         if is_npz(path):
-            table = _read_npz(path, game)
+            table = _read_arrays(_flat(partial(load_array, path)), game)
+        elif is_parquet(path):
+            measure_parquet(path)
+            frame = read_parquet(path).reset_index().rename(columns=lambda name: str(name).lower())
+            table = _read_arrays(_flat(partial(_column, frame)), game)
         else:
-            with path.open(encoding="utf-8-sig", newline="") as file:
+            measure_text(path)
+            with open_text(path) as file:
                 table = _read_csv(file, game)
     if not len(table.actions):
         raise InputError("it holds no moves")
@@ -154,7 +164,7 @@ def _seats(readings: Array, firsts: Array, count: int) -> Array:
 
 
 def _read_csv(file: TextIO, game: Game) -> Table:
-    """Its `seats` are still `_readings`, as are those of `_read_npz`."""
+    """Its `seats` are still `_readings`, as are those of `_read_arrays`."""
     header = find_header(file, COLUMNS)
     places = [header.keys.index(column) for column in COLUMNS]
     episode_at, seed_at, agent_at, action_at = places
@@ -186,9 +196,27 @@ def _read_csv(file: TextIO, game: Game) -> Table:
     return Table(*map(np.asarray, (firsts, seeds, seats, actions, lines)))
 
 
-def _read_npz(path: Path, game: Game) -> Table:
+def _column(frame: Any, name: str) -> Array:
+    if name not in frame:
+        raise InputError(f"the column {name!r} is missing")
+    values = frame[name].to_numpy()
+    return values.astype(str) if values.dtype == object else values
+
+
+def _flat(load: Callable[[str], Array]) -> Iterator[Array]:
     """One array at a time, since each may be far larger than all that is kept of it."""
-    columns = load_arrays(path, COLUMNS)
+    length = None
+    for column in COLUMNS:
+        values = load(column)
+        if values.ndim != 1 or values.dtype.kind not in "iufU" or not values.itemsize:
+            found = f"{values.dtype} of shape {values.shape}"
+            raise InputError(f"{column} must be a flat array of numbers or text, not {found}")
+        if len(values) != (length := len(values) if length is None else length):
+            raise InputError(f"{column} has {len(values)} entries, but {COLUMNS[0]} {length}")
+        yield values
+
+
+def _read_arrays(columns: Iterator[Array], game: Game) -> Table:
     starts = changes(_converted(next(columns), partial(_number, "episode"), np.uint64))
     seeds = _converted(next(columns), partial(_number, "seed"), np.uint64)
     if (changed := np.flatnonzero(changes(seeds) & ~starts)).size:

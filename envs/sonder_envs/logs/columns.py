@@ -1,115 +1,86 @@
-"""A log as columns of text, whatever its format, and what each cell means."""
+"""What the cells of a log's columns mean."""
 
+import ast
 import hashlib
 import json
-import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
-from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
 from sonder_envs.table_files import FORMULA_STARTS
 
-VIEWS = ("observation", "next_observation", "action_mask", "next_action_mask")
-ENDINGS = ("terminated", "truncated", "done")
-COUNTERS = ("step", "timestep", "t")
-MEANINGFUL = ("episode", "agent", "state", "action", "next_state", "events", *ENDINGS, *VIEWS)
-# They are no events. A reward above all is what the moves must show, so it is never read.
-UNREAD = ("", "reward", "rewards", "return", "seed", "index", "id", "time", "timestamp", "date")
-NOT_NUMBERS = ("nan", "-nan", "inf", "-inf", "infinity", "-infinity", "#n/a", "<na>")
-# What R, and a spreadsheet's broken formula, leave in place of a value.
-LOST = ("NA", "#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+NOT_AVAILABLE = ("nan", "-nan", "#n/a", "<na>", "nat")
+INFINITE = ("inf", "-inf", "infinity", "-infinity")
+BROKEN = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
+WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+|,00)|\[ *(-?[0-9]+)(?:\.0*)?\]")
+SHORTENED = re.compile(r"[0-9.e\]],?\s+\.\.\.,?\s")
 # Thousands that cannot be a fraction: they have spaces, another mark after them, or several groups.
 GROUPED = re.compile(
     r"-?[1-9]\d{0,2}(?=(?P<mark>[ ,.']))(?![,.]\d{3}$)((?P=mark)\d{3})+((?!(?P=mark))[.,]\d+)?"
 )
-# Names are printed, and a terminal would obey these.
-CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f]")
+# A terminal's controls, marks of no width, and joiners where no script or emoji needs them.
+INVISIBLE = re.compile(
+    r"\x1b\[[0-9;]*m|[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u061c\u200b\u200e\u200f\u202a-\u202e"
+    r"\u2060-\u2069\ufeff]|(?<![^ -~])[\u200c\u200d]+|[\u200c\u200d]+(?![^ -~])"
+)
+LOOK_ALIKES = dict.fromkeys([0xA0, *range(0x2000, 0x200B), 0x202F, 0x205F, 0x3000], " ")
+LOOK_ALIKES |= dict.fromkeys([0x2010, 0x2011, 0x2212], "-")
+# Names as Python, NumPy and R print a list of them.
+LISTED = re.compile(r"[\[({].*[\])}]|(?:c|set|list|character)\(.*\)", re.DOTALL)
+QUOTED = re.compile(r"'(?:[^'\\\n]|\\.)*'|\"(?:[^\"\\\n]|\\.)*\"")
+NUMPY_SCALAR = re.compile(r"\bnp\.(?:\w+\(([^()]*)\)|(True|False)_)")
 TRUTHS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 MOST_ENTRIES, MOST_SPELLED, DIGEST = 4096, 8, "view-"
 
-Meaning = TypeVar("Meaning")
+
+def visible(text: str) -> str:
+    """Texts that look alike become equal."""
+    if not (text.isascii() and text.isprintable()):
+        text = unicodedata.normalize("NFC", INVISIBLE.sub("", text).translate(LOOK_ALIKES))
+    return text.strip()
 
 
-class Column(NamedTuple):
-    codes: Array
-    """[rows], into `texts`."""
-    texts: Any
-    """A list of text or, in a column of VIEWS, any sequence of observations or masks."""
-
-    @classmethod
-    def of(cls, values: Array) -> "Column":
-        distinct, codes = np.unique(values, return_inverse=True)
-        return cls(codes, distinct.astype(str).tolist())
+def is_single(cell: Any) -> bool:
+    """A DataFrame's cell may also hold a list, a dict or an array."""
+    return isinstance(cell, str | bytes) or not hasattr(cell, "__len__")
 
 
-class Sheet(NamedTuple):
-    columns: dict[str, Column]
-    place: Callable[[int], str]
-
-    @property
-    def rows(self) -> int:
-        return len(self.columns["action"].codes)
-
-    def fault(self, rows: Array, problem: str) -> None:
-        """Refuses the first of the marked rows, if there is any."""
-        if rows.any():
-            raise InputError(f"{self.place(int(rows.argmax()))}: {problem}")
-
-    def read(self, name: str, meaning: Callable[[Any], Meaning]) -> list[Meaning]:
-        """What each of the column's distinct texts means."""
-        column, meanings = self.columns[name], []
-        for code, text in enumerate(column.texts):
-            try:
-                meanings.append(meaning(text))
-            except InputError as error:
-                self.fault(column.codes == code, f"{name} {error}")
-        return meanings
+def text_of(cell: Any) -> str:
+    return visible(str(cell) if is_single(cell) else label_of(cell))
 
 
-def meaning_at(
-    sheet: Sheet, name: str, meaning: Callable[[Any], Meaning]
-) -> Callable[[int], Meaning | None]:
-    """Reads one row's cell at a time, for a column whose meanings would fill the memory."""
-    if (column := sheet.columns.get(name)) is None:
-        return lambda row: None
-    meaning_of = cache(lambda code: meaning(column.texts[code]))
-
-    def read(row: int) -> Meaning:
-        try:
-            return meaning_of(column.codes[row])
-        except InputError as error:
-            raise InputError(f"{sheet.place(row)}: {name} {error}") from None
-
-    return read
+def is_absent(cell: Any) -> bool:
+    """Whether it is blank, or says so as R, NumPy or pandas would."""
+    text = text_of(cell) if is_single(cell) else "many"
+    return not text or text == "NA" or text.lower() in NOT_AVAILABLE
 
 
-def key_of(name: str) -> str:
-    """A column of ours under its usual spelling, and any other as the user wrote it."""
-    key = re.sub(r"[\s_-]+", "_", name.lower())
-    key = {"nextstate": "next_state", "event": "events", "terminal": "terminated"}.get(key, key)
-    return key if key in (*MEANINGFUL, *COUNTERS, *UNREAD) else CONTROLS.sub("", name)
-
-
-def label_in(text: str) -> str:
+def label_in(cell: Any) -> str:
     """A spreadsheet may show 12 as 12.00, and keep the apostrophe that guards a name."""
-    text = unicodedata.normalize("NFC", CONTROLS.sub("", text).strip())
-    if text.lower() in NOT_NUMBERS or text in LOST:
+    text = text_of(cell)
+    if text and (is_absent(text) or text.lower() in INFINITE or text in BROKEN):
         raise InputError(f"is {text}")
-    if whole := re.fullmatch(r"(-?[0-9]+)(?:\.0+|,00)", text):
-        return whole[1]
+    if whole := WHOLE.fullmatch(text):
+        return whole[1] or whole[2]
+    if text.startswith("[") and SHORTENED.search(text):
+        raise InputError("is an array that was shortened with '...'; save it as Parquet or NPZ")
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
 
 
-def amount_in(text: str) -> float | None:
+def label_or_blank(cell: Any) -> str:
+    """For a column in which a blank has a meaning, since R and NumPy cannot write one."""
+    return "" if is_absent(text := text_of(cell)) else label_in(text)
+
+
+def amount_in(cell: Any) -> float | None:
     """NaN for a blank, and None for what is no number."""
-    text = unicodedata.normalize("NFKC", label_in(text)).lower().replace("\N{MINUS SIGN}", "-")
+    text = unicodedata.normalize("NFKC", label_in(cell)).lower()
     if grouped := GROUPED.fullmatch(text):
         text = text.replace(grouped["mark"], "")
     if re.fullmatch(r"-?[1-9][0-9]{0,2},[0-9]{3}", text):
@@ -123,23 +94,33 @@ def amount_in(text: str) -> float | None:
     return amount
 
 
-def flag_in(text: str) -> bool:
-    amount = amount_in(text)
-    if amount is None or not (amount in (0, 1) or math.isnan(amount)):
-        raise InputError(f"must be 0, 1, true or false, not {text!r:.40}")
-    return amount == 1
-
-
-def amounts_in(text: str) -> dict[str, float]:
-    """Names with `|` between them, or JSON as `info["events"]` would be."""
-    text = label_in(text)
-    if not text.startswith(("{", "[")):
-        return events_in({"events": [name.strip() for name in text.split("|") if name.strip()]})
+def amounts_in(cell: Any) -> dict[str, float]:
+    """Names with `|` between them, a list of names, or amounts by name."""
     try:
-        amounts = events_in({"events": json.loads(text)})
-    except (ValueError, OverflowError, RecursionError) as error:
-        raise InputError(f"cannot be read: {error}") from None
-    return {CONTROLS.sub("", name): amount for name, amount in amounts.items()}
+        given = _parsed(label_or_blank(cell)) if is_single(cell) else cell
+        if not isinstance(given, Mapping):
+            given = list(given)
+            # Parquet's maps come as lists of pairs.
+            if not all(isinstance(name, str) for name in given):
+                given = dict(given)
+        amounts = events_in({"events": given})
+    except InputError:
+        raise
+    except (ValueError, TypeError, SyntaxError, OverflowError, RecursionError, MemoryError):
+        raise InputError(f"cannot be read as names or amounts: {cell!r:.40}") from None
+    return {visible(name): amount for name, amount in amounts.items()}
+
+
+def _parsed(text: str) -> Any:
+    if not (LISTED.fullmatch(text) or text.startswith(("[", "{"))):
+        return [name for name in map(visible, text.split("|")) if name]
+    with suppress(ValueError):
+        return json.loads(text)
+    text = NUMPY_SCALAR.sub(r"\1\2", text)
+    # Python would join the names of a NumPy array, which have no commas between them.
+    if re.fullmatch(r"[a-z]*[\[({][\s,0]*[\])}]", QUOTED.sub("", text)):
+        return [ast.literal_eval(name) for name in QUOTED.findall(text)]
+    return ast.literal_eval(text)
 
 
 def label_of(value: Any) -> str:

@@ -1,174 +1,96 @@
-"""A log's formats: CSV, packed or not, NPZ, and Minari data sets."""
+"""A log's formats, and which of them a source has."""
 
-import csv
-import gzip
-from array import array
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial
+from collections.abc import Mapping
+from os import PathLike
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from sonder_envs.errors import InputError
-from sonder_envs.events import MOST_EVENTS
-from sonder_envs.logs.columns import ENDINGS, MEANINGFUL, UNREAD, VIEWS, Column, Sheet, key_of
-from sonder_envs.logs.minari_sets import minari_folder, read_minari
+from sonder_envs.logs.array_logs import frame_columns, read_arrays, read_frame, read_npz
+from sonder_envs.logs.csv_logs import header_of, read_csv
+from sonder_envs.logs.minari_sets import METADATA, minari_folder, read_minari
+from sonder_envs.logs.roles import ROLE_OF, Legend, key_of, legend_of
 from sonder_envs.logs.room import require_room
+from sonder_envs.logs.sheet import Sheet
 from sonder_envs.table_files import (
-    check_size,
-    find_header,
+    Source,
+    array_sizes,
+    is_file,
     is_npz,
-    load_arrays,
-    open_npz,
+    is_parquet,
+    measure_parquet,
+    open_parquet,
     plain_errors,
-    rows_after,
-    unquoted,
+    read_parquet,
+    title_of,
 )
 
-NAMED_IN_HEADER = ("episode", "action")
-LONGEST_CELL = 2**26
-# What arrays are commonly called in an NPZ file.
-ARRAY_NAMES = {
-    "episode": ("episodes",),
-    "agent": ("agents",),
-    "state": ("states",),
-    "next_state": ("next_states",),
-    "observation": ("observations", "obs"),
-    "next_observation": ("next_observations", "next_obs"),
-    "action": ("actions", "acts"),
-    "action_mask": ("action_masks",),
-    "terminated": ("terminals", "terminations"),
-    "truncated": ("timeouts", "truncations"),
-    "done": ("dones",),
-}
+# Text in these would be mistaken for CSV, and the rest for text in the wrong encoding.
+FOREIGN = ".arrow .feather .h5 .hdf5 .json .jsonl .mat .npy .pickle .pkl .pt .rdata .rds .xls .xlsx"
 
 
-def is_log(path: str | Path) -> bool:
+def is_log(source: Source) -> bool:
     """False for a game's recording, which has seeds and no states or observations.
 
     What is neither counts as a log, so that reading it says what is wrong.
     """
-    path = Path(path).expanduser()
+    roles = _roles_in(source)
+    return not {"seed", "action"} <= roles or bool(roles & {"state", "observation"})
+
+
+def recording_path(source: Source) -> str:
+    """For what must be a game's recording."""
+    if (roles := _roles_in(source)) & {"state", "observation"} and "seed" not in roles:
+        raise InputError(
+            f"{title_of(source)} is a log of states, and no recording of a game; "
+            "`sonder infer --trajectories` reads it"
+        )
+    if not is_file(source):
+        raise InputError("a game's recording is read from a file; save it as CSV, Parquet or NPZ")
+    return title_of(source)
+
+
+def _roles_in(source: Source) -> set[str]:
+    """Those that its columns' names suggest, and the other names; none if it cannot be read."""
     try:
         with plain_errors():
-            if is_npz(path):
-                keys = _array_keys(list(_arrays_in(path)))
-            else:
-                with _open(path) as file:
-                    keys = find_header(file, NAMED_IN_HEADER).keys
+            keys = [key_of(str(name)) for name in _names_in(source)]
     except InputError:
-        return True
-    return "state" in keys or "observation" in keys or "seed" not in keys
+        return set()
+    return {ROLE_OF.get(key, key) for key in keys}
 
 
-def read_sheet(path: Path, with_views: bool = False) -> Sheet:
-    """Errors name the place, but not the file. Beside states, VIEWS are read only if asked for."""
+def _names_in(source: Source) -> list[str]:
+    if not isinstance(source, str | PathLike):
+        return list(source if isinstance(source, Mapping) else frame_columns(source))
+    if minari_folder(path := Path(source).expanduser()):
+        return ["observation", "action"]
+    if is_parquet(path):
+        with open_parquet(path) as table:
+            return table.schema.names
+    return list(array_sizes(path)) if is_npz(path) else header_of(path, legend_of()).keys
+
+
+def read_sheet(source: Source, legend: Legend) -> Sheet:
+    """Errors name the place, but not the source."""
+    if isinstance(source, Mapping):
+        return read_arrays(source, legend)
+    if not isinstance(source, str | PathLike):
+        return read_frame(source, legend)
+    path = Path(source).expanduser()
     with plain_errors():
         if folder := minari_folder(path):
-            return read_minari(folder, only_discrete=not with_views)
-        check_size(path.stat().st_size)
-        return (_read_npz if is_npz(path) else _read_csv)(path, with_views)
-
-
-def _open(path: Path, as_text: bool = True) -> Any:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig", newline="") if as_text else opener(path, "rb")
-
-
-def _kept(keys: Sequence[str], with_views: bool) -> dict[str, int]:
-    """Where each column that is read stands."""
-    unread = (*UNREAD, *(VIEWS if "state" in keys and not with_views else ()))
-    kept = {key: place for place, key in enumerate(keys) if key not in unread}
-    if len(kept) > MOST_EVENTS + len(MEANINGFUL):
-        raise InputError(f"it has {len(kept):,} columns, and a log at most {MOST_EVENTS} events")
-    if twice := [key for key in kept if keys.count(key) > 1]:
-        raise InputError(f"two columns are named {twice[0]!r}")
-    if "action" not in kept:
-        raise InputError("it lacks action")
-    if "state" not in kept and "observation" not in kept:
-        raise InputError("it lacks state or observation, or else the seed of a game's recording")
-    if not kept.keys() & {"episode", *ENDINGS}:
-        raise InputError("it lacks episode, terminated and done, so nothing shows where play ended")
-    return kept
-
-
-def _measure(path: Path) -> tuple[int, int]:
-    """Its lines and its unpacked bytes, which a gzip file states only modulo 4 GB."""
-    lines = size = 0
-    with _open(path, as_text=False) as file:
-        for block in iter(partial(file.read, 2**24), b""):
-            lines += max(block.count(b"\n"), block.count(b"\r"))
-            try:
-                check_size(size := size + len(block))
-            except InputError:
-                raise InputError("unpacked, it is over the limit of 2 GB") from None
-    return lines, size
-
-
-@contextmanager
-def _long_cells() -> Iterator[None]:
-    """A picture takes more than csv allows by default."""
-    usual = csv.field_size_limit(LONGEST_CELL)
-    try:
-        yield
-    finally:
-        csv.field_size_limit(usual)
-
-
-def _read_csv(path: Path, with_views: bool) -> Sheet:
-    rows, size = _measure(path)
-    with _open(path) as file, _long_cells():
-        header, lines = find_header(file, NAMED_IN_HEADER), array("q")
-        reader = rows_after(header, file)
-        try:
-            cells = next(csv.reader([header.text], delimiter=header.separator))
-            names = [unquoted(name) for name in cells]
-            kept = _kept([key_of(name) for name in names], with_views)
-            require_room(rows, len(kept), size)
-            columns: list[tuple[int, dict[str, int], array[int]]] = [
-                (place, {}, array("i")) for place in kept.values()
-            ]
-            named = max(place for place, name in enumerate(names) if name) + 1
-            for row in reader:
-                if not "".join(row).strip() or row == cells:
-                    continue
-                if len(row) < named or "".join(row[len(names) :]).strip():
-                    raise InputError(f"it has {len(row)} cells, and the header {named}")
-                for place, texts, codes in columns:
-                    codes.append(texts.setdefault(row[place], len(texts)))
-                lines.append(header.line + reader.line_num)
-        except (InputError, csv.Error) as error:
-            raise InputError(f"line {header.line + reader.line_num}: {error}") from None
-    read = [Column(np.asarray(codes), list(texts)) for _, texts, codes in columns]
-    return Sheet(dict(zip(kept, read, strict=True)), lambda row: f"line {lines[row]}")
-
-
-def _arrays_in(path: Path) -> dict[str, int]:
-    """The bytes of each."""
-    with open_npz(path) as archive:
-        members = (each for each in archive.infolist() if each.filename.endswith(".npy"))
-        return {each.filename.removesuffix(".npy"): each.file_size for each in members}
-
-
-def _array_keys(names: Sequence[str]) -> list[str]:
-    keys = [key_of(name) for name in names]
-    for key, others in ARRAY_NAMES.items():
-        if key not in keys and (found := [other for other in others if other in keys]):
-            keys[keys.index(found[0])] = key
-    return keys
-
-
-def _read_npz(path: Path, with_views: bool) -> Sheet:
-    sizes = _arrays_in(path)
-    names = list(sizes)
-    kept, columns = _kept(_array_keys(names), with_views), {}
-    require_room(0, 0, sum(sizes.values()))
-    keys = sorted(kept, key=lambda key: key != "episode")
-    shaped = [names[kept[key]] for key in keys if key in VIEWS]
-    arrays = load_arrays(path, [names[kept[key]] for key in keys], "biufU", shaped)
-    for key, values in zip(keys, arrays, strict=True):
-        require_room(len(values), len(kept), sum(sizes.values()))
-        columns[key] = Column(np.arange(len(values)), values) if key in VIEWS else Column.of(values)
-    return Sheet(columns, lambda row: f"index {row}")
+            return read_minari(folder, legend)
+        if path.is_dir() and not any(path.rglob("*.parquet")):
+            raise InputError(
+                f"a folder must hold .parquet files, or be a Minari data set with data/{METADATA}"
+            )
+        if is_parquet(path):
+            rows, size = measure_parquet(path)
+            require_room(rows, 0, size)
+            return read_frame(read_parquet(path), legend)
+        if (suffix := path.suffix.lower()) in FOREIGN.split() and path.exists():
+            raise InputError(
+                f"{suffix} files are not read; save it as CSV, Parquet or NPZ, or load it in "
+                "Python and give sonder.infer the DataFrame or the dict of arrays"
+            )
+        return (read_npz if is_npz(path) else read_csv)(path, legend)

@@ -11,7 +11,7 @@ from sonder_envs.adapters.encoding import MASK, Field, observed
 from sonder_envs.adapters.matches import open_match
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.logs.columns import DIGEST, label_in
+from sonder_envs.logs.columns import DIGEST, label_or_blank
 from sonder_envs.logs.views import array_in, value_in
 from sonder_envs.source import EnvSource
 
@@ -31,13 +31,13 @@ class Reader:
         )
         self.has_masks = _has_masks(source)
 
-    def action(self, text: str) -> int:
+    def action(self, cell: Any) -> int:
         """-1 for a blank."""
-        if not (label := label_in(text)):
+        if not (label := label_or_blank(cell)):
             return -1
         controls, is_whole = self.source.controls(), label.removeprefix("-").isdecimal()
         given = int(label) if is_whole and len(label) < 9 else None
-        if (number := controls.read(given if controls.is_single else value_in(text))) is None:
+        if (number := controls.read(given if controls.is_single else value_in(label))) is None:
             those = controls.wanted.removeprefix("an action ").removeprefix("from ")
             raise InputError(f"is {label!r:.40}, and those of {self.source.name} are {those}")
         return number

@@ -8,8 +8,10 @@ import numpy as np
 
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json, read_text
-from sonder_envs.logs.columns import Column, Sheet, label_of
+from sonder_envs.logs.columns import label_of
+from sonder_envs.logs.roles import Legend, layout_of
 from sonder_envs.logs.room import require_room
+from sonder_envs.logs.sheet import Column, Sheet, sheet_of
 from sonder_envs.table_files import check_size
 
 METADATA = "metadata.json"
@@ -20,12 +22,7 @@ def minari_folder(path: Path) -> Path | None:
     """The `data` folder of the data set that `path` is, or is a file of."""
     if path.is_file() and path.name in (METADATA, "main_data.hdf5"):
         return path.parent
-    if not path.is_dir():
-        return None
-    for folder in (path / "data", path):
-        if (folder / METADATA).is_file():
-            return folder
-    raise InputError(f"a folder must be a Minari data set, and this has no data/{METADATA}")
+    return next((each for each in (path / "data", path) if (each / METADATA).is_file()), None)
 
 
 def is_discrete(space: Any) -> bool:
@@ -35,10 +32,10 @@ def is_discrete(space: Any) -> bool:
     return space.dtype is not None and np.dtype(space.dtype).kind in "biuU"
 
 
-def read_minari(folder: Path, only_discrete: bool) -> Sheet:
+def read_minari(folder: Path, legend: Legend) -> Sheet:
     check_size(sum(file.stat().st_size for file in folder.rglob("*") if file.is_file()))
     try:
-        return _sheet(_load(folder, only_discrete))
+        return _sheet(_load(folder, only_discrete=not legend.with_views), legend)
     except InputError:
         raise
     except ImportError as error:
@@ -62,7 +59,7 @@ def _load(folder: Path, only_discrete: bool) -> Any:
     return dataset
 
 
-def _sheet(dataset: Any) -> Sheet:
+def _sheet(dataset: Any, legend: Legend) -> Sheet:
     rows, seen, before = [], list[Any](), list[int]()
     for episode in dataset.iterate_episodes():
         views = list(_unstacked(episode.observations))
@@ -76,13 +73,14 @@ def _sheet(dataset: Any) -> Sheet:
             rows.append((episode.id, actions[step], ended, step))
             before.append(len(seen) + step)
         seen += views
-    columns = {
-        name: Column.of(np.array([row[at] for row in rows]))
+    columns = [
+        Column.of(name, np.array([row[at] for row in rows]))
         for at, name in enumerate(("episode", "action", "terminated"))
-    }
-    columns["observation"] = Column(np.arange(len(rows)), [seen[at] for at in before])
-    columns["next_observation"] = Column(np.arange(len(rows)), [seen[at + 1] for at in before])
-    return Sheet(columns, lambda row: f"episode {rows[row][0]}, step {rows[row][3]}")
+    ]
+    for later, name in enumerate(("observation", "next_observation")):
+        columns.append(Column(name, np.arange(len(rows)), [seen[at + later] for at in before]))
+    layout = layout_of([column.name for column in columns], legend)
+    return sheet_of(layout, columns, lambda row: f"episode {rows[row][0]}, step {rows[row][3]}")
 
 
 def _unstacked(batch: Any) -> Any:

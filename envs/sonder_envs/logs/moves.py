@@ -1,16 +1,16 @@
 """From a log's columns to each agent's moves."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_envs.logs.columns import Column, Sheet, label_of
-from sonder_envs.logs.event_columns import event_amounts
+from sonder_envs.logs.counting import BLANK, numbered
 from sonder_envs.logs.files import read_sheet
-from sonder_envs.logs.order import BLANK, coded, order_of
-from sonder_envs.table_files import naming
+from sonder_envs.logs.order import Order, order_of
+from sonder_envs.logs.reading import play_in
+from sonder_envs.logs.roles import Names, Roles, legend_of
+from sonder_envs.table_files import Source, naming
 
 NAMELESS = "agent"
 
@@ -34,33 +34,37 @@ class Moves(NamedTuple):
         return Moves(*fields)
 
 
-def read_log(path: str | Path) -> dict[str, Moves]:
-    """By the agent's name, or under "agent" where the log names none."""
-    with naming(path := Path(path).expanduser()):
-        return _moves_in(_with_states(read_sheet(path)))
+def read_log(path: Source, *, events: Names = None, columns: Roles = None) -> dict[str, Moves]:
+    """By the agent's name, or under "agent" where the log names none.
 
-
-def _with_states(sheet: Sheet) -> Sheet:
-    """In a log that has no states, each distinct observation is one."""
-    if "state" in sheet.columns:
-        return sheet
-    states = {
-        name.replace("observation", "state"): Column(column.codes, sheet.read(name, label_of))
-        for name, column in sheet.columns.items()
-        if name in ("observation", "next_observation")
-    }
-    return sheet._replace(columns=sheet.columns | states)
-
-
-def _moves_in(sheet: Sheet) -> dict[str, Moves]:
-    order, states = order_of(sheet), dict[str, int]()
-    state, arrived = coded(sheet, "state", states), coded(sheet, "next_state", states)
-    sheet.fault(state == BLANK, "the state is missing")
-    implied = (arrived == BLANK) & (order.following != BLANK)
-    arrived = np.where(implied, state[order.following], arrived)
-    events = event_amounts(sheet, order)
-    amounts = np.column_stack([np.empty((len(state), 0)), *events.values()])
-    arrays = order.episode, state, order.action, arrived, order.terminated, amounts
-    log, moved = Moves(*arrays, list(states), list(events)), order.action != BLANK
+    `path` may also be a DataFrame, or a dict of arrays. `events` names the columns that are
+    events, and `columns` gives others their roles, as in `{"agent": "rat", "ignore": ["rt"]}`.
+    """
+    legend = legend_of(events, columns)
+    with naming(path):
+        sheet = read_sheet(path, legend)
+        _, order, happened = play_in(sheet, order_of(sheet))
+    amounts = np.column_stack([np.empty((sheet.rows, 0)), *happened.values()])
+    arrived, states = _with_endings(order)
+    arrays = order.episode, order.state, order.action, arrived, order.is_terminal, amounts
+    log = Moves(*arrays, states, list(happened))
+    rows = np.argsort(order.episode, kind="stable")
+    rows = rows[order.action[rows] != BLANK]
     seats = (order.agents or {NAMELESS: BLANK}).items()
-    return {name: log.part((order.agent == code) & moved) for name, code in seats}
+    return {name: log.part(rows[order.agent[rows] == code]) for name, code in seats}
+
+
+def _with_endings(order: Order) -> tuple[Array, list[str]]:
+    """Where each move led. Endings that the log does not show may be a goal and a pit, so each
+    move that always ends an episode leads to a state of its own."""
+    arrived, move = order.arrival, numbered(order.state, order.action)
+    is_unseen = order.is_terminal & (arrived == BLANK) & (order.action != BLANK)
+    tries = np.bincount(move)
+    rows = np.flatnonzero(((np.bincount(move, is_unseen) == tries) & (tries > 1))[move])
+    _, firsts, ending = np.unique(
+        order.state[rows] * len(order.actions) + order.action[rows], True, True
+    )
+    arrived[rows] = len(order.states) + ending
+    moves = zip(order.state[rows[firsts]], order.action[rows[firsts]], strict=True)
+    names = [f"the end by action {order.actions[a]} from {order.states[s]}" for s, a in moves]
+    return arrived, order.states + names

@@ -1,73 +1,173 @@
 """Whose move each row of a log is, in which episode, and which row follows it."""
 
 import logging
+import re
 import unicodedata
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.logs.columns import COUNTERS, Sheet, amount_in, flag_in, label_in
-from sonder_envs.table_files import changes
+from sonder_envs.logs.columns import is_absent, label_in, label_or_blank
+from sonder_envs.logs.counting import BLANK, numbered, successors
+from sonder_envs.logs.sheet import Column, Sheet, fingerprint
 
 logger = logging.getLogger(__name__)
-BLANK = -1
 
 
-class Order(NamedTuple):
-    """Each array has an entry for every row."""
+@dataclass(frozen=True)
+class Order:
+    """Each array has an entry for every row, and BLANK where the log gives none."""
 
     agents: dict[str, int]
     """Their codes in `agent`; empty if the log names none."""
+    states: list[Any]
+    actions: list[str]
     agent: Array
-    episode: Array
-    """No two agents share one."""
+    env: Array
+    label: Array
+    """Of its episode, as written."""
+    state: Array
     action: Array
     """BLANK where a row gives only the state at which its episode ended."""
-    following: Array
-    """The row of the same agent's next move, or BLANK if its episode does not go on."""
+    next_state: Array
     terminated: Array
+    ended: Array
+    """Whether a flag says that the episode ended here, in any way."""
+    begins: Array
+    """Whether an episode is known to begin here, whatever its label."""
+
+    @cached_property
+    def stream(self) -> Array:
+        """One agent in one copy of the environment."""
+        return numbered(self.agent, self.env)
+
+    @cached_property
+    def after(self) -> Array:
+        """The stream's next row."""
+        return successors(self.stream)
+
+    @cached_property
+    def following(self) -> Array:
+        """The stream's next row, if the episode goes on."""
+        after, is_last = self.after, self.action[self.after] == BLANK
+        stops = (self.label[after] != self.label) | self.begins[after] | (self.ended & ~is_last)
+        stops[after[self.ended & is_last & ~stops & (after != BLANK)]] = True
+        return np.where(stops, BLANK, after)
+
+    @cached_property
+    def goes_on(self) -> Array:
+        return self.following != BLANK
+
+    @cached_property
+    def opens(self) -> Array:
+        """Whether it is the first row of its episode."""
+        return ~self.marking(self.following[self.goes_on])
+
+    @cached_property
+    def episode(self) -> Array:
+        """In the order of their first rows. No two streams share one."""
+        rows, episode = np.argsort(self.stream, kind="stable"), np.empty_like(self.stream)
+        episode[rows] = self.opens[rows].cumsum()
+        return numbered(episode)
+
+    @cached_property
+    def is_terminal(self) -> Array:
+        """The flag may stand in a last row that has no action."""
+        is_last = self.goes_on & (self.action[self.following] == BLANK)
+        return self.terminated | (is_last & self.terminated[self.following])
+
+    @property
+    def arrival(self) -> Array:
+        implied = (self.next_state == BLANK) & self.goes_on
+        return np.where(implied, self.state[self.following], self.next_state)
+
+    def marking(self, rows: Array) -> Array:
+        marked = np.zeros(len(self.state), bool)
+        marked[rows] = True
+        return marked
+
+    def cut_after(self, rows: Array) -> "Order":
+        """With the episodes parted after the marked rows, each of which goes on."""
+        begins = self.begins | self.marking(self.following[rows])
+        return replace(self, begins=begins) if rows.any() else self
+
+    def taken(self, rows: Array) -> "Order":
+        parts = [getattr(self, field.name) for field in fields(self)]
+        taken: list[Any] = [each[rows] if isinstance(each, np.ndarray) else each for each in parts]
+        return Order(*taken)
 
 
 def order_of(sheet: Sheet) -> Order:
-    agents: dict[str, int] = {}
-    label, action = coded(sheet, "episode", {}), coded(sheet, "action", {})
-    if (action == BLANK).all():
+    """As the rows stand, unchecked."""
+    actions, (action,) = _coded(sheet, ["action"], label_or_blank)
+    if not (moved := action != BLANK).any():
         raise InputError("too short: it holds no moves")
-    agent = coded(sheet, "agent", agents)
-    for name, codes in (("episode", label), ("agent", agent)):
-        sheet.fault((codes == BLANK) & (name in sheet.columns), f"the {name} is missing")
-    cut, terminated = _flags(sheet, "truncated"), _flags(sheet, "terminated")
-    done = _flags(sheet, "done")
+    names, codes = {}, {}
+    for role in ("agent", "env", "episode"):
+        names[role], (codes[role],) = _coded(sheet, [role], label_in)
+        sheet.fault((codes[role] == BLANK) & (role in sheet.columns), f"the {role} is missing")
+    agents = {names["agent"][n]: n for n in dict.fromkeys(codes["agent"].tolist()) if n != BLANK}
+    roles = state_roles(sheet)
+    is_view = sheet.layout.said.with_views and roles[0] == "observation"
+    states, (state, arrived) = _coded(sheet, roles, _view_key if is_view else label_or_blank)
+    if (missing := state == BLANK).any():
+        if not is_view:
+            sheet.read(sheet.columns[roles[0]], label_in)
+        sheet.fault(missing, f"the {roles[0]} is missing")
+    terminated, cut, done, begins = (
+        _flags(sheet, role, moved) for role in ("terminated", "truncated", "done", "episode_start")
+    )
     if "terminated" not in sheet.columns:
         terminated = done & ~cut
-
-    order, following = np.argsort(agent, kind="stable"), np.full(len(agent), BLANK)
-    starts = changes(agent[order]) | changes(label[order])
-    ended = terminated | cut | done
-    starts[1:] |= ended[order[:-1]] & (action[order[1:]] != BLANK)
-    following[order[:-1]] = np.where(starts[1:], BLANK, order[1:])
-    goes_on, episode = following != BLANK, np.empty_like(label)
-    episode[order] = starts.cumsum() - 1
-
-    sheet.fault(goes_on & (action == BLANK), "the action is missing")
-    terminated |= goes_on & (action[following] == BLANK) & terminated[following]
-    if not {"next_state", "next_observation"} & sheet.columns.keys():
-        _check_counters(sheet, following)
-        _check_sorted(sheet, ~goes_on & ~ended, label * (len(agents) + 1) + agent)
-    return Order(agents, agent, episode, action, following, terminated)
+    whose, flags = (
+        (codes["agent"], codes["env"], codes["episode"]),
+        (terminated | cut | done, begins),
+    )
+    return Order(agents, states, actions, *whose, state, action, arrived, terminated, *flags)
 
 
-def coded(sheet: Sheet, name: str, known: dict[str, int]) -> Array:
-    """Labels that are not yet `known` are added to it."""
-    if name not in sheet.columns:
-        return np.full(sheet.rows, BLANK)
-    labels = sheet.read(name, label_in)
-    codes = [known.setdefault(label, len(known)) if label else BLANK for label in labels]
-    _warn_of_twins(name, labels)
-    return np.array(codes, int)[sheet.columns[name].codes]
+def state_roles(sheet: Sheet) -> tuple[str, str]:
+    """In a log that has no states, each distinct observation is one."""
+    given = sheet.columns.keys()
+    has_only_views = "next_state" not in given and {"observation", "next_observation"} <= given
+    now = "state" if "state" in given and not has_only_views else "observation"
+    other = "observation" if now == "state" else "state"
+    is_mixed = f"next_{now}" not in given and other not in sheet.layout.roles
+    return now, f"next_{other if is_mixed else now}"
+
+
+def _view_key(cell: Any) -> Any:
+    """With an environment, views need no names."""
+    return "" if isinstance(cell, str) and len(cell) < 9 and is_absent(cell) else fingerprint(cell)
+
+
+def _coded(
+    sheet: Sheet, roles: Sequence[str], read: Callable[[Any], Any]
+) -> tuple[list[Any], list[Array]]:
+    """The labels that the columns share, and each one's codes, whatever the order of the rows."""
+    columns = {role: sheet.columns[role] for role in roles if role in sheet.columns}
+    labels = {role: sheet.read(column, read) for role, column in columns.items()}
+    known = [*{label: 0 for each in labels.values() for label in each if label != ""}]
+    if read is not _view_key:
+        known.sort(key=_natural)
+        _warn_of_twins(roles[0], known)
+    code = {label: number for number, label in enumerate(known)} | {"": BLANK}
+
+    def codes_of(column: Column, own: list[Any]) -> Array:
+        return np.array([code[label] for label in own], int)[column.codes]
+
+    absent = np.full(sheet.rows, BLANK)
+    return known, [codes_of(columns[r], labels[r]) if r in columns else absent for r in roles]
+
+
+def _natural(label: str) -> str:
+    """Sorts room 2 before room 10."""
+    return re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), label)
 
 
 def _warn_of_twins(name: str, labels: Iterable[str]) -> None:
@@ -80,24 +180,11 @@ def _warn_of_twins(name: str, labels: Iterable[str]) -> None:
             return
 
 
-def _flags(sheet: Sheet, name: str) -> Array:
-    if name not in sheet.columns:
+def _flags(sheet: Sheet, role: str, moved: Array) -> Array:
+    if (column := sheet.columns.get(role)) is None:
         return np.zeros(sheet.rows, bool)
-    return np.array(sheet.read(name, flag_in))[sheet.columns[name].codes]
-
-
-def _check_counters(sheet: Sheet, following: Array) -> None:
-    """Only the order of the rows says where a move led."""
-    for name in COUNTERS:
-        if name in sheet.columns:
-            step = np.array(sheet.read(name, amount_in), float)[sheet.columns[name].codes]
-            backward = (following != BLANK) & (step[following] < step)
-            sheet.fault(backward, f"{name} falls after this row; sort the rows in order of play")
-
-
-def _check_sorted(sheet: Sheet, breaks_off: Array, episode: Array) -> None:
-    """Copies of an environment that are stepped together leave their episodes interleaved."""
-    resumes = breaks_off.copy()
-    resumes[len(episode) - 1 - np.unique(episode[::-1], return_index=True)[1]] = False
-    if resumes.mean() > 0.5:
-        sheet.fault(resumes, "this episode goes on after rows of another; sort the rows by episode")
+    flags = sheet.amounts(column, moved)
+    wrong = (flags != 0) & (flags != 1)
+    found = f"{flags[wrong.argmax()]:g}"
+    sheet.fault(wrong, f"{column.name} must be 0, 1, true or false, not {found}")
+    return flags == 1

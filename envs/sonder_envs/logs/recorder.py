@@ -12,12 +12,11 @@ from pettingzoo.utils import BaseParallelWrapper, BaseWrapper
 from sonder_envs.adapters.encoding import MASK
 from sonder_envs.errors import InputError
 from sonder_envs.events import events_in
-from sonder_envs.logs.columns import VIEWS, label_of
+from sonder_envs.logs.columns import label_of
 from sonder_envs.logs.minari_sets import is_discrete
+from sonder_envs.logs.roles import RECORDED
 from sonder_envs.logs.views import cell_of
 from sonder_envs.table_files import as_cell
-
-HEADER = ("episode", "agent", "state", "action", "next_state", "terminated", "events", *VIEWS)
 
 
 def record(env: Any, path: str | Path) -> Any:
@@ -49,7 +48,7 @@ class LogWriter:
         self.seen: dict[Any, Seen] = {}
         self.actions: dict[Any, str] = {}
         try:
-            self._write(HEADER, "x")
+            self._write(RECORDED, "x")
         except FileExistsError:
             raise InputError(f"{path} already exists; record to a new file") from None
         except OSError as error:

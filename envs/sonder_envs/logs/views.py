@@ -14,7 +14,7 @@ import numpy as np
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json
-from sonder_envs.logs.columns import amount_in, label_in
+from sonder_envs.logs.columns import amount_in, label_or_blank
 
 PACKED = "npy.gz:"
 MOST_WRITTEN, MOST_UNPACKED_BYTES = 256, 2**26
@@ -38,8 +38,9 @@ def _plain(value: Any) -> Any:
 def value_in(cell: Any) -> Any:
     """None for a blank. Text that is not JSON may list numbers, as NumPy and Python print them."""
     if not isinstance(cell, str):
-        return cell
-    if not (text := label_in(cell)):
+        # Parquet gives a nested list as an array of arrays.
+        return cell.tolist() if getattr(cell, "dtype", None) == np.dtype(object) else cell
+    if not (text := label_or_blank(cell)):
         return None
     try:
         return parse_json(text)

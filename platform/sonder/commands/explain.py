@@ -11,7 +11,7 @@ from sonder.commands.options import Address, OneSeed, Run, Trust
 def explain(
     run: Run,
     trajectories: Annotated[
-        str | None, Option(metavar="FILE", help="Explain this recorded play, in CSV or NPZ.")
+        str | None, Option(metavar="FILE", help="Explain this recording of the run's game.")
     ] = None,
     agent: Annotated[
         str | None, Option(help="Whom to explain; in a recording, by default the first other.")

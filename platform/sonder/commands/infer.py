@@ -10,6 +10,7 @@ from sonder.commands.options import (
     Policies,
     parse_assignments,
     parse_policies,
+    split_pairs,
     whole_option,
 )
 from sonder_policies.settings import SEAT_ROUNDS
@@ -27,6 +28,18 @@ def infer(
     trajectories: Annotated[
         str | None,
         Option(metavar="FILE", help="Judge these moves: a recording, or a log with no game."),
+    ] = None,
+    events: Annotated[
+        list[str] | None,
+        Option(metavar="NAME,...", help="A log's columns that are events, or `none`; repeatable."),
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=NAME",
+            help="The role of a log's column, such as agent=rat, state=x,y, clock=frame or "
+            "ignore=rt,notes; repeatable.",
+        ),
     ] = None,
     decisions: Annotated[
         int | None, whole_option("How many of its choices to judge: 1,000, or all of a file's.")
@@ -48,6 +61,8 @@ def infer(
         agent=agent,
         others=parse_policies(other),
         trajectories=trajectories,
+        events=events or None,
+        columns=_roles(column or []),
         decisions=decisions,
         stretches=stretches,
         rounds=rounds,
@@ -56,3 +71,12 @@ def infer(
         max_rounds=max_rounds,
         out=out,
     ).show()
+
+
+def _roles(assignments: list[str]) -> dict[str, list[str]]:
+    """A role may be given again, with more columns."""
+    roles: dict[str, list[str]] = {}
+    for assignment in assignments:
+        for role, name in split_pairs([assignment], "--column", "ROLE=NAME").items():
+            roles.setdefault(role, []).append(name)
+    return roles

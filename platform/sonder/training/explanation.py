@@ -118,7 +118,8 @@ def explain(
             "learn or a view turns; what it inferred is in its report"
         )
     modelled = [task.agents[seat] for seat in task.others]
-    if agent is not None and agent not in (choices := task.agents if trajectories else modelled):
+    choices = modelled if trajectories is None else task.agents
+    if agent is not None and agent not in choices:
         raise unknown("agent", agent, choices)
     if trajectories is None:
         findings = _examine_play(run, settings, address)
@@ -160,10 +161,11 @@ def _examine_file(
     run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
 ) -> tuple["Findings", Values]:
     from sonder_envs.games.recordings import read_in_pieces
+    from sonder_envs.logs.files import recording_path
 
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
-    pieces = read_in_pieces(file, run.problem.game)
+    pieces = read_in_pieces(recording_path(file), run.problem.game)
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
 
     from sonder_policies.explain.recorded import examine_recording, sample_recording

@@ -1,6 +1,5 @@
 """Judging agents in an environment, from fresh play or from a recording."""
 
-import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from sonder.runs.folder import PathLike
 from sonder.training.resolver import load_networks, with_files_named, with_networks
 from sonder_envs.adapters.actions import described
 from sonder_envs.adapters.seats import THE_REST
@@ -18,10 +16,13 @@ from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.games.recordings import read_in_pieces
 from sonder_envs.logs import is_log
+from sonder_envs.logs.files import recording_path
+from sonder_envs.logs.roles import Legend
 from sonder_envs.logs.rollouts import RecordedPlay
 from sonder_envs.opening import GameLike, first_agent, is_code, open_seat
 from sonder_envs.plugins import name_of
 from sonder_envs.rollout import Rollout
+from sonder_envs.table_files import Source, title_of
 from sonder_policies.actors.frozen import given_actors
 from sonder_policies.problem import Problem
 from sonder_policies.values.decisions import Actors, choices_in, watch
@@ -62,17 +63,26 @@ def watch_agents(
     policies: Mapping[str, str],
     options: Mapping[str, Any],
     decisions: int | None,
-    recording: PathLike | None,
+    source: "Source | None",
+    legend: Legend,
     stretches: int,
     seed: int,
 ) -> dict[str, Watched]:
     """`agent`, or else each that a log names or that has a policy. Every mistake shows here,
     before any training."""
-    path = None if recording is None else os.fspath(recording)
-    log = RecordedPlay(path) if path is not None and is_log(path) else None
+    path, log = None if source is None else title_of(source), None
+    if source is not None and is_recording(source, legend):
+        if not legend.is_empty:
+            raise InputError(f"{path} is a recording of a game, and takes no --events or --column")
+        path = recording_path(source)
+    elif source is not None:
+        log = RecordedPlay(source, legend.events, legend.columns)
     asked = [agent] if agent else log.agents if log else []
     if log and not asked:
-        raise InputError(f"{path} names no agent; say whose moves it holds, with --agent NAME")
+        raise InputError(
+            f"{path} names no agent; say whose moves it holds, with --agent NAME, or which column "
+            "says so, with --column agent=NAME"
+        )
     if path is not None and not log and not isinstance(game, Game) and is_code(name_of(game)):
         raise InputError(f"{path} is a recording of a game, and {name_of(game)} is not a game")
     policies = dict(policies)
@@ -115,6 +125,10 @@ def watch_agents(
         counts = {name: len(each.moves["action"]) for name, each in watched.items()}
         require_enough(path, counts, stretches, "choices")
     return watched
+
+
+def is_recording(source: Source, legend: Legend) -> bool:
+    return not legend.columns.keys() & {"state", "observation"} and not is_log(source)
 
 
 def _require_events(problem: Problem, seat: int) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from sonder_envs.arrays import Array
+from sonder_envs.logs.counting import BLANK
 from sonder_envs.logs.moves import Moves
-from sonder_envs.logs.order import BLANK
 from sonder_envs.table_files import changes
 from sonder_policies.values.causal_entropy import Table
 
