@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import ray
-from ray.exceptions import OutOfMemoryError, RayActorError, RayError
+from ray.exceptions import ObjectLostError, OutOfMemoryError, RayActorError, RayError
 
 from sonder_cluster.ray_patches import death_of, is_restarting, log_folder, restarts_of
 from sonder_cluster.waiting import RUNNER, SHARE_SECONDS, awaiting
@@ -33,6 +33,8 @@ def fate(error: RayError) -> str:
     """What became of the actor whose call raised this. Ray's own text lists guesses."""
     if isinstance(error, OutOfMemoryError):
         return FATES["memory"]
+    if isinstance(error, ObjectLostError):  # A large answer stays on the node that made it.
+        return FATES["node"]
     if not (isinstance(error, RayActorError) and error.actor_id):
         return f"failed: {error}"
     deadline = time.monotonic() + INQUEST_SECONDS

@@ -8,7 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 import ray
-from ray.exceptions import ActorUnavailableError, OutOfMemoryError
+from ray.exceptions import ActorUnavailableError, ObjectLostError, OutOfMemoryError
 
 from sonder.experiments import capacity
 from sonder.experiments.sweep_file import read_sweep
@@ -159,6 +159,7 @@ def test_rllib_is_not_left_to_wait_for_env_runners_that_cannot_fit(cluster):
 
 def test_a_death_is_put_down_to_what_ray_found(monkeypatch):
     assert "memory" in restarts.fate(OutOfMemoryError("95% is in use"))
+    assert restarts.fate(ObjectLostError("ab", None, "")) == "was lost with its node"
     monkeypatch.setattr(restarts, "WATCH_SECONDS", 0)
     lost = ActorUnavailableError("Connection reset", ray.ActorID.nil().binary())
     for cause, fate in (("node", "was lost with its node"), ("process", "crashed or was killed")):

@@ -34,7 +34,10 @@ check(*arguments)
 """
 
 
-def wants_kernels(settings: TrainingSettings, device: torch.device) -> bool:
+def wants_kernels(settings: TrainingSettings, device: torch.device | None) -> bool:
+    """`device` is what `choose_device` gave."""
+    if device is None:
+        return False
     if device.type != "cuda":
         return os.environ.get("TRITON_INTERPRET") == "1"
     if settings.device == "auto" and settings.seeds * settings.rounds < FEWEST_ROUNDS:
