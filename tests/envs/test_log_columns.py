@@ -85,6 +85,11 @@ def test_a_column_that_cannot_name_the_agent_is_left_out_once_the_events_are_nam
     assert meaning(bare, events=[]) == meaning(STATES)
 
 
+def test_a_running_total_and_a_second_mark_of_endings_cannot_name_the_agent():
+    log = ONE.assign(score=ONE.groupby("episode").cheese.cumsum(), is_last=ONE.truncated)
+    assert meaning(log, events=EVENTS) == ALONE
+
+
 def test_a_column_of_words_may_hold_the_events():
     log = STATES.assign(found=np.select([ONE.cheese > 0, ONE.shock > 0], EVENTS, ""))
     assert meaning(log, **offered(refusal(log))) == ALONE

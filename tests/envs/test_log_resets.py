@@ -53,7 +53,7 @@ def test_endings_that_the_log_does_not_show_are_told_apart():
     moves = read_log(at_once(log := walk(200, ends=True)[MOVES]))["agent"]
     names = np.array([*moves.states, "the end"])[moves.next_state]
     good, bad = (set(names[log.next_state == cell]) for cell in (CHEESE, SHOCK))
-    assert good == {"the end by action 0 from 14", "the end by action 1 from 11"}
+    assert good == {"the end by action 0 in state 14", "the end by action 1 in state 11"}
     assert bad and not good & bad
 
 

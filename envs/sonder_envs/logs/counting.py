@@ -14,9 +14,9 @@ def numbered(first: Array, *more: Array) -> Array:
     """A code for each distinct row of the columns, from 0 in the order of first appearance."""
     import pandas
 
-    codes = pandas.factorize(first)[0]
+    codes = pandas.factorize(first, use_na_sentinel=False)[0]
     for column in more:
-        own, distinct = pandas.factorize(column)
+        own, distinct = pandas.factorize(column, use_na_sentinel=False)
         codes = pandas.factorize(codes * len(distinct) + own)[0]
     return codes
 

@@ -91,6 +91,7 @@ def _parsed(path: Path, header: Header, wanted: Sequence[str], lines: int) -> li
     import pandas
 
     def parse(width: int) -> list[Array]:
+        require_room(lines, width // 2)
         kinds = {n: object if key in wanted else "S1" for n, key in enumerate(header.keys)}
         with open_text(path) as file, warnings.catch_warnings():
             warnings.simplefilter("error", pandas.errors.ParserWarning)

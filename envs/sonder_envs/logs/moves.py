@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_envs.logs.counting import BLANK, numbered
+from sonder_envs.logs.counting import BLANK, firsts_of, numbered
 from sonder_envs.logs.files import read_sheet
 from sonder_envs.logs.order import Order, order_of
 from sonder_envs.logs.reading import play_in
 from sonder_envs.logs.roles import Names, Roles, legend_of
+from sonder_envs.logs.sheet import Sheet
 from sonder_envs.table_files import Source, naming
 
 NAMELESS = "agent"
@@ -42,8 +43,12 @@ def read_log(path: Source, *, events: Names = None, columns: Roles = None) -> di
     """
     legend = legend_of(events, columns)
     with naming(path):
-        sheet = read_sheet(path, legend)
-        _, order, happened = play_in(sheet, order_of(sheet))
+        log = _by_agent(read_sheet(path, legend))
+    return {name: _as_met(moves) for name, moves in log.items()}
+
+
+def _by_agent(sheet: Sheet) -> dict[str, Moves]:
+    _, order, happened = play_in(sheet, order_of(sheet))
     amounts = np.column_stack([np.empty((sheet.rows, 0)), *happened.values()])
     arrived, states = _with_endings(order)
     arrays = order.episode, order.state, order.action, arrived, order.is_terminal, amounts
@@ -52,6 +57,15 @@ def read_log(path: Source, *, events: Names = None, columns: Roles = None) -> di
     rows = rows[order.action[rows] != BLANK]
     seats = (order.agents or {NAMELESS: BLANK}).items()
     return {name: log.part(rows[order.agent[rows] == code]) for name, code in seats}
+
+
+def _as_met(moves: Moves) -> Moves:
+    """With its states in the order in which the agent met them, whatever others' rows hold."""
+    both = np.concatenate([[BLANK], moves.state, moves.next_state])
+    codes = numbered(both)
+    state, arrived = np.split(codes[1:] - 1, 2)
+    states = [moves.states[code] for code in both[firsts_of(codes)[1:]]]
+    return moves._replace(state=state, next_state=arrived, states=states)
 
 
 def _with_endings(order: Order) -> tuple[Array, list[str]]:
@@ -66,5 +80,5 @@ def _with_endings(order: Order) -> tuple[Array, list[str]]:
     )
     arrived[rows] = len(order.states) + ending
     moves = zip(order.state[rows[firsts]], order.action[rows[firsts]], strict=True)
-    names = [f"the end by action {order.actions[a]} from {order.states[s]}" for s, a in moves]
+    names = [f"the end by action {order.actions[a]} in state {order.states[s]}" for s, a in moves]
     return arrived, order.states + names

@@ -68,10 +68,8 @@ def without_resets(sheet: Sheet, order: Order) -> Order:
     if not (hidden | idle).any():
         return order
     order = order.cut_after(idle & order.goes_on)
-    next_state, action = (
-        np.where(hidden, BLANK, order.next_state),
-        np.where(idle, BLANK, order.action),
-    )
+    next_state = np.where(hidden, BLANK, order.next_state)
+    action = np.where(idle, BLANK, order.action)
     return replace(order, next_state=next_state, action=action, begins=order.begins | idle)
 
 

@@ -101,20 +101,20 @@ class Unknown:
         repeats, by_chance = (size - count(rows.episode, c) for c in (self.codes, shuffled))
         return repeats < size / 2 and by_chance / 2 - 3 <= repeats <= 2 * by_chance + 3
 
-    def is_fixed_by(self, *columns: Array) -> bool:
-        key = numbered(*columns)
-        return count(key) <= len(key) / 2 and count(key, self.codes) == count(key)
-
     def is_outcome(self, events: Collection[Column]) -> bool:
-        """Whether the events fix it, or the move does, as they do a reward."""
-        order = self.rows.order
+        """Whether it follows from the play, as a reward, a running total or an ending does."""
+        order, codes, happened = self.rows.order, self.codes, [each.codes for each in events]
         if self.takes_turns or not self.changes.any():
             return False
-        if events and self.is_fixed_by(*(each.codes for each in events)):
+        if _follows(codes, order.opens, order.goes_on) or (events and _follows(codes, *happened)):
             return True
-        if self.in_blocks or self.is_fixed_by(order.state) or self.is_fixed_by(order.action):
+        gains = self.steps.round(6)
+        for rows in (self.rows.now, self.rows.then) if events and self.is_amount else ():
+            if gains.any() and not gains.all() and _follows(gains, *(h[rows] for h in happened)):
+                return True
+        if self.in_blocks or _follows(codes, order.state) or _follows(codes, order.action):
             return False
-        return self.is_fixed_by(order.state, order.action, order.next_state)
+        return _follows(codes, order.state, order.action, order.next_state)
 
     def may_be_event(self) -> bool:
         """One that never happened has only zeros."""
@@ -150,6 +150,12 @@ class Unknown:
         cells = (visible(" ".join(str(cell).split())) for cell in self.column.cells[:SHOWN])
         shown = ", ".join(f"{text:.20}" or "a blank" for text in cells)
         return shown + (f" and {self.values - SHOWN:,} more" if self.values > SHOWN else "")
+
+
+def _follows(values: Array, *causes: Array) -> bool:
+    """Whether the causes recur, and fix the values."""
+    key = numbered(*causes)
+    return count(key) <= len(key) / 2 and count(key, values) == count(key)
 
 
 def settle(
@@ -220,7 +226,7 @@ def _question(sheet: Sheet, doubts: dict[Unknown, list[str]], may_be_events: boo
 def _likeliest_role(each: Unknown, parts: list[str], taken: set[str]) -> str:
     """Only for the guess that the user is shown."""
     episodes = count(each.rows.episode)
-    is_fixed = each.in_blocks and each.changes.sum() <= episodes * (each.values - 1)
+    is_fixed = each.in_blocks and each.changes.sum() in (0, episodes * (each.values - 1))
     if CLOCK in parts:
         roles = ["clock"]
     elif AGENT in parts and each.takes_turns:
