@@ -108,35 +108,52 @@ def faults(seeds, maps):
 
 
 def random_mix(random):
-    """A built-in maze with random starts, goals, schedules, faults and changes."""
+    """A maze with random starts, goals, schedules, faults and changes.
+
+    In half of them each start is near its agents' goal, so that they may never see the others'.
+    """
 
     def pick(*choices):
         return choices[random.integers(len(choices))]
 
-    name, agents = pick(*built_in_mazes()), int(random.integers(2, 9))
-    maze = resolve_config("equal", {"maze.file": name, "maze.doors": []}).scenario.maze.layout()
-    floor = maze.cells[~maze.behind_doors(maze.doors)]
-    starts, goals = int(random.integers(1, 5)), pick(1, 2, agents)
-    cells = random.permutation(floor)[: starts + goals].tolist()
+    hall = ["." * random.integers(8, 25)] * int(random.integers(3, 12))
+    layout = pick({"map": "\n".join(hall)}, *({"file": name} for name in built_in_mazes()))
+    layout |= {"doors": [], "starts": [[1, 1]], "goals": [[1, 2]]}
+    maze = resolve_config("equal", {"maze": layout}).scenario.maze.layout()
+    agents, is_near = int(random.integers(2, 9)), pick(False, True)
+    floor = random.permutation(maze.cells[~maze.behind_doors(maze.doors)])
+    goals, floor = np.split(floor, [pick(1, 2, agents)])
+    starts = floor[: random.integers(1, 5)]
+    if is_near:
+        starts = [floor[abs(floor - goal).sum(axis=1) <= pick(1, 2, 4)][:1] for goal in goals]
+        starts = np.concatenate(starts)
     team = [
-        {"goal": n % goals, "trials": pick(20, 50, 100, 100), "until": pick(0, 0, 0, -50)}
+        {
+            "start": n % len(starts),
+            "goal": n % len(goals),
+            "trials": pick(5, 20, 50, 100, 100),
+            "until": pick(0, 0, 0, -50),
+        }
         for n in range(agents)
     ]
+    for agent in team[agents - pick(0, 0, 0, 1, agents) :]:
+        del agent["goal"]  # Any will do.
     for agent in team[: random.integers(min(3, agents // 2) + 1)]:
-        first = int(random.integers(12))
+        first = int(random.integers(maze.walls.shape[1] - 6))
         zone = pick(None, {"columns": [first, first + 6]})
         agent |= {"fault": pick(*FAULTS), "fault_zone": zone}
     doors = [{"at": at, "shut": [pick(*maze.doors)]} for at in (-150, -75, -25) if maze.doors]
-    changes = pick({}, {"doors": doors}, {"obstacles_per_trial": pick(0.1, 0.5)})
-    layout = {"file": name, "starts": cells[:starts], "goals": cells[starts:], "doors": []}
-    return {"maze": layout | changes | {"slip": pick(0, 0.1, 0.1, 0.3)}, "agents": team}
+    layout |= pick({}, {"doors": doors}, {"obstacles_per_trial": pick(0.1, 0.5)})
+    layout |= {"starts": starts.tolist(), "goals": goals.tolist(), "slip": pick(0, 0.1, 0.1, 0.3)}
+    phases = {"test": 10, "share_every": pick(None, None, None, 20)}
+    return {"maze": layout, "agents": team, "trials": phases}
 
 
 def mixes(seeds, maps):
     """In no random mix is the paired interval of its steps above 1.1 times a rival's."""
     random, ratios = np.random.default_rng(seeds(1).start), {"replan": [], "none": []}
-    while len(ratios["none"]) < 100:
-        case = random_mix(random) | {"trials.test": 10}, seeds(16)
+    while len(ratios["none"]) < 200:
+        case = random_mix(random), seeds(16)
         try:
             ours, _ = steps("equal", "trusted", *case)
         except InputError:  # A shut door cuts a start off.

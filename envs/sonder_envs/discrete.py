@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 from textwrap import shorten
 from typing import Any
 
@@ -55,6 +56,15 @@ class Numbering:
             return tuple(parts.tolist())
         return parts.reshape(self.space.shape).astype(self.space.dtype)
 
+    def legal(self, mask: Any) -> np.ndarray:
+        """An action of several parts may have a mask for each, in a tuple or end to end."""
+        if isinstance(self.space, spaces.Discrete):
+            return np.array(mask, bool).ravel()
+        flat = np.concatenate([np.ravel(part) for part in mask]).astype(bool)
+        if len(flat) != sum(self.sizes) or (len(flat) == self.size and np.ndim(mask[0]) == 0):
+            return flat
+        return reduce(np.logical_and.outer, np.split(flat, np.cumsum(self.sizes)[:-1])).ravel()
+
 
 class DiscreteEnv:
     """`name` is an id, or `package.module:function`. Faults in its code raise InputError."""
@@ -73,19 +83,44 @@ class DiscreteEnv:
         )
         self._actions = Numbering(getattr(self.env, "action_space", None), f"{name}'s action")
         self.shape = self._states.size, self._actions.size
+        # sb3-contrib's convention.
+        has_method = self.env.has_wrapper_attr("action_masks")
+        self._action_masks = self.env.get_wrapper_attr("action_masks") if has_method else None
+        self.legal: list[bool] | None = None
+        """Which actions are allowed in the latest state, if the environment says."""
 
     def reset(self, seed: int | None) -> int:
-        return self._states.number(self._returned(2, self.env.reset, seed=seed)[0])
+        state, info = self._returned(2, self.env.reset, seed=seed)
+        self._read_mask(info, ended=False)
+        return self._states.number(state)
 
     def step(self, action: int) -> tuple[int, float, bool, bool]:
         result = self._returned(5, self.env.step, self._actions.value(action))
-        state, reward, terminated, truncated, _ = result
+        state, reward, terminated, truncated, info = result
         if not math.isfinite(reward := self._call(float, reward)):
             raise InputError(f"{self.name} gave the reward {reward}")
+        self._read_mask(info, ended=terminated or truncated)
         return self._states.number(state), reward, bool(terminated), bool(truncated)
 
     def close(self) -> None:
         self._call(self.env.close)
+
+    def _read_mask(self, info: Any, ended: bool) -> None:
+        mask = info.get("action_mask") if isinstance(info, Mapping) else None
+        if mask is None and callable(self._action_masks):
+            mask = self._call(self._action_masks)
+        self.legal = None
+        if mask is None:
+            return
+        legal = self._call(self._actions.legal, mask).tolist()
+        if len(legal) != (actions := self.shape[1]):
+            raise InputError(
+                f"{self.name}'s action_mask has {len(legal)} entries, for {actions} actions"
+            )
+        if any(legal):
+            self.legal = legal
+        elif not ended:
+            raise InputError(f"{self.name} goes on, but its action_mask allows no action")
 
     def _returned(self, values: int, method: Any, /, *arguments: Any, **named: Any) -> Any:
         result = self._call(method, *arguments, **named)

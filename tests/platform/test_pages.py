@@ -10,7 +10,6 @@ from sonder.reports import fonts
 from sonder.reports.charts import Picture, dot_plot, draw_interval, drawing, label_log_axis
 from sonder.reports.colours import COLOURS, colour_of, styles_of
 from sonder.reports.cooperation.charts import knowledge_map
-from sonder.reports.cooperation.trust import trust_section
 from sonder.reports.html import render_page
 from sonder.reports.training.story import about
 from sonder.reports.values import in_plain_words
@@ -118,20 +117,6 @@ def test_the_map_of_sources_does_not_favour_larger_groups_and_names_its_doors():
     assert blank == pytest.approx([1, 1, 1], abs=0.01)
     assert pale[0] > pale[2] and full == pytest.approx(to_rgb(COLOURS[0]), abs=0.01)
     assert [text.get_text() for text in axes.texts] == ["a"]
-
-
-@pytest.mark.parametrize(
-    ("camps", "tasks", "answer"),
-    [
-        ([0, 0, 0], [0, 0, 0], "all agents trusted each other"),
-        ([0, 1, 0], [0, 0, 0], "agents 0, 2 took the moves of agent 1 only where those agreed"),
-        ([0, 0, 0], [0, 0, 1], "agents 0-1 left out the prizes of agent 2"),
-    ],
-)
-def test_who_was_doubted_is_said_in_words(camps, tasks, answer):
-    found = {"camp": camps, "task": tasks, "changed": [], "weight": np.eye(3), "zones": []}
-    section = trust_section({f"trust_{key}": np.array(each) for key, each in found.items()}, None)
-    assert answer in section["answer"] and ", and " not in section["answer"]
 
 
 def test_plain_words_leave_a_users_names_alone():

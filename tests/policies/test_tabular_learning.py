@@ -18,6 +18,7 @@ from sonder_policies.tabular.q_learning import (
     run_trial,
 )
 from sonder_policies.tabular.settings import Learning, Sharing
+from sonder_policies.tabular.unknowns import GUESSED
 
 WORLD = World(resolve_maze(MazeSettings(map="S..#\n.#..\n...G"), Path(), "test"))
 OPEN = WORLD.obstacles([0], range(1))
@@ -32,7 +33,7 @@ def train(trials, seeds=range(1), decay=1.0, learns=True, **learning):
 
 
 def as_dictionary(experience):
-    return dict(zip(zip(*experience[2:-2], strict=True), experience.count, strict=True))
+    return dict(zip(zip(*experience[2:7], strict=True), experience.count, strict=True))
 
 
 # At 0.001 the weights are rebased every 33 trials, and with one row the counts have to grow.
@@ -46,7 +47,7 @@ def test_the_kernel_learns_and_counts_as_a_plain_loop_does(decay, monkeypatch):
     trail, parameters = np.empty((1000, 2), np.uint32), Parameters(0.5, 0.99, 0.0)
     for trial in trials:
         stream = np.uint64(stream_for(7, TRAINING, 0, 0, trial))
-        steps, _ = run_trial(WORLD.rules, OPEN[0], trial, 0, stream, stepped, parameters, trail)
+        steps, *_ = run_trial(WORLD.rules, OPEN[0], trial, 0, stream, stepped, parameters, trail)
         for state, event in trail[:steps].tolist():
             action, outcome = divmod(event, OUTCOMES)
             after, reward, done = arrive(WORLD.rules, state, outcome)
@@ -93,3 +94,17 @@ def test_boltzmann_selection_is_a_softmax_that_does_not_overflow():
     table = 2 * np.log([[1.0, 2, 3, 6]]) + 1e4
     chosen = [boltzmann_action(table, 0, 2.0, luck) for luck in LUCKS]
     assert np.bincount(chosen).tolist() == [100, 200, 300, 600]
+
+
+def test_a_table_is_dropped_at_a_wrong_guess_and_a_rewind_brings_it_back():
+    agent, _ = train(range(1))
+    agent.table[:] = 50
+    agent.table[0, 0] = GUESSED
+    agent.keep()
+    tables = []
+    for start in (0, int(np.flatnonzero(WORLD.rules.is_goal)[0])):
+        agent.rewind()
+        agent.run(OPEN, Stint(0, TRAINING, 0, start, 0, 1), learns=False, remembers=False)
+        tables.append(agent.table.copy())
+    assert not tables[0].any()
+    assert (tables[1][0, 1:] == 50).all()

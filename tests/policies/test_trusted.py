@@ -192,3 +192,78 @@ def test_without_a_rule_tables_get_the_best_one_that_they_can_feed(first, second
     assert [service.table(agent).item() for agent in range(2)] == expected
     with pytest.raises(InputError, match="no trust to report"):
         service.trust()
+
+
+def near(goal, reach=3, **more):
+    return ring(goal, [(goal + n) % STATES for n in range(-reach, reach + 1)], **more)
+
+
+def test_agents_that_never_met_each_others_goals_take_nothing_from_each_other():
+    service = shared(seen(near(4)), seen(near(16)))
+    assert service.trust().task.tolist() == [0, 1]
+    for agent, goal in enumerate((4, 16)):
+        assert service.table(agent) == pytest.approx(shared(seen(near(goal))).table(0))
+    assert service.doubted().tolist() == [[0, 0], [1, 1]]
+
+
+def test_a_pit_that_both_have_fallen_into_is_no_sign_of_one_task():
+    pit = [(0, 9, RIGHT, -20.0, 10, True)]
+    assert shared(seen(near(4), pit), seen(near(16), pit)).trust().task.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("other", "tasks"), [(4, [0, 0]), (16, [0, 1])])
+def test_a_prize_that_ends_nothing_needs_evidence_too(other, tasks):
+    walks = ([(*step[:5], False) for step in near(goal)] for goal in (4, other))
+    service = shared(*map(seen, walks))
+    assert service.trust().task.tolist() == tasks
+    assert service.table(0)[15, RIGHT] < service.table(0)[3, RIGHT]
+
+
+def test_one_goal_in_common_is_not_enough_for_another_unless_most_agents_take_either():
+    either = seen(near(4), near(10))
+    assert shared(either, seen(near(4))).trust().task.tolist() == [0, 1]
+    assert shared(either, either, seen(near(4))).trust().task.tolist() == [0, 0, 0]
+    # No known move joins these two, so one cannot lure the agent from the other.
+    assert shared(seen(near(4), near(16)), seen(near(4))).trust().task.tolist() == [0, 0]
+
+
+def test_what_nobody_tried_is_worth_a_little_less_than_the_plan():
+    table = shared(seen(near(4))).table(0)
+    planned = plan([seen(near(4))], 0.9, 3)
+    assert table[1:8].max(axis=1) == pytest.approx(planned[1:8].max(axis=1))
+    assert table[12] == pytest.approx(0.9 * planned[1].max())
+
+
+def test_an_agent_that_is_cut_off_from_its_goal_starts_afresh():
+    walled_in = [(0, 12, action, -1.0, 12, False) for action in (LEFT, RIGHT)]
+    table = shared(seen(near(4), walled_in)).table(0)
+    assert table[12].tolist() == table[18].tolist()
+
+
+def test_many_one_way_moves_into_one_state_are_not_taken_on_one_agents_word():
+    ours = seen(near(0, 5))
+    lies = [(0, state, LEFT, 10.0, 0, True) for state in (9, 12, 15)]
+    service = shared(ours, seen(ring(states=[n for n in range(24) if n not in (9, 12, 15)]), lies))
+    assert service.trust().camp.tolist() == [0, 1]
+    assert service.table(0)[[9, 12, 15], LEFT].max() < 5
+
+
+def masked_walk(sharing, legal, states=range(1, STATES)):
+    recorder = Recorder(*SHAPE, sharing)
+    for trial, state, action, _, target, ended in ring(states=states):
+        if legal[action]:
+            recorder.record(trial, state, action, -1.0, target, ended, action_mask=legal)
+    return recorder.experience(100)
+
+
+@pytest.mark.parametrize("rule", ["trusted", "pooled", "replan"])
+def test_a_plan_does_not_count_on_a_masked_action(rule):
+    sharing = Sharing(rule=rule)
+    table = shared(masked_walk(sharing, [1, 0]), sharing=sharing).table(0)
+    assert table[1:4, LEFT] == pytest.approx([-1, -1.9, -2.71])
+
+
+def test_nor_on_one_that_only_a_peer_is_allowed():
+    service = shared(masked_walk(Sharing(), [1, 0]), masked_walk(Sharing(), [1, 1]))
+    assert service.table(0)[23, LEFT] == pytest.approx(-(1 - 0.9**23) / 0.1)
+    assert service.table(1)[23, RIGHT] == pytest.approx(-1)

@@ -12,7 +12,7 @@ from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.merging import Contribution, condense, merge, sources
-from sonder_policies.tabular.settings import EXPERT_RULE, Learning, Sharing, tasks_differ
+from sonder_policies.tabular.settings import EXPERT_RULE, Learning, Sharing, advice_on_tasks
 from sonder_policies.tabular.timing import RECENT, TIMING
 from sonder_policies.tabular.trusted import Trust
 
@@ -62,6 +62,7 @@ class Exchange:
         self._merged: dict[int, np.ndarray] = {}
         self._differing: dict[int, tuple[int, int]] = {}
         self._trust: Trust | None = None
+        self._doubted: np.ndarray | None = None
         self._warns = warns
 
     def submit(self, agent: int, contribution: Contribution) -> None:
@@ -96,7 +97,8 @@ class Exchange:
         """Merges what was submitted, and opens the next round. If agents' tasks plainly differ, it
         returns a warning that says so."""
         sharing, brought = self._everyone()
-        tables, conflicts, self._trust = merge(sharing, brought, self._zone_of, self._discount)
+        merged = merge(sharing, brought, self._zone_of, self._discount)
+        tables, conflicts, self._trust, self._doubted = merged
         if len({self._rule_fed_by([each]).rule for each in self._submitted.values()}) > 1:
             log.warning(
                 "Sharing by %s: some agents sent too little for a better rule.", sharing.rule
@@ -109,7 +111,9 @@ class Exchange:
         }
         if not self._differing:
             return None
-        warning = tasks_differ(sharing.rule, next(iter(self._differing.values())))
+        first, second = next(iter(self._differing.values()))
+        advice = advice_on_tasks(sharing.rule)
+        warning = f"The tasks of agents {first} and {second} plainly differ{advice}."
         if self._warns:
             log.warning(warning)
             self._warns = False
@@ -124,6 +128,13 @@ class Exchange:
         if self._trust is None:
             raise InputError("there is no trust to report until a share by the rule `trusted`")
         return self._trust
+
+    def doubted(self) -> np.ndarray:
+        """After a `share` by `trusted`: in how many seeds each agent was outside the main camp,
+        and in how many outside the main task, (2, agents)."""
+        if self._doubted is None:
+            raise InputError("nobody is doubted until a share by the rule `trusted`")
+        return self._doubted
 
     def table(self, agent: int) -> np.ndarray:
         """The agent's table after the latest share. Ray delivers arrays read-only: copy it."""
@@ -230,8 +241,10 @@ def _checked_experience(experience: Experience, shape: tuple[int, ...], name: st
         timing = _numbers(timing, (*size, TIMING), f"{name}'s timing", np.float32)
         if timing[:, RECENT:].min(initial=1) <= 0:
             raise InputError(f"{name}'s timing has a recent count that is not positive")
+    masked = experience.masked
     return experience._replace(
         **indices,
+        masked=None if masked is None else _numbers(masked, shape, f"{name}'s masked", bool),
         timing=timing,
         count=count,
         reward=_numbers(experience.reward, size, f"{name}'s reward"),

@@ -72,7 +72,9 @@ class AgentGroup:
             sent = fault.sent(*sent, agent.seeds.tolist())
         return condense(self.scenario.sharing, *sent)
 
-    def adopt(self, number: int, table: np.ndarray) -> None:
+    def adopt(self, number: int, table: np.ndarray, now: int) -> None:
+        if not self.scenario.adopts(self.trainees[number], now):
+            return
         agent = self.agents[number]
         if fault := self.faults.get(number):
             table = fault.received(table)

@@ -11,6 +11,7 @@ import numpy as np
 from sonder_cluster.tabular.exchange import Exchange
 from sonder_cluster.tabular.scenario import GymScenario
 from sonder_cluster.tabular.script import ALONE, SHARED
+from sonder_cluster.tabular.tally import is_outdated, with_doubts
 from sonder_cluster.trees import require_like
 from sonder_envs.discrete import DiscreteEnv
 from sonder_envs.errors import InputError
@@ -31,6 +32,7 @@ class Outcome:
     differing_seeds: int = 0
     differing_agents: list[int] = field(default_factory=list)
     first_seed: dict[str, np.ndarray] = field(default_factory=dict)
+    doubted: list[list[int]] = field(default_factory=list)  # as a `Tally`'s
 
     @classmethod
     def empty(cls, scenario: GymScenario) -> "Outcome":
@@ -43,9 +45,12 @@ class Outcome:
         self.digests += later.digests
         self.differing_seeds += later.differing_seeds
         self.differing_agents = self.differing_agents or later.differing_agents
+        self.doubted = with_doubts(self.doubted, later.doubted)
 
     def restore(self, state: Mapping[str, Any]) -> None:
         saved = Outcome(**state)
+        if is_outdated(saved.first_seed, saved.doubted):
+            return
         for name, blank in vars(self).items():
             require_like(getattr(saved, name), blank, name)
         for score in saved.scores:
@@ -116,17 +121,21 @@ class _Arm:
     def _share(self, trial: int) -> None:
         for number, agent in enumerate(self.agents):
             table = agent.table[None]
-            sent = table, agent.recorder.experience(trial)._replace(shape=table.shape)
+            seen = agent.recorder.experience(trial)
+            masked = None if seen.masked is None else seen.masked[None]
+            sent = table, seen._replace(shape=table.shape, masked=masked)
             if fault := self.faults.get(number):
                 sent = fault.sent(*sent, [self.seed])
             self.exchange.submit(number, Contribution(*sent))
         self.exchange.share()
         for number, agent in enumerate(self.agents):
             table, fault = self.exchange.take(number), self.faults.get(number)
-            agent.table = (fault.received(table) if fault else table)[0]
+            if self.scenario.adopts(self.trainees[number], trial):
+                agent.table = (fault.received(table) if fault else table)[0]
             agent.recorder.shared()
         if trial == 0:
             self.outcome.differing_agents = [*self.exchange.differing().get(0, ())]
             self.outcome.differing_seeds = len(self.exchange.differing())
             if self.scenario.sharing.is_timed:
                 self.outcome.first_seed = self.exchange.trust().arrays()
+                self.outcome.doubted = self.exchange.doubted().tolist()

@@ -119,6 +119,11 @@ class _Common(Settings):
         """Those without a fault, whose steps a run's figures are means of."""
         return [n for n, trainee in enumerate(self.trainees()) if not trainee.listed.fault]
 
+    def adopts(self, trainee: Trainee, trial: int) -> bool:
+        """Whether it takes the table of a share at `trial`. Under `trusted`, an agent that has yet
+        to train does not: it has nothing to check its peers by, and would then never explore."""
+        return not (self.sharing.is_timed and trainee.trials and trial <= trainee.trials.start)
+
     def clock(self) -> range:
         """Every trial, from the first of training to the last of the test."""
         return range(min(trainee.trials.start for trainee in self.trainees()), self.trials.test)

@@ -14,7 +14,7 @@ import numpy as np
 
 from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.script import Share, Step, Trials, batch_size, write_script
-from sonder_cluster.tabular.tally import Tally
+from sonder_cluster.tabular.tally import Tally, is_outdated, with_doubts
 from sonder_cluster.tabular.team import MemberLostError, Team
 from sonder_cluster.trees import require_like
 from sonder_envs.errors import RunError
@@ -91,8 +91,9 @@ class Simulation:
             or saved.agents.keys() != agents
         ):
             raise ValueError("its seeds, step or agents are out of range")
-        self._saved = saved
-        self._go_back()
+        if not is_outdated(saved.tally.first_seed, saved.tally.doubted):
+            self._saved = saved
+            self._go_back()
 
     def run(self) -> Tally:
         while not self.finished:
@@ -177,14 +178,16 @@ class Simulation:
         self.team.ask_service("share")
         if trial == 0:
             self._record_findings()
-        self.team.adopt_tables()
+        self.team.adopt_tables(trial)
 
     def _record_findings(self) -> None:
         tally, pairs = self.tally, self.team.ask_service("differing")
         tally.differing_seeds += len(pairs)
         tally.differing_agents = tally.differing_agents or [*next(iter(pairs.values()), ())]
-        if self._now.seeds_done == 0 and self.scenario.sharing.is_timed:
-            tally.first_seed |= self.team.ask_service("trust").arrays()
+        if self.scenario.sharing.is_timed:
+            tally.doubted = with_doubts(tally.doubted, self.team.ask_service("doubted").tolist())
+            if self._now.seeds_done == 0:
+                tally.first_seed |= self.team.ask_service("trust").arrays()
 
     def _record_tables(self, name: str) -> None:
         if self._now.seeds_done == 0:

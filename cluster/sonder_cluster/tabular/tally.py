@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import logging
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +12,8 @@ from sonder_cluster.tabular.scenario import Scenario
 from sonder_cluster.tabular.script import Trials
 
 ARMS = 2
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -39,6 +42,8 @@ class Tally:
     # Seeds in which agents' tasks plainly differed at trial 0, and a pair of them.
     differing_seeds: int = 0
     differing_agents: list[int] = field(default_factory=list)
+    # Under `trusted`, the seeds in which each agent's moves were doubted, and its task.
+    doubted: list[list[int]] = field(default_factory=list)
 
     @classmethod
     def empty(cls, scenario: Scenario, seeds: int) -> "Tally":
@@ -91,3 +96,14 @@ class Tally:
     def add_digests(self, by_agent: dict[int, list[bytes]]) -> None:
         for of_agents in zip(*by_agent.values(), strict=True):
             self.digests.append(hashlib.sha256(b"".join(of_agents)).hexdigest())
+
+
+def with_doubts(earlier: list[list[int]], later: list[list[int]]) -> list[list[int]]:
+    return np.add(earlier, later).tolist() if earlier else later
+
+
+def is_outdated(first_seed: dict[str, np.ndarray], doubted: list[list[int]]) -> bool:
+    """Whether a checkpoint has shares by an earlier `trusted`, which counted no doubts."""
+    if outdated := "trust_camp" in first_seed and not doubted:
+        log.warning("trusted has changed since this run stopped, so every seed is run again.")
+    return outdated

@@ -40,10 +40,10 @@ class Team:
             ]
         )
 
-    def adopt_tables(self) -> None:
+    def adopt_tables(self, now: int) -> None:
         self.wait(
             [
-                self._call_agent(n, "adopt", self.call(self.service, "take", n))
+                self._call_agent(n, "adopt", self.call(self.service, "take", n), now)
                 for n in range(self.size)
             ]
         )

@@ -2,7 +2,7 @@
 
 import copy
 import operator
-from functools import cached_property, reduce
+from functools import cached_property
 from textwrap import shorten
 from typing import Any, Literal
 
@@ -72,14 +72,7 @@ class Controls:
         return f"an action in {described(self.space)}"
 
     def legal(self, mask: Any) -> Array:
-        """An action of several parts may have a mask for each, in a tuple or end to end."""
-        if self.is_single:
-            return np.array(mask, bool).ravel()
-        sizes = self._numbering.sizes
-        flat = np.concatenate([np.ravel(part) for part in mask]).astype(bool)
-        if len(flat) != sum(sizes) or (len(flat) == self.size and np.ndim(mask[0]) == 0):
-            return flat
-        return reduce(np.logical_and.outer, np.split(flat, np.cumsum(sizes)[:-1])).ravel()
+        return self._numbering.legal(mask)
 
     def mask(self, legal: Array) -> Any:
         """The inverse of `legal`, in the form that the space's `sample` takes."""

@@ -21,6 +21,7 @@ AGENTS_LOGGED = 8
 # TensorBoard drops points from a longer curve, and might drop those that mark a gap.
 POINTS_LOGGED = 1000
 RESULTS_LOGGED = ("test_steps", "test_return", "excess_steps", "finished")
+DOUBTS = ("moves", "task")
 
 Arrays = dict[str, np.ndarray]
 
@@ -102,6 +103,7 @@ def _store(
         "updates": updates,
         "tables_sha256": found.digests,
         **({"tasks_differ": differing} if found.differing_seeds else {}),
+        **({"doubted": dict(zip(DOUBTS, found.doubted, strict=True))} if found.doubted else {}),
     }
 
 

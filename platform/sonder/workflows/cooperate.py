@@ -8,7 +8,7 @@ from typing import Any
 
 from sonder.cooperation.config import DEFAULT_SEEDS, resolve_config, saved_summary
 from sonder.display import Part
-from sonder.reports.cooperation.tables import comparison, verdict, warning
+from sonder.reports.cooperation.tables import comparison, findings, verdict
 from sonder.reports.exports import redraw
 from sonder.runs.config import RunOptions
 from sonder.runs.estimates import Estimate
@@ -33,7 +33,8 @@ class CooperationResult(Reported):
 
     def parts(self) -> Iterator[Part]:
         yield comparison(self.summary)
-        yield from filter(None, (verdict(self.summary), warning(self.summary)))
+        yield verdict(self.summary)
+        yield from findings(self.summary)
         yield f"Report: {self.report}"
         yield f"Curves: {command_line('tensorboard', '--logdir', self.path)}"
 

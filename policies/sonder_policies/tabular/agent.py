@@ -159,7 +159,7 @@ class Agent:
         fade = self.memory.decay ** (now - self.memory.origin)
         *columns, timing = list_transitions(self.rules, self.memory.counts, fade, now)
         totals = (self.table.shape, self.memory.trials * fade)
-        return Experience._make([*totals, *columns, timing if self.memory.timed else None])
+        return Experience._make([*totals, *columns, timing if self.memory.timed else None, None])
 
     def release_scratch(self) -> None:
         """Frees a table's worth of memory. Nothing else depends on when this is called."""

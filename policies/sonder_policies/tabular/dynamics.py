@@ -5,16 +5,18 @@ with a camp's pooled counts has more power than comparing it with each member, a
 proportion to the team and not to its square.
 """
 
-from itertools import permutations
-
 import numpy as np
 
 from sonder_envs.jit import jit
 from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, Reports, split_term, tally
+from sonder_policies.tabular.shortcuts import claims_shortcuts
 from sonder_policies.tabular.timing import FIRST, LAST
 
 # The log odds at which an agent leaves a camp, beyond those of picking it from the team.
 DOUBT = 6.0
+# Far less is needed that an agent differs nearly wherever it was compared: that finding is not
+# the luckiest of many zones, and it can rest on the few moves that two agents have in common.
+DOUBT_THROUGHOUT = 1.0
 CERTAIN = 30.0
 # The shares of the pairs in a zone in which a peer may differ.
 SHARES = (0.01, 0.1, 0.7)
@@ -25,7 +27,21 @@ LEAST_CHANCE = 0.5
 ROUNDS = 10
 
 
-def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndarray]]:
+@jit()
+def outcome_prior(links: Links, reports: Reports) -> float:
+    """The Dirichlet prior of an outcome. The more seldom an agent sees one action go two ways, the
+    smaller it is, and the more it means that two agents do."""
+    tried_by, varied, repeated = np.full(len(links.bounds) - 1, -1), 0, 0
+    for agent in range(len(reports.bounds) - 1):
+        for entry in range(reports.bounds[agent], reports.bounds[agent + 1]):
+            pair = links.pair[reports.link[entry]]
+            varied += tried_by[pair] == agent
+            repeated += reports.times[entry] > 1
+            tried_by[pair] = agent
+    return min(PRIOR, (varied + 1) / (varied + repeated + 1))
+
+
+def find_camps(links: Links, reports: Reports, prior: float) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each camp's agents and its tally, the largest first."""
     limit = DOUBT + np.log(reports.agents)
     spans = np.array([_span(reports.timing[reports.of(n)]) for n in range(reports.agents)])
@@ -34,10 +50,11 @@ def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndar
     def doubt(agent: int, camp: np.ndarray, pooled: np.ndarray, is_member: bool) -> float:
         own = tally(reports, np.array([agent]), len(pooled))
         together = int(np.count_nonzero(at_once[agent, camp])) > is_member
-        odds = _odds(links, own, pooled, is_member, True, together)
+        odds = _odds(links, own, pooled, is_member, True, together, prior)
         return _doubt(links, odds)
 
-    camps, waiting = [], np.arange(reports.agents)
+    apart = claims_shortcuts(links, reports)
+    camps, waiting = [], np.flatnonzero(~apart)
     while len(waiting):
         camp = waiting
         while True:
@@ -58,16 +75,17 @@ def find_camps(links: Links, reports: Reports) -> list[tuple[np.ndarray, np.ndar
                 pooled = tally(reports, camp, len(links.pair))
         camps.append((camp, pooled))
         waiting = np.array(left, int)
+    camps += [(own, tally(reports, own, len(links.pair))) for own in np.argwhere(apart).copy()]
     return sorted(camps, key=lambda camp: -len(camp[0]))
 
 
-def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray, noise: float) -> np.ndarray:
     """The weight that one camp gives to another's counts in each state, from their tallies.
 
     A state's zone is what lies within two moves of it. The prior that a zone agrees is the share
     of zones that do, and it alone decides where the camps have no experience in common.
     """
-    odds = _odds(links, ours, theirs, False, False, True).reshape(-1, links.actions)
+    odds = _odds(links, ours, theirs, False, False, True, noise).reshape(-1, links.actions)
     known = ours[:, COUNT] + theirs[:, COUNT] > 0
     states = links.states
     edges = np.unique(links.origin[known] * states + links.target[known])
@@ -88,18 +106,6 @@ def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     return np.maximum(chance - LEAST_CHANCE, 0) / (1 - LEAST_CHANCE)
 
 
-def is_corroborated(links: Links, ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
-    """For each pair, whether their every move from it is between states known to be neighbours.
-
-    A camp that is wrong somewhere may not bring in a shortcut on its word alone, so we must have
-    made that step, or one of us the step back.
-    """
-    step, back = (a * links.states + b for a, b in permutations((links.origin, links.target)))
-    we_saw, they_saw = ours[:, COUNT] > 0, theirs[:, COUNT] > 0
-    known = np.isin(step, np.append(step[we_saw], back[we_saw | they_saw]))
-    return np.bincount(links.pair, they_saw & ~known, len(links.bounds) - 1) == 0
-
-
 def _span(timing: np.ndarray) -> tuple[float, float]:
     return timing[:, FIRST].min(initial=np.inf), timing[:, LAST].max(initial=-np.inf)
 
@@ -112,6 +118,7 @@ def _odds(
     among_them: bool,
     excuses: bool,
     together: bool,
+    prior: float,
 ) -> np.ndarray:
     """For each pair, the Bayes factor that two tallies have different dynamics there.
 
@@ -120,19 +127,27 @@ def _odds(
     """
     bounds, target = links.bounds, links.target
     odds = np.ones(len(bounds) - 1)
+    # When each side last entered each state.
+    entered = np.full((2, len(odds) // links.actions), -np.inf)
+    for row in range(len(target) * excuses):
+        if links.origin[row] != target[row]:
+            if ours[row, COUNT] > 0:
+                entered[0, target[row]] = max(entered[0, target[row]], ours[row, LAST])
+            if theirs[row, COUNT] > among_them * ours[row, COUNT]:
+                entered[1, target[row]] = max(entered[1, target[row]], theirs[row, LAST])
     for pair in range(len(odds)):
         rows = range(bounds[pair], bounds[pair + 1])
         evidence, outcomes, our_total, their_total = 0.0, 0, 0.0, 0.0
         for row in rows:
             our = ours[row, COUNT]
             their = max(theirs[row, COUNT] - among_them * our, 0.0)
-            evidence += split_term(our, their, PRIOR)
+            evidence += split_term(our, their, prior)
             outcomes += our + their > 0
             our_total, their_total = our_total + our, their_total + their
         if our_total == 0 or their_total == 0:
             continue
         # One more outcome than was seen, or agreeing on the only one would be no evidence.
-        evidence -= split_term(our_total, their_total, (outcomes + 1) * PRIOR)
+        evidence -= split_term(our_total, their_total, (outcomes + 1) * prior)
         odds[pair] = np.exp(min(evidence, CERTAIN))
         if not excuses or evidence <= 0:
             continue
@@ -149,23 +164,32 @@ def _odds(
             theirs[most, COUNT] - among_them * ours[most, COUNT],
         )
         if target[most] == pair // links.actions:
-            if not together or _could_be_a_change(
-                ours[most], our_other, theirs[least], their_other
-            ):
-                odds[pair] = 1.0
-        elif target[least] == pair // links.actions and (
-            not together or _could_be_a_change(theirs[least], their_other, ours[most], our_other)
-        ):
+            sides = ours[most], our_other, entered[0, target[least]], theirs[least], their_other
+        elif target[least] == pair // links.actions:
+            sides = theirs[least], their_other, entered[1, target[most]], ours[most], our_other
+        else:
+            continue
+        if _could_be_a_change(*sides, together):
             odds[pair] = 1.0
     return odds
 
 
 @jit()
 def _could_be_a_change(
-    stays: np.ndarray, stayer_moved: float, moves: np.ndarray, mover_stayed: float
+    stays: np.ndarray,
+    stayer_moved: float,
+    stayer_entered: float,
+    moves: np.ndarray,
+    mover_stayed: float,
+    together: bool,
 ) -> bool:
-    """From the tally's rows of one side's staying put and the other's moving, and how often each
-    side saw the other's outcome. Both sides were active at once."""
+    """From the tally's rows of one side's staying put and the other's moving, how often each side
+    saw the other's outcome, and when the first last entered the state that the other moved to."""
+    if stayer_moved == 0 and stayer_entered > -np.inf:
+        # It got there by another way, so this one can only have shut with that, afterwards.
+        return max(stayer_entered, moves[LAST]) <= stays[FIRST]
+    if not together:
+        return True
     if moves[LAST] >= stays[LAST] and mover_stayed == 0:
         return False  # A way that opened would first have been found shut.
     is_nested = (stays[FIRST] - moves[FIRST]) * (stays[LAST] - moves[LAST]) < 0
@@ -190,7 +214,7 @@ def _doubt(links: Links, odds: np.ndarray) -> float:
                 is_suspect[state] |= odds[pair] > SUSPECT
             evidence[state, index] = np.log(factor) if factor != 1 else 0.0
             overall[index] += evidence[state, index]
-    doubt = -np.inf
+    doubt = overall[-1] + DOUBT - DOUBT_THROUGHOUT
     for total in overall:
         doubt = max(doubt, total)
     zone, grown_from = np.empty(LARGEST_ZONE, np.int64), np.full(states, -1)

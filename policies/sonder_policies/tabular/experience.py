@@ -4,6 +4,7 @@ from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from sonder_envs.errors import InputError
 from sonder_policies.tabular.settings import Sharing
@@ -17,6 +18,7 @@ class Experience(NamedTuple):
     In that case state s of run k has the number k * states + s.
 
     `timing`, for `trusted`, has a row for each entry (see `timing.py`). Its trials count from now.
+    `masked`, shaped like the table, marks the actions that the agent was not allowed.
     """
 
     shape: tuple[int, ...]
@@ -28,6 +30,7 @@ class Experience(NamedTuple):
     terminated: np.ndarray
     count: np.ndarray  # type: ignore[assignment]
     timing: np.ndarray | None = None
+    masked: np.ndarray | None = None
 
     def sum_by_state(self, term: np.ndarray | float) -> np.ndarray:
         """The discounted sum of `term`, a number for each transition, over each state's visits."""
@@ -54,11 +57,26 @@ class Recorder:
         self._timing: dict[tuple, list[float]] = {}
         self._tries: Counter[tuple] = Counter()
         self._trials: set[int] = set()
+        self._legal: dict[int, list[bool]] = {}
+        self._masks_vary = False
 
     def record(
-        self, trial: int, state: int, action: int, reward: float, next_state: int, terminated: bool
+        self,
+        trial: int,
+        state: int,
+        action: int,
+        reward: float,
+        next_state: int,
+        terminated: bool,
+        action_mask: ArrayLike | None = None,
     ) -> None:
-        """`trial` is on the clock that all agents share, so that an idle agent's knowledge ages."""
+        """`trial` is on the clock that all agents share, so that an idle agent's knowledge ages.
+        `action_mask` has a 1 for each action that was allowed in `state`."""
+        if action_mask is not None:
+            legal = np.asarray(action_mask, bool).ravel().tolist()
+            if len(legal) != (actions := self._shape[1]):
+                raise InputError(f"an action_mask has {len(legal)} entries, for {actions} actions")
+            self._masks_vary |= self._legal.setdefault(state, legal) != legal
         transition, decay = (state, action, reward, next_state, terminated), self._decay
         count, then = self._seen.get(transition, (0.0, trial))
         latest = max(then, trial)
@@ -88,7 +106,13 @@ class Recorder:
             timing = np.array([*self._timing.values()], float).reshape(-1, TIMING)
             timing[:, [FIRST, LAST]] -= now
             timing[:, SINCE] = [self._tries[seen[:2]] for seen in self._timing] - timing[:, SINCE]
-        return Experience._make([self._shape, trials, *columns, np.array(counts, float), timing])
+        masked = None
+        # Where a mask depends on more than the state, any action may be allowed the next time.
+        if self._legal and not self._masks_vary:
+            masked = np.zeros(self._shape, bool)
+            masked[list(self._legal)] = np.logical_not(list(self._legal.values()))
+        columns.append(np.array(counts, float))
+        return Experience._make([self._shape, trials, *columns, timing, masked])
 
     def shared(self) -> None:
         """Call after each share: the `gradient` measure counts only what came since."""

@@ -36,17 +36,21 @@ class Fault:
         """The table and the experience as the service gets them."""
         if self.kind == "reports":
             return self._falsified(table, seen, seeds)
-        renamed = np.empty_like(table)
-        renamed[:, self.state[:, None], self.action] = table
         state, target = seen.state % len(self.state), seen.next_state % len(self.state)
-        return renamed, seen._replace(
+        return self._renamed(table), seen._replace(
             state=seen.state - state + self.state[state],
             action=self.action[state, seen.action],
             next_state=seen.next_state - target + self.state[target],
+            masked=None if seen.masked is None else self._renamed(seen.masked),
         )
 
     def received(self, table: np.ndarray) -> np.ndarray:
         return table[:, self.state[:, None], self.action]
+
+    def _renamed(self, table: np.ndarray) -> np.ndarray:
+        renamed = np.empty_like(table)
+        renamed[:, self.state[:, None], self.action] = table
+        return renamed
 
     def _falsified(
         self, table: np.ndarray, seen: Experience, seeds: Sequence[int]

@@ -1,10 +1,17 @@
 """One Q-learning agent in a Gymnasium environment, which is stepped in Python."""
 
+from collections.abc import Sequence
+from itertools import compress
+from typing import TypeVar
+
 import numpy as np
 
 from sonder_envs.discrete import DiscreteEnv
 from sonder_policies.tabular.experience import Recorder
 from sonder_policies.tabular.settings import Learning, Sharing
+from sonder_policies.tabular.unknowns import GUESSED
+
+T = TypeVar("T")
 
 
 class GymAgent:
@@ -25,15 +32,23 @@ class GymAgent:
         rate, table = self.learning.rate * learns, self.table
         earned, steps, terminated, truncated = 0.0, 0, False, False
         while not (terminated or truncated) and steps < max_steps:
-            action = self._choose(table[state].tolist(), epsilon)
+            if table[state, 0] == GUESSED:
+                table.fill(0.0)
+            legal = self.env.legal
+            actions = self._allowed(range(table.shape[1]))
+            action = actions[self._choose(self._allowed(table[state].tolist()), epsilon)]
             next_state, reward, terminated, truncated = self.env.step(action)
-            onward = 0 if terminated else self.learning.discount * max(table[next_state].tolist())
+            best = max(self._allowed(table[next_state].tolist()))
+            onward = 0 if terminated else self.learning.discount * best
             table[state, action] += rate * (reward + onward - table[state, action])
-            self.recorder.record(trial, state, action, reward, next_state, terminated)
+            self.recorder.record(trial, state, action, reward, next_state, terminated, legal)
             state, earned, steps = next_state, earned + reward, steps + 1
         return earned, steps, terminated
 
-    def _choose(self, values: list[float], epsilon: float) -> int:
+    def _allowed(self, of_actions: Sequence[T]) -> Sequence[T]:
+        return of_actions if self.env.legal is None else [*compress(of_actions, self.env.legal)]
+
+    def _choose(self, values: Sequence[float], epsilon: float) -> int:
         explores, luck = self._random.random(2).tolist()
         best = max(values)
         if explores < epsilon:

@@ -36,6 +36,7 @@ class Merged(NamedTuple):
     tables: list[np.ndarray]
     conflicts: np.ndarray  # (seeds, agents, agents): whose tasks plainly differ
     trust: Trust | None = None
+    doubted: np.ndarray | None = None  # see `Shared`
 
 
 def condense(sharing: Sharing, table: np.ndarray, experience: Experience) -> Contribution:

@@ -10,6 +10,7 @@ from sonder_envs.jit import jit
 from sonder_policies.tabular.experience import Experience
 
 TOLERANCE = 1e-8
+NEVER = -1e300
 
 
 class Sparse(NamedTuple):
@@ -22,6 +23,7 @@ class Sparse(NamedTuple):
 
 class Model(NamedTuple):
     tried: np.ndarray  # (states, actions)
+    masked: np.ndarray  # (states, actions): untried, and not allowed
     reward: np.ndarray  # (states, actions): the mean reward
     successors: Sparse  # from each state and action to the states where the trial goes on
     predecessors: Sparse  # from each state to the states that lead to it
@@ -33,7 +35,7 @@ def estimate(experiences: Sequence[Experience]) -> Model:
     actions = experiences[0].shape[-1]
     pairs = int(np.prod(experiences[0].shape))
     state, action, reward, next_state, terminated, count = (
-        np.concatenate(column) for column in zip(*(each[2:-1] for each in experiences), strict=True)
+        np.concatenate(column) for column in zip(*(each[2:8] for each in experiences), strict=True)
     )
     pair = state.astype(np.int64) * actions + action
     total = np.bincount(pair, count, minlength=pairs)
@@ -47,8 +49,13 @@ def estimate(experiences: Sequence[Experience]) -> Model:
     predecessors.sum_duplicates()
     ends = np.zeros(pairs // actions, bool)
     ends[state[terminated & (chance > 0)]] = True
+    masked = np.zeros(pairs, bool)
+    for each in experiences:
+        if each.masked is not None:
+            masked |= each.masked.ravel() & (total == 0)
     return Model(
         (total > 0).reshape(-1, actions),
+        masked.reshape(-1, actions),
         np.bincount(pair, chance * reward, minlength=pairs).astype(float).reshape(-1, actions),
         _arrays(successors),
         _arrays(predecessors),
@@ -58,19 +65,23 @@ def estimate(experiences: Sequence[Experience]) -> Model:
 
 def plan(experiences: Sequence[Experience], discount: float, action_gap: float) -> np.ndarray:
     """The Q-table of the model that these agents' experience gives. Untried actions keep 0."""
-    model = estimate(experiences)
+    return solve(estimate(experiences), experiences[0].shape, discount, action_gap)
+
+
+def solve(model: Model, shape: tuple[int, ...], discount: float, action_gap: float) -> np.ndarray:
     table = np.zeros(model.tried.shape)
+    table[model.masked] = NEVER
     # Sweeping outward from the endings carries each improvement along a whole route at once.
-    routed = _outward_from_ends(model)
+    routed = leading_to(model, model.ends, 0.0)
     elsewhere = model.tried.sum(axis=1) > 0
     elsewhere[routed] = False
     order = np.concatenate([routed, np.flatnonzero(elsewhere)])
     # One seed at a time: its model then stays in the processor's cache.
-    seed = order // experiences[0].shape[-2]
+    seed = order // shape[-2]
     value, stale = np.zeros(len(table)), np.ones(len(table), bool)
     for own in np.split(order[np.argsort(seed, kind="stable")], np.bincount(seed).cumsum()):
         _iterate(model, table, value, stale, own, discount)
-    return np.where(model.tried, widen_gaps(table, action_gap), 0).reshape(experiences[0].shape)
+    return np.where(model.tried, widen_gaps(table, action_gap), 0).reshape(shape)
 
 
 def widen_gaps(table: np.ndarray, factor: float) -> np.ndarray:
@@ -88,10 +99,10 @@ def _arrays(matrix: csr_array) -> Sparse:
 
 
 @jit()
-def _outward_from_ends(model: Model) -> np.ndarray:
-    """The states from which the model has a way to an ending, nearest first."""
-    bounds, origins, _ = model.predecessors
-    found = model.ends.copy()
+def leading_to(model: Model, targets: np.ndarray, chance: float) -> np.ndarray:
+    """The states with a way to one of `targets` by steps of at least this chance, nearest first."""
+    bounds, origins, chances = model.predecessors
+    found = targets.copy()
     order = np.empty(len(found), np.int64)
     taken = added = 0
     for state in range(len(found)):
@@ -99,8 +110,9 @@ def _outward_from_ends(model: Model) -> np.ndarray:
             order[added] = state
             added += 1
     while taken < added:
-        for origin in origins[bounds[order[taken]] : bounds[order[taken] + 1]]:
-            if not found[origin]:
+        for entry in range(bounds[order[taken]], bounds[order[taken] + 1]):
+            origin = origins[entry]
+            if not found[origin] and chances[entry] >= chance:
                 found[origin] = True
                 order[added] = origin
                 added += 1

@@ -8,6 +8,7 @@ from sonder_envs.jit import jit
 from sonder_envs.mazes.rules import DIRECTIONS, OUTCOMES, Rules, arrive, move
 from sonder_envs.mazes.streams import INITIAL_TABLE, draw_two, stream_for
 from sonder_policies.tabular.timing import FADED, FIRST, LAST, LONGEST_GAP, RECENT, SINCE, TIMING
+from sonder_policies.tabular.unknowns import GUESSED
 
 UNSEEN = -1
 EVENTS = DIRECTIONS * OUTCOMES
@@ -98,13 +99,17 @@ def run_trial(
     table: np.ndarray,
     parameters: Parameters,
     trail: np.ndarray,
-) -> tuple[int, bool]:
-    """Returns the steps taken and whether a goal was reached; `trail` gets each state and event."""
+) -> tuple[int, bool, bool]:
+    """Returns the steps taken, whether a goal was reached, and whether the table was dropped for
+    a wrong guess. `trail` gets each state and event."""
     rate, discount, temperature = parameters
     # Unsigned, which spares a check for negative indices at every lookup.
     state: Any = np.uint32(start)
-    steps, done = 0, rules.is_goal[state]
+    steps, done, dropped = 0, rules.is_goal[state], False
     while not done and steps < rules.max_steps:
+        if table[state, 0] == GUESSED:
+            table.fill(0.0)
+            dropped = True
         stream, choice, luck = draw_two(stream)
         if temperature > 0:
             action = boltzmann_action(table, state, temperature, choice)
@@ -117,7 +122,7 @@ def run_trial(
         trail[steps, 0], trail[steps, 1] = state, action * OUTCOMES + outcome
         state = next_state
         steps += 1
-    return steps, done
+    return steps, done, dropped
 
 
 @jit()
@@ -146,11 +151,13 @@ def run_trials(
         for index in range(stint.trials):
             trial = stint.first_trial + index
             stream = stream_for(seed, stint.purpose, stint.agent, stint.start, trial)
-            taken, arrived[run, index] = run_trial(
+            taken, arrived[run, index], dropped = run_trial(
                 rules, blocked, trial, stint.start_state, stream, table, parameters, trail
             )
             steps[run, index] = taken
             if len(touched):
+                if dropped:
+                    touched[run].fill(True)
                 for step in range(taken):
                     touched[run, trail[step, 0]] = True
             if weights[index] > 0:

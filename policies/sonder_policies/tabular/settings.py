@@ -1,6 +1,5 @@
 """The `[learning]` and `[sharing]` tables, and the list of sharing rules."""
 
-from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -116,11 +115,10 @@ class Sharing(Settings):
         return RULES.get(self.rule, Rule("A user's own weighting."))
 
 
-def tasks_differ(rule: str, agents: Sequence[int]) -> str:
-    """What to tell the user of two agents whose rewards or endings contradict each other."""
-    found = f"The tasks of agents {agents[0]} and {agents[1]} plainly differ"
+def advice_on_tasks(rule: str) -> str:
+    """The end of a sentence which says that agents' rewards or endings contradict each other."""
     if rule == "trusted":
-        return f"{found}, so each kept its own rewards and goals."
+        return ", so each kept its own rewards and goals"
     if rule in ("none", "replan"):
-        return f"{found}; trusted would let them share the rest."
-    return f"{found}, and {rule} mixes them; trusted keeps them apart."
+        return "; trusted would let them share the rest"
+    return f", and {rule} mixes them; trusted keeps them apart"

@@ -3,16 +3,18 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
 
 from sonder_envs.jit import jit
 from sonder_policies.tabular.differences import ENDED, PASSED, endings_conflict
 from sonder_policies.tabular.evidence import COUNT, Links, Reports, tally
 from sonder_policies.tabular.forgetting import current_weights
+from sonder_policies.tabular.grouping import Group, group_by_task
 
 # Two agents' means conflict if they are apart by this many standard errors each.
 ERRORS = 4.0
 ROUNDING = 1e-9
-LEAST_MAJORITY = 3
 # To look for a change, a link's outcomes are told apart by ending, and by a reward above the mean.
 KINDS = 4
 
@@ -25,9 +27,11 @@ class Payoffs(NamedTuple):
 
 
 class Tasks:
-    """`groups` lists the agents of each task, the largest first."""
+    """`groups` has the agents of each task, the largest first. `masked` is (agents, pairs)."""
 
-    def __init__(self, links: Links, reports: Reports, main_camp: np.ndarray) -> None:
+    def __init__(
+        self, links: Links, reports: Reports, main_camp: np.ndarray, masked: np.ndarray | None
+    ) -> None:
         self.links, self.reports = links, reports
         sums, self.marks, varies = _survey(links, reports)
         count, reward, endings, ending_reward = sums.T
@@ -48,29 +52,70 @@ class Tasks:
             )
             for values in (self.on_varied.reward, self.on_varied.terminated.astype(float)):
                 self.conflict |= _means_conflict(self.on_varied, values, len(self.varied))
-        groups = _group(self.conflict, self.marks >= ENDED, main_camp)
+        if masked is not None:
+            self.conflict |= _masks_conflict(links, reports, masked)
+        moving = self.passing_reward[goes_on & (links.origin != links.target)]
+        self.usual = float(np.median(moving)) if len(moving) else 0.0
+        self.places, goals = self._goals(endings, ending_reward)
+        region = _regions(links)[self.places] if len(self.places) > 1 else self.places
+        groups = group_by_task(self.conflict, goals, region, main_camp)
         self.groups = sorted(
-            (g for each in groups for g in self._searchers(each)), key=len, reverse=True
+            (g for each in groups for g in self._searchers(each)), key=lambda g: -len(g.agents)
         )
 
-    def payoffs(self, group: np.ndarray, discount: float) -> Payoffs:
+    def usable(self, group: Group) -> np.ndarray:
+        """For each link, whether the group plans on it."""
+        usable = np.ones(len(self.links.bounds) - 1, bool)
+        if len(group.avoids):
+            usable[self.links.pair[self._taken(group.avoids)]] = False
+            usable[self.links.pair[self._taken(group.agents)]] = True
+        return usable[self.links.pair]
+
+    def endings(self, group: Group) -> np.ndarray:
+        """For each state, whether the trials of the group's sources have always ended there."""
+        return np.bitwise_or.reduce(self.marks[group.sources]) == ENDED
+
+    def unseen_goals(self, agent: int) -> np.ndarray:
+        return self.places[self.marks[agent, self.places] == 0]
+
+    def payoffs(self, group: Group, discount: float) -> Payoffs:
         reward, ending = self.everyone.reward.copy(), self.everyone.ending.copy()
         if len(self.varied):
-            seen, *own = self._current(group)
+            seen, *own = self._current(group.sources)
             reward[self.varied[seen]], ending[self.varied[seen]] = own
-        if len(self.groups) > 1:
+        if len(group.sources) < self.reports.agents:
             self._fill_in(group, Payoffs(reward, ending), discount)
         return Payoffs(reward, ending)
 
-    def _searchers(self, group: np.ndarray) -> list[np.ndarray]:
+    def _goals(self, endings: np.ndarray, ending_reward: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The states that are anybody's goal, and whose they are: (agents, such states).
+
+        A goal is an ending that pays more than a usual move, or that stops moves from costing.
+        Lesser ones than an agent's best, such as a pit or a way out, may be common to many tasks.
+        Where no ending is a goal, it is any state that pays more than usual, and more than nothing.
+        """
+        target, states = self.links.target, self.links.states
+        count = np.bincount(target, endings, states)
+        places = np.flatnonzero(count)
+        gain = np.bincount(target, ending_reward, states)[places] / count[places] - self.usual
+        gain = (gain + max(-self.usual, 0) / 2) * (self.marks[:, places] >= ENDED)
+        if (gain > ROUNDING).any():
+            goals = (gain > ROUNDING) & (2 * gain >= gain.max(axis=1, keepdims=True))
+            return places[goals.any(axis=0)], goals[:, goals.any(axis=0)]
+        reports, goals = self.reports, np.zeros_like(self.marks, bool)
+        paid = np.flatnonzero(reports.reward > max(self.usual, 0) + ROUNDING)
+        goals[reports.bounds.searchsorted(paid, "right") - 1, target[reports.link[paid]]] = True
+        return np.flatnonzero(goals.any(axis=0)), goals[:, goals.any(axis=0)]
+
+    def _searchers(self, group: Group) -> list[Group]:
         """Agents that have found no goal cannot have one in common once they have tried everything
         between them. Each may have walked over the others'."""
-        if len(group) == 1 or not self._has_found_nothing(group):
+        if len(group.agents) == 1 or not self._has_found_nothing(group.sources):
             return [group]
         tried = np.zeros((self.links.states, self.links.actions), bool)
-        tried.ravel()[self.links.pair[self._taken(group)]] = True
-        is_done = tried[self.marks[group].any(axis=0)].all()
-        return list(group[:, None]) if is_done else [group]
+        tried.ravel()[self.links.pair[self._taken(group.agents)]] = True
+        is_done = tried[self.marks[group.agents].any(axis=0)].all()
+        return [Group(n, n, group.avoids) for n in group.agents[:, None]] if is_done else [group]
 
     def _has_found_nothing(self, group: np.ndarray) -> bool:
         rewards = (self.reports.reward[self.reports.of(agent)] for agent in group)
@@ -99,18 +144,20 @@ class Tasks:
         taken = total > 0
         return taken, reward[taken] / total[taken], ending[taken] / total[taken]
 
-    def _fill_in(self, group: np.ndarray, payoffs: Payoffs, discount: float) -> None:
+    def _fill_in(self, group: Group, payoffs: Payoffs, discount: float) -> None:
         """Where only agents with other tasks went, takes their costs and none of their prizes."""
         (reward, ending), target = payoffs, self.links.target
-        taken = self._taken(group)
+        taken = self._taken(group.sources)
         ordinary = reward[taken & (ending < 1)]
-        best_ordinary = ordinary.max() if len(ordinary) else 0.0
-        marks = np.bitwise_or.reduce(self.marks[group])
+        best_ordinary = min(ordinary.max(), max(self.usual, 0)) if len(ordinary) else 0.0
+        marks = np.bitwise_or.reduce(self.marks[group.sources])
         others = ~taken
         reward[others] = np.minimum(self.passing_reward[others], best_ordinary)
         ending[others] = 0
         # Nobody knows what lies beyond another's goal, and unknown would be worth 0.
-        beyond = others & (np.bitwise_or.reduce(self.marks) == ENDED)[target]
+        shunned = np.bitwise_or.reduce(self.marks) == ENDED
+        shunned &= ~self.marks[group.avoids].any(axis=0)
+        beyond = others & shunned[target]
         reward[beyond] += discount * min(best_ordinary, 0) / (1 - discount)
         ending[beyond] = 1
         ended = taken & (marks == ENDED)[target]
@@ -119,36 +166,22 @@ class Tasks:
             ways_in = np.bincount(target[ended], minlength=len(marks))
             into = others & (ways_in > 0)[target] & (self.links.origin != target)
             reward[into], ending[into] = prizes[target[into]] / ways_in[target[into]], 1
-        elif self._has_found_nothing(group):
+        elif self._has_found_nothing(group.sources):
             # Its own goal, if it has one, is in a state that it has yet to enter.
             ending[(marks == 0)[target]] = 1
 
 
-def _group(conflict: np.ndarray, ends: np.ndarray, main_camp: np.ndarray) -> list[np.ndarray]:
-    """Agents whose trials ended in the same state, and who conflict nowhere, have one task.
+def _regions(links: Links) -> np.ndarray:
+    """For each state, a number that it shares with all that known moves join it to."""
+    by_state = np.ones(len(links.target)), links.target, links.bounds[:: links.actions].copy()
+    return connected_components(csr_array(by_state, (links.states,) * 2), directed=False)[1]
 
-    With no evidence either way, agents are taken to have one task only if that is the team's way:
-    if a majority is left once the groups with the most conflicts are set aside. Agents outside the
-    main camp are set aside first, since what they report is in doubt.
-    """
-    agents = len(conflict)
-    if not conflict.any():
-        return [np.arange(agents)]
-    ends = ends[:, ends.any(axis=0)].astype(np.float32)
-    agree, label = ends @ ends.T > 0, np.arange(agents)
-    for agent, other in zip(*np.nonzero(np.tril(agree & ~conflict, -1)), strict=True):
-        if label[agent] != label[other]:
-            ours, theirs = label == label[agent], label == label[other]
-            if not conflict[np.ix_(ours, theirs)].any():
-                label[ours] = label[other]
-    same = label[:, None] == label
-    opposed = same.astype(np.float32) @ conflict.astype(np.float32) @ same.astype(np.float32) > 0
-    calm = np.isin(np.arange(agents), main_camp) | (2 * len(main_camp) <= agents)
-    while (opponents := (opposed & calm).sum(axis=1) * calm).any() and 2 * calm.sum() > agents:
-        calm &= opponents < opponents.max()
-    if calm.sum() >= LEAST_MAJORITY and 2 * calm.sum() > agents and ends[calm].any():
-        label[np.isin(label, label[calm])] = label[calm][0]
-    return [np.flatnonzero(label == each) for each in np.unique(label)]
+
+def _masks_conflict(links: Links, reports: Reports, masked: np.ndarray) -> np.ndarray:
+    """Who took an action that whom was not allowed: (agents, agents)."""
+    pairs = (links.pair[reports.link[reports.of(agent)]] for agent in range(reports.agents))
+    conflict = np.array([masked[:, own].any(axis=1) for own in pairs])
+    return conflict | conflict.T
 
 
 def _means_conflict(reports: Reports, values: np.ndarray, links: int) -> np.ndarray:

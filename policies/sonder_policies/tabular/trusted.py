@@ -1,16 +1,19 @@
 """The `trusted` rule: each agent plans on the experience that agrees with its own."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from sonder_policies.tabular.dynamics import find_camps, is_corroborated, trust_in
+from sonder_policies.tabular.dynamics import find_camps, outcome_prior, trust_in
 from sonder_policies.tabular.evidence import COUNT, Links, by_run
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.forgetting import AJAR, OPEN, closed_links, current_weights
-from sonder_policies.tabular.planning import plan
+from sonder_policies.tabular.planning import estimate, solve
+from sonder_policies.tabular.shortcuts import is_corroborated
 from sonder_policies.tabular.tasks import Payoffs, Tasks
+from sonder_policies.tabular.unknowns import with_floor, with_guesses
 
 # Small models are solved together, up to about this many states.
 PLANNED_STATES = 2**12
@@ -35,51 +38,99 @@ class Shared(NamedTuple):
     tables: list[np.ndarray]
     conflicts: np.ndarray  # (runs, agents, agents): whose rewards or endings contradict whose
     trust: Trust  # of the first run
+    doubted: np.ndarray  # (2, agents): in how many runs each was outside the main camp, and task
 
 
 class _View(NamedTuple):
     """The model of the agents that have both a camp and a task in common."""
 
-    run: int
     agents: np.ndarray
     links: Links
     weights: np.ndarray
     instead: np.ndarray  # see `closed_links`
     payoffs: Payoffs
+    masked: np.ndarray  # (pairs,)
+    endings: np.ndarray  # (states,)
+    unseen: list[np.ndarray]  # for each of its agents, the goals that only others have been in
 
 
 def share_trusted(experiences: Sequence[Experience], discount: float, action_gap: float) -> Shared:
     shape = experiences[0].shape
     conflicts: list[np.ndarray] = []
     trusts: list[Trust] = []
+    doubted = np.zeros((2, len(experiences)), np.int64)
 
     def views() -> Iterator[_View]:
         for run, (links, reports) in enumerate(by_run(experiences)):
-            camps = find_camps(links, reports)
-            tasks = Tasks(links, reports, camps[0][0])
+            camps = find_camps(links, reports, prior := outcome_prior(links, reports))
+            masked = _masks(experiences, run)
+            tasks = Tasks(links, reports, camps[0][0], masked)
+            groups = [camp for camp, _ in camps], [task.agents for task in tasks.groups]
+            doubted[:] += [_outside_the_largest(each) for each in groups]
             conflicts.append(tasks.conflict)
-            trust = None if run else _blank_trust(links, [camp for camp, _ in camps], tasks.groups)
-            task_of = _numbered(tasks.groups)
+            trust = None if run else _blank_trust(links, *groups)
+            task_of = _numbered(groups[1])
             for number, (camp, _) in enumerate(camps):
-                moves = _moves(links, camps, number, trust)
+                weights, instead = _moves(links, camps, number, prior, trust)
                 for task in sorted(set(task_of[camp])):
-                    payoffs = tasks.payoffs(tasks.groups[task], discount)
-                    yield _View(run, camp[task_of[camp] == task], links, *moves, payoffs)
+                    agents, group = camp[task_of[camp] == task], tasks.groups[task]
+                    usable, closed = tasks.usable(group), np.zeros(len(links.bounds) - 1, bool)
+                    if masked is not None:
+                        usable &= ~masked[agents].any(axis=0)[links.pair]
+                        closed = masked[np.setdiff1d(camp, group.avoids)].any(axis=0)
+                    yield _View(
+                        agents=agents,
+                        links=links,
+                        weights=weights * usable,
+                        instead=instead,
+                        payoffs=tasks.payoffs(group, discount),
+                        masked=closed,
+                        endings=tasks.endings(group),
+                        unseen=[tasks.unseen_goals(agent) for agent in agents],
+                    )
             trusts.extend([trust] if trust else [])
 
     rows: list[list[np.ndarray]] = [[] for _ in experiences]
     for batch in _batches(views(), max(1, PLANNED_STATES // shape[-2])):
-        for view, table in zip(batch, plan([_model(batch)], discount, action_gap), strict=True):
-            for agent in view.agents:
-                rows[agent].append(table)
+        for agent, table in _tables(batch, discount, action_gap):
+            rows[agent].append(table)
     tables = [(own[0] if len(own) == 1 else np.stack(own)).reshape(shape) for own in rows]
-    return Shared(tables, np.array(conflicts), trusts[0])
+    return Shared(tables, np.array(conflicts), trusts[0], doubted)
+
+
+def _tables(
+    views: list[_View], discount: float, action_gap: float
+) -> Iterator[tuple[int, np.ndarray]]:
+    seen = _model(views)
+    model = estimate([seen])
+    tables = solve(model, seen.shape, discount, action_gap)
+    tables = with_floor(model, tables, np.array([view.endings for view in views]))
+    for view, table in zip(views, tables, strict=True):
+        for agent, unseen in zip(view.agents, view.unseen, strict=True):
+            yield agent, with_guesses(table, unseen[view.endings[unseen]])
+
+
+def _masks(experiences: Sequence[Experience], run: int) -> np.ndarray | None:
+    """(agents, pairs), or None if nobody had a mask."""
+    if all(each.masked is None for each in experiences):
+        return None
+    masked = np.zeros((len(experiences), math.prod(experiences[0].shape[-2:])), bool)
+    for own, each in zip(masked, experiences, strict=True):
+        if each.masked is not None:
+            own[:] = each.masked.reshape(-1, len(own))[run]
+    return masked
+
+
+def _outside_the_largest(groups: list[np.ndarray]) -> np.ndarray:
+    """Where two are the largest, everybody is."""
+    return (_numbered(groups) > 0) | (len(groups) > 1 and len(groups[0]) == len(groups[1]))
 
 
 def _moves(
     links: Links,
     camps: list[tuple[np.ndarray, np.ndarray]],
     number: int,
+    prior: float,
     trust: Trust | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each link's weight for one camp, and its `closed_links`. It also fills in `trust`."""
@@ -87,7 +138,7 @@ def _moves(
     weights, changed = current_weights(links.bounds, ours)
     instead = closed_links(links, ours, weights)
     for other, (peers, theirs) in enumerate(camps):
-        weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs)
+        weight = np.ones(links.states) if other == number else trust_in(links, ours, theirs, prior)
         if other != number and weight.any():
             # Another camp's older counts would bring back what this one has seen change.
             is_open = ~changed & is_corroborated(links, ours, theirs)
@@ -126,7 +177,7 @@ def _model(views: list[_View]) -> Experience:
     """The views as the runs of one experience, with a transition for each way that a link goes."""
     states, actions = views[0].links.states, views[0].links.actions
     parts = []
-    for run, (_, _, links, weights, instead, (reward, ending)) in enumerate(views):
+    for run, (_, links, weights, instead, (reward, ending), *_) in enumerate(views):
         shut = np.where(instead == OPEN, 0, (1 - AJAR) * weights)
         ways = (
             ((weights - shut) * (1 - ending), reward, links.target, False),
@@ -138,4 +189,5 @@ def _model(views: list[_View]) -> Experience:
             moves = links.origin[kept] + first, links.pair[kept] % actions, earned[kept]
             parts.append((*moves, target[kept] + first, np.full(len(kept), ends), count[kept]))
     columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
-    return Experience._make([(len(views), states, actions), 0.0, *columns, None])
+    masked = np.concatenate([view.masked for view in views])
+    return Experience._make([(len(views), states, actions), 0.0, *columns, None, masked])

@@ -76,8 +76,8 @@ def value_range(*tables: np.ndarray) -> Normalize:
 def q_field(
     maze: Maze, blocked: np.ndarray, table: np.ndarray, scale: Normalize, title: str
 ) -> Figure:
-    """Each state's best action, coloured by its value. A state with nothing learned is empty."""
-    known = table.any(axis=1)
+    """Each state's best action, coloured by its value. A state with no preference is empty."""
+    known = np.ptp(table, axis=1) > 0
     values = table.max(axis=1)
     with drawing(WIDTH, maze_height(maze) + 0.3) as figure:
         axes = figure.subplots()

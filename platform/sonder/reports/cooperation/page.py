@@ -10,8 +10,8 @@ from sonder.cooperation.config import CooperationConfig
 from sonder.cooperation.results import Arrays, read_arrays
 from sonder.reports.charts import Picture
 from sonder.reports.cooperation import charts
-from sonder.reports.cooperation.tables import comparison, verdict, warning
-from sonder.reports.cooperation.trust import named, trust_section
+from sonder.reports.cooperation.tables import comparison, findings, named, verdict
+from sonder.reports.cooperation.trust import trust_section
 from sonder.reports.html import Page, render_page
 from sonder.reports.settings import settings_table
 from sonder.runs.folder import RunFolder
@@ -46,7 +46,7 @@ def render_report(folder: RunFolder, summary: dict[str, Any]) -> Page:
         sound=len(sound),
         starts=scenario.starts,
         verdict=verdict(summary),
-        warning=warning(summary),
+        findings=findings(summary),
         comparison=comparison(summary),
         curves=list(islice(curves, STARTS_SHOWN)),
         schedule=_schedule(scenario.trainees(), maze),

@@ -7,7 +7,16 @@ import numpy as np
 from sonder.runs.columns import column, decimals, figure
 from sonder.runs.estimates import estimate
 from sonder.tables import Cell, Table
-from sonder_policies.tabular.settings import tasks_differ
+from sonder_policies.tabular.settings import advice_on_tasks
+
+RUNS_LISTED = 8
+DOUBTS = {
+    "moves": ("Others doubted the moves of {}, in {}.", "No agent's moves were doubted in {}."),
+    "task": (
+        "Others did not take the task of {} for their own, in {}.",
+        "No agent was left out of the team's task in {}.",
+    ),
+}
 
 
 def comparison(summary: dict[str, Any]) -> Table:
@@ -53,12 +62,40 @@ def verdict(summary: dict[str, Any]) -> str:
     return f"{rule} {words[2].format(cost)} a trial than learning alone.{caveat}"
 
 
-def warning(summary: dict[str, Any]) -> str:
-    """That agents' tasks differ, or nothing."""
-    if not (found := summary.get("tasks_differ")):
-        return ""
-    seen = f"Such a difference showed in {found['seeds']} of {len(summary['seeds'])} seeds."
-    return f"{tasks_differ(summary['sharing'], found['agents'])} {seen}"
+def findings(summary: dict[str, Any]) -> list[str]:
+    """Who was doubted, and whether agents' tasks differ."""
+    seeds, said = len(summary["seeds"]), []
+    for kind, counts in summary.get("doubted", {}).items():
+        said.append(_doubts(np.array(counts), seeds, *DOUBTS[kind]))
+    found = summary.get("tasks_differ")
+    # What trusted did about a difference is said above, and one that is seldom seen is no news.
+    if found and (not said or 2 * found["seeds"] > seeds):
+        first, second = found["agents"]
+        text = f"In {found['seeds']} of {seeds} seeds, tasks such as those of agents {first} and "
+        said.append(f"{text}{second} plainly differ{advice_on_tasks(summary['sharing'])}.")
+    return said
+
+
+def _doubts(counts: np.ndarray, seeds: int, some: str, nobody: str) -> str:
+    """From the number of seeds in which each agent was doubted."""
+    usual = np.flatnonzero(2 * counts > seeds)
+    if not len(usual):
+        limit = f"more than {counts.max()} of {seeds} seeds" if counts.any() else "any seed"
+        return nobody.format(limit)
+    least = counts[usual].min()
+    often = f"{'at least ' if least < counts[usual].max() else ''}{least} of {seeds} seeds"
+    return some.format(named("agent", usual), f"{often}{' each' * (len(usual) > 1)}")
+
+
+def named(noun: str, numbers: np.ndarray) -> str:
+    """As `agents 0-4, 6`."""
+    if not len(numbers):
+        return f"no {noun}"
+    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
+    listed = [f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
+    more = sum(map(len, runs[RUNS_LISTED:]))
+    text = f"{noun}{'s' * (len(numbers) > 1)} {', '.join(listed[:RUNS_LISTED])}"
+    return f"{text} and {more} more" if more else text
 
 
 def _digits(metrics: dict[str, Any], name: str) -> int:

@@ -11,6 +11,7 @@ from sonder.cooperation.results import Arrays
 from sonder.reports.charts import Picture, drawing
 from sonder.reports.colours import COLOURS
 from sonder.reports.cooperation.charts import FLOOR, WIDTH, draw_maze, maze_height
+from sonder.reports.cooperation.tables import named
 from sonder.tables import Table
 from sonder_envs.mazes.maze import Maze
 
@@ -19,7 +20,6 @@ WEIGHTS = ScalarMappable(
     Normalize(0, 1), LinearSegmentedColormap.from_list("", [COLOURS[1], "#d9d9d9", COLOURS[0]])
 )
 GROUPS_LISTED = 16
-RUNS_LISTED = 8
 
 
 def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
@@ -59,36 +59,11 @@ def trust_section(arrays: Arrays, maze: Maze | None) -> dict[str, Any] | None:
     ]
     headers = ["Who", "Same dynamics as", "Same rewards as"]
     return {
-        "answer": _answer(camp, task),
         "groups": is_divided and Table(headers, rows, 3, "who trusted whom"),
         "unlisted": len(groups) - len(rows),
         "places": places,
         "pictures": [Picture(title, chart, title) for title, chart in pictures.items()],
     }
-
-
-def _answer(camp: np.ndarray, task: np.ndarray) -> str:
-    doubts = (
-        (camp, "{} took the moves of {} only where those agreed with their own"),
-        (task, "{} left out the prizes of {}"),
-    )
-    said = [
-        words.format(*(named("agent", np.flatnonzero(among)) for among in (group == 0, group > 0)))
-        for group, words in doubts
-        if group.any()
-    ]
-    return ", and ".join(said) or "all agents trusted each other"
-
-
-def named(noun: str, numbers: np.ndarray) -> str:
-    """As `agents 0-4, 6`."""
-    if not len(numbers):
-        return f"no {noun}"
-    runs = np.split(numbers, np.flatnonzero(np.diff(numbers) > 1) + 1)
-    listed = [f"{run[0]}" if len(run) == 1 else f"{run[0]}-{run[-1]}" for run in runs]
-    more = sum(map(len, runs[RUNS_LISTED:]))
-    text = f"{noun}{'s' * (len(numbers) > 1)} {', '.join(listed[:RUNS_LISTED])}"
-    return f"{text} and {more} more" if more else text
 
 
 def _matrices(weight: np.ndarray, task: np.ndarray) -> Figure:
