@@ -26,7 +26,7 @@ settings.load_profile("quick")
 FIRST = (
     "test_algorithm.py",
     *("test_tabular_*", "test_maze_*", "test_cooperation*", "test_startup.py", "test_waiting.py"),
-    *("test_faults.py", "door_run", "test_infer.py", "test_pettingzoo.py", "test_sweeps.py"),
+    *("door_run", "test_infer.py", "test_pettingzoo.py", "test_sweeps.py"),
 )
 
 

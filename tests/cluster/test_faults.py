@@ -19,10 +19,8 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "cluster/deploy"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="the faults are injected on Linux")
-@pytest.mark.parametrize(
-    "faults", ["driver node", pytest.param("processes runners", marks=pytest.mark.extras)]
-)
+@pytest.mark.extras
+@pytest.mark.parametrize("faults", ["driver node", "processes runners"])
 def test_a_killed_driver_or_node_changes_no_bit(faults):
     options = [*faults.split(), "--kills", "1", "--rounds", "50000", "--shared-disk"]
     options += ["--at-once", "2"]
