@@ -1,15 +1,12 @@
 """The run folder: claiming a new one, and opening one that exists."""
 
-import itertools
 import json
 import logging
 import os
-import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +15,7 @@ from urllib.parse import urlsplit
 
 from filelock import FileLock, Timeout
 
+from sonder.runs.places import make_folder, refuse_links
 from sonder.runs.storage import (
     Storage,
     claimed,
@@ -216,7 +214,7 @@ def new_run(out: PathLike | None, label: str) -> Iterator[RunFolder]:
         raise not_empty(uri)
     with claimed(uri) as storage:
         is_given = out is not None and not uri and os.path.lexists(local_path(out))
-        path = _make_folder(None if uri else out, label)
+        path = make_folder(None if uri else out, label)
         if not (path / LOCK).exists():
             _require_empty(path)
         try:
@@ -256,24 +254,15 @@ def reopened_run(place: PathLike) -> Iterator[RunFolder]:
         raise InputError(f"{uri} is not a run folder: it has no {CONFIG}")
     with claimed(uri) as storage:
         if uri:
-            folder = RunFolder(_make_folder(None, Path(urlsplit(uri).path).name), uri)
+            folder = RunFolder(make_folder(None, Path(urlsplit(uri).path).name), uri)
         else:
             folder = RunFolder(local_path(place))
             folder.config()
-            _refuse_links(folder.path)
+            refuse_links(folder.path)
             link_in_job(place)
         with folder.writing(storage) as held:
             _warn_if_temporary(held)
             yield held
-
-
-def _refuse_links(path: Path) -> None:
-    """Through a link, a stranger's folder could have any of the user's files written to."""
-    root = path.resolve()
-    for parent, folders, files in os.walk(root):
-        for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
-            if not Path(os.path.realpath(link)).is_relative_to(root):
-                raise InputError(f"{link} links to a place outside the run; replace it by a copy")
 
 
 def _warn_if_temporary(folder: RunFolder) -> None:
@@ -285,14 +274,6 @@ def _warn_if_temporary(folder: RunFolder) -> None:
         )
 
 
-def _make_folder(out: PathLike | None, label: str) -> Path:
-    with chosen_by_user(), writing_to(out or "runs"):
-        path = _fresh_folder(label) if out is None else local_path(out)
-        path.mkdir(parents=True, exist_ok=True)
-        link_in_job(out or path)
-    return path
-
-
 def _require_empty(path: Path) -> None:
     if any(entry.name != LOCK for entry in path.iterdir()):
         raise not_empty(path)
@@ -300,19 +281,6 @@ def _require_empty(path: Path) -> None:
 
 def not_empty(place: PathLike) -> InputError:
     return InputError(f"{place} is not empty, and no run overwrites another; choose a new --out")
-
-
-def _fresh_folder(label: str) -> Path:
-    name = re.sub(r"[^\w.-]+", "-", label).strip(".-")[:80]
-    stem = f"{name}-{datetime.now():%Y%m%d-%H%M%S}"
-    for attempt in itertools.count(1):
-        path = local_path(Path("runs", stem if attempt == 1 else f"{stem}-{attempt}"))
-        try:
-            path.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
-    return path
 
 
 @cache
