@@ -31,8 +31,9 @@ test: install-dev
 	$(BIN)/lint-imports
 	$(MAKE) --no-print-directory --jobs 2 pytest types docs
 
+# Some of these tests call the main environment's `ray`.
 test-extras: install-extras
-	$(EXTRAS)/bin/python -m pytest -m extras --numprocesses 2 --dist worksteal
+	PATH="$$PWD/$(BIN):$$PATH" $(EXTRAS)/bin/python -m pytest -m extras --numprocesses 2 --dist worksteal
 	$(EXTRAS)/bin/python benchmarks/gpu_compile.py
 
 types: install-dev
