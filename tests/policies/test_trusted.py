@@ -204,6 +204,7 @@ def test_agents_that_never_met_each_others_goals_take_nothing_from_each_other():
     for agent, goal in enumerate((4, 16)):
         assert service.table(agent) == pytest.approx(shared(seen(near(goal))).table(0))
     assert service.doubted().tolist() == [[0, 0], [1, 1]]
+    assert service.trust().weight.tolist() == [[1, 0], [0, 1]]
 
 
 def test_a_pit_that_both_have_fallen_into_is_no_sign_of_one_task():

@@ -25,13 +25,17 @@ def claims_shortcuts(links: Links, reports: Reports) -> np.ndarray:
     That tells against it only if most moves can be undone, and most agents report no such thing.
     """
     step, back = _steps(links)
-    one_way, claims = ~np.isin(step, back), np.zeros(reports.agents, bool)
+    claims = np.zeros(reports.agents, bool)
 
     def has_funnel(taken: np.ndarray) -> bool:
-        ways_in = np.bincount(np.unique(step[taken]) % links.states)
+        steps = np.sort(step[taken])
+        ways_in = np.bincount(steps[np.diff(steps, prepend=-1) > 0] % links.states)
         return ways_in.max(initial=0) > links.actions
 
-    if 2 * one_way.sum() < len(one_way) and has_funnel(one_way):
+    if not has_funnel(step != back):
+        return claims
+    one_way = ~np.isin(step, back)
+    if 2 * one_way.sum() < len(one_way):
         for agent in range(reports.agents):
             own = reports.link[reports.of(agent)]
             claims[agent] = has_funnel(own[one_way[own]])

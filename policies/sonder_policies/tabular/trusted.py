@@ -88,7 +88,10 @@ def share_trusted(experiences: Sequence[Experience], discount: float, action_gap
                         endings=tasks.endings(group),
                         unseen=[tasks.unseen_goals(agent) for agent in agents],
                     )
-            trusts.extend([trust] if trust else [])
+            if trust:
+                for group in tasks.groups:
+                    trust.weight[np.ix_(group.agents, group.avoids)] = 0
+                trusts.append(trust)
 
     rows: list[list[np.ndarray]] = [[] for _ in experiences]
     for batch in _batches(views(), max(1, PLANNED_STATES // shape[-2])):

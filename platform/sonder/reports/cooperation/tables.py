@@ -13,7 +13,7 @@ RUNS_LISTED = 8
 DOUBTS = {
     "moves": ("Others doubted the moves of {}, in {}.", "No agent's moves were doubted in {}."),
     "task": (
-        "Others did not take the task of {} for their own, in {}.",
+        "The task of {} was not taken to be the team's, in {}.",
         "No agent was left out of the team's task in {}.",
     ),
 }
