@@ -143,6 +143,8 @@ def test_runs_know_numbered_agents_and_lend_no_policy_by_chance(local_ray, quick
     make, options = partial(Errands, 1, 1), SMALL | {"episodes": 2, "progress": False}
     run = sonder.train(make, "reciprocal", learner=[0, 1], out=tmp_path / "pair", **options)
     assert sonder.evaluate(run.path, 2, others={1: "random"}).partners == {"1": "random"}
+    judged = sonder.infer(make, agent=1, others={1: "random"}, decisions=50, rounds=4096)
+    assert list(judged.agents) == ["1"]
     policy, read = sonder.load(run.path, agent=1), []
     policy._actor.read = lambda *amounts: read.extend(each.sum() for each in amounts)
     policy.watch({0: {"events": ["coin"]}, 1: {}})

@@ -56,7 +56,8 @@ def train(
         Option(
             metavar="NAME=POLICY",
             help="Another agent's policy: a run folder, an RLlib checkpoint, a Stable-Baselines3 "
-            ".zip, package.module:name or `random`; repeatable. The name * covers the rest.",
+            ".zip, package.module:name or `random`; repeatable. The name * covers the rest. "
+            "greedy+POLICY takes a network's likeliest action.",
         ),
     ] = None,
     env_argument: EnvArguments = None,

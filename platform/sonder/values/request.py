@@ -19,7 +19,7 @@ from sonder_envs.inputs import Settings, validate
 from sonder_envs.logs import Moves
 from sonder_envs.logs.roles import Legend, Names, Roles, legend_of
 from sonder_envs.opening import GameLike
-from sonder_envs.plugins import name_of
+from sonder_envs.plugins import names_of
 from sonder_envs.table_files import Source, is_file, title_of
 from sonder_policies.settings import SEAT_ROUNDS
 from sonder_policies.values.logs import judge_stretches, moves_to_judge
@@ -65,7 +65,7 @@ def infer(
         decisions = FRESH_DECISIONS
     given = {"decisions": decisions, "stretches": stretches, "rounds": rounds, "seed": seed}
     counts = validate(Counts, given, "")
-    policies = {name: name_of(policy) for name, policy in (others or {}).items()}
+    agent, policies = None if agent is None else str(agent), names_of(others or {})
     named = {"env_arguments": env_arguments, "max_rounds": max_rounds}
     options = {key: value for key, value in named.items() if value is not None}
     legend = legend_of(events, columns)
