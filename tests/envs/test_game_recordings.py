@@ -177,6 +177,12 @@ def test_a_recording_may_be_packed_or_in_parquet(read, tmp_path, name):
     np.testing.assert_equal(found.rollout.moves, read(CSV).rollout.moves)
 
 
+def test_a_recording_may_be_a_dataframe_or_a_dict_of_arrays(read, small_game):
+    for source in (pd.read_csv(io.StringIO(CSV)).set_index("episode", drop=False), ARRAYS):
+        found = read_recording(source, small_game("Ll./Oo."))
+        np.testing.assert_equal(found.rollout.moves, read(CSV).rollout.moves)
+
+
 def test_an_agents_name_is_never_a_formula(small_game, tmp_path):
     game = Game(small_game("Ll./Oo.").text.replace("agents.other", 'agents."=1+1, ok"'))
     write_recording(tmp_path / "play.csv", game, [Episode(0, [STAY, EAST])])

@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
+from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -16,6 +17,7 @@ from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.table_files import (
+    Source,
     as_cell,
     changes,
     check_size,
@@ -94,16 +96,17 @@ def _columns(episodes: list[Episode], seats: int) -> dict[str, Array]:
     }
 
 
-def read_table(path: Path, game: Game) -> Table:
+def read_table(source: Source, game: Game) -> Table:
     """Errors name the place, but not the file."""
     with plain_errors():
-        check_size(path.stat().st_size)
-        if is_npz(path):
+        if not isinstance(source, str | PathLike):
+            table = _read_arrays(_flat(partial(_column, source)), game)
+        elif is_npz(path := Path(source).expanduser()):
+            check_size(path.stat().st_size)
             table = _read_arrays(_flat(partial(load_array, path)), game)
         elif is_parquet(path):
             measure_parquet(path)
-            frame = read_parquet(path).reset_index().rename(columns=lambda name: str(name).lower())
-            table = _read_arrays(_flat(partial(_column, frame)), game)
+            table = _read_arrays(_flat(partial(_column, read_parquet(path))), game)
         else:
             measure_text(path)
             with open_text(path) as file:
@@ -197,9 +200,13 @@ def _read_csv(file: TextIO, game: Game) -> Table:
 
 
 def _column(frame: Any, name: str) -> Array:
-    if name not in frame:
+    """Of a DataFrame or its index, or of a dict of arrays."""
+    index: Any = getattr(frame, "index", None)
+    levels = {key: index.get_level_values(key) for key in getattr(index, "names", ()) if key}
+    found = [each for key, each in (levels | dict(frame)).items() if str(key).lower() == name]
+    if not found:
         raise InputError(f"the column {name!r} is missing")
-    values = frame[name].to_numpy()
+    values = np.asarray(found[0])
     return values.astype(str) if values.dtype == object else values
 
 

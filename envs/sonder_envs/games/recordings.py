@@ -19,7 +19,7 @@ from sonder_envs.games.symbols import FLOOR
 from sonder_envs.resources import spare_memory
 from sonder_envs.rollout import Rollout, blank_steps
 from sonder_envs.spec import EnvSpec
-from sonder_envs.table_files import naming
+from sonder_envs.table_files import Source, naming
 from sonder_envs.writing import export
 
 if TYPE_CHECKING:
@@ -92,15 +92,13 @@ def write_recording(
     export(path, recording_bytes(load_game(game, winnable=False), episodes, path))
 
 
-def read_recording(path: str | PathLike[str], game: Game | str | PathLike[str]) -> Recording:
+def read_recording(path: Source, game: Game | str | PathLike[str]) -> Recording:
     table, engine = _open(path, game)
     with naming(path):
         return _play_again(table, engine, range(len(table.firsts)))
 
 
-def read_in_pieces(
-    path: str | PathLike[str], game: Game | str | PathLike[str]
-) -> Iterator[Recording]:
+def read_in_pieces(path: Source, game: Game | str | PathLike[str]) -> Iterator[Recording]:
     """A few whole episodes at a time, for a file whose observations would fill the memory.
 
     The file is parsed at once. A move that cannot be played is refused when its piece is reached.
@@ -116,10 +114,10 @@ def read_in_pieces(
     return map(piece, pairwise([*cuts, len(table.firsts)]))
 
 
-def _open(path: str | PathLike[str], game: Game | str | PathLike[str]) -> tuple[Table, "Engine"]:
+def _open(path: Source, game: Game | str | PathLike[str]) -> tuple[Table, "Engine"]:
     game = load_game(game, winnable=False)
     with naming(path):
-        table = read_table(Path(path).expanduser(), game)
+        table = read_table(path, game)
     # A file that does not parse is refused without waiting for Numba.
     from sonder_envs.games.engine import Engine
 

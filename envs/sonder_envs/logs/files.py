@@ -14,7 +14,6 @@ from sonder_envs.logs.sheet import Sheet
 from sonder_envs.table_files import (
     Source,
     array_sizes,
-    is_file,
     is_npz,
     is_parquet,
     measure_parquet,
@@ -37,16 +36,13 @@ def is_log(source: Source) -> bool:
     return not {"seed", "action"} <= roles or bool(roles & {"state", "observation"})
 
 
-def recording_path(source: Source) -> str:
+def refuse_log(source: Source) -> None:
     """For what must be a game's recording."""
     if (roles := _roles_in(source)) & {"state", "observation"} and "seed" not in roles:
         raise InputError(
             f"{title_of(source)} is a log of states, and no recording of a game; "
             "`sonder infer --trajectories` reads it"
         )
-    if not is_file(source):
-        raise InputError("a game's recording is read from a file; save it as CSV, Parquet or NPZ")
-    return title_of(source)
 
 
 def _roles_in(source: Source) -> set[str]:

@@ -161,11 +161,12 @@ def _examine_file(
     run: StoredRun, settings: TrainingSettings, file: PathLike, agent: str, address: str | None
 ) -> tuple["Findings", Values]:
     from sonder_envs.games.recordings import read_in_pieces
-    from sonder_envs.logs.files import recording_path
+    from sonder_envs.logs.files import refuse_log
 
     if settings.inference == "true-rewards":
         raise InputError(f"{run.path} has no selfish Q to imagine with: it was given true rewards")
-    pieces = read_in_pieces(recording_path(file), run.problem.game)
+    refuse_log(file)
+    pieces = read_in_pieces(file, run.problem.game)
     model, seat = run.model(settings), run.problem.task.agents.index(agent)
 
     from sonder_policies.explain.recorded import examine_recording, sample_recording

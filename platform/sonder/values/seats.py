@@ -16,7 +16,6 @@ from sonder_envs.errors import InputError, RunError, unknown
 from sonder_envs.games.game import Game
 from sonder_envs.games.recordings import read_in_pieces
 from sonder_envs.logs import is_log
-from sonder_envs.logs.files import recording_path
 from sonder_envs.logs.roles import Legend
 from sonder_envs.logs.rollouts import RecordedPlay
 from sonder_envs.opening import GameLike, first_agent, is_code, open_seat
@@ -74,7 +73,6 @@ def watch_agents(
     if source is not None and is_recording(source, legend):
         if not legend.is_empty:
             raise InputError(f"{path} is a recording of a game, and takes no --events or --column")
-        path = recording_path(source)
     elif source is not None:
         log = RecordedPlay(source, legend.events, legend.columns)
     asked = [agent] if agent else log.agents if log else []
@@ -112,11 +110,11 @@ def watch_agents(
         actors = partial(given_actors, problem.task, policies, networks)
         try:
             rollouts = watch(problem, actors, seed)
-            if path is not None:
+            if source is not None:
                 # The policies keep Sonder company later, and must show their faults now.
                 if policies or problem.code:
                     next(rollouts)
-                rollouts = log.rollouts(problem, name) if log else _replayed(path, problem)
+                rollouts = log.rollouts(problem, name) if log else _replayed(source, problem)
             moves = choices_in(rollouts, seat, decisions)
         except RunError as error:
             raise InputError(str(error)) from error.__cause__
@@ -140,5 +138,5 @@ def _require_events(problem: Problem, seat: int) -> None:
         raise InputError(f"{name!r} observes {described(space)}: {error}") from None
 
 
-def _replayed(path: str, problem: Problem) -> Iterator[Rollout]:
-    return (piece.rollout for piece in read_in_pieces(path, problem.game))
+def _replayed(source: Source, problem: Problem) -> Iterator[Rollout]:
+    return (piece.rollout for piece in read_in_pieces(source, problem.game))
