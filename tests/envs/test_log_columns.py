@@ -24,6 +24,7 @@ LAYOUTS = {
 EXTRAS = {
     "a reaction time": RANDOM.lognormal(0, 0.3, len(ONE)),
     "one in milliseconds": RANDOM.lognormal(6, 0.3, len(ONE)).round(),
+    "one that is often missed": np.where(np.arange(len(ONE)) % 3, np.sqrt(ONE.index), np.nan),
     "an even one": RANDOM.integers(200, 900, len(ONE)),
     "a reward": ONE.cheese - ONE.shock,
     "a reward with a cost": ONE.cheese - ONE.shock - 0.1,
@@ -70,10 +71,20 @@ def test_crowds_merged_cells_and_a_second_name_are_asked_about():
         crowd.sort_values(["episode", "step"], kind="stable"),
         ONE.assign(rat=ONE.episode + 100),
         merged,
+        crowd.assign(rat=pd.to_datetime(crowd.rat, unit="D")),
         TWO.assign(rat=TWO.episode // 20),
         ONE.assign(agent="mouse", rat=ONE.episode // 20),
     ):
         assert re.search("rat .*may name the agent", str(refusal(log, events=EVENTS)))
+
+
+def test_the_guess_parts_a_crowd_and_irregular_turns_but_not_by_a_coin_or_the_action():
+    crowd = pd.concat((walk(3, seed).assign(who=seed) for seed in range(30)), ignore_index=True)
+    for log in (crowd, LAYOUTS["any order in a round"](pair("who", (0, 1)))):
+        error = refusal(log.drop(columns="step").reset_index(drop=True))
+        assert offered(error) == {"events": EVENTS, "columns": {"agent": "who"}}
+    for more in (RANDOM.choice(["heads", "tails"], len(ONE)), ONE.action.map("key {}".format)):
+        assert offered(refusal(ONE.assign(more=more)))["columns"] == {"ignore": "more"}
 
 
 @pytest.mark.parametrize("extra", EXTRAS)

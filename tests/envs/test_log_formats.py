@@ -182,3 +182,16 @@ def test_nothing_is_unpickled(tmp_path):
     LOG.to_pickle(path := tmp_path / "log.pkl")
     with pytest.raises(InputError, match=r"\.pkl files are not read"):
         read_log(path)
+
+
+def test_what_numpy_saves_as_text_reads_as_the_frame(tmp_path):
+    log = walk().astype(int)
+    np.savetxt(tmp_path / "log.csv", log, delimiter=",", header=",".join(log))
+    assert meaning(tmp_path / "log.csv", events=EVENTS) == meaning(log, events=EVENTS)
+
+
+def test_a_heading_that_no_row_has_does_not_shift_the_columns(tmp_path):
+    rows = walk()[["episode", "state", "action", "cheese"]].to_csv(header=False, index=False)
+    (tmp_path / "log.csv").write_text("episode,state,action,shock,cheese\n" + rows)
+    with pytest.raises(InputError, match="line 2: it has 4 cells, and the header 5"):
+        meaning(tmp_path / "log.csv", events=EVENTS)

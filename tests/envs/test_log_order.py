@@ -21,6 +21,8 @@ CLOCKS = {
     "zoned": WHEN.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo"),
     "logged": WHEN.dt.strftime("%Y-%m-%dT%H:%M:%SZ"),
     "frame": TICKS * 4,
+    "written": WHEN.dt.strftime("%a %d %b %Y, %I:%M:%S %p"),
+    "elapsed": np.random.default_rng(0).integers(200, 900, len(BARE)).cumsum(),
 }
 DISORDERS = {
     "newest first": lambda log: log[::-1],
@@ -56,6 +58,11 @@ def test_ties_are_in_order_but_cannot_be_sorted_and_may_be_two_agents():
     assert meaning(log) == CLEAN
     with pytest.raises(InputError, match="has the same time, so the rows cannot be sorted"):
         meaning(log[::-1], columns={"clock": "time"})
+    with pytest.raises(InputError, match="time falls") as error:
+        meaning(disordered(log, "newest first"))
+    assert "clock=time" not in str(error.value)
+    later_first = log.sort_values("episode", ascending=False, kind="stable", ignore_index=True)
+    assert meaning(later_first, columns={"clock": "time"}) == CLEAN
     with pytest.raises(InputError, match="the same step, as if several agents"):
         meaning(pair()[["episode", "step", "state", "action"]])
 
@@ -63,7 +70,18 @@ def test_ties_are_in_order_but_cannot_be_sorted_and_may_be_two_agents():
 def test_a_time_that_is_no_clock_does_no_harm():
     times = np.random.default_rng(0).random(len(FULL))
     assert meaning(FULL.assign(time=times)) == meaning(FULL)
-    assert meaning(BARE.assign(time=times), columns={"ignore": "time"}) == CLEAN
+    assert meaning(BARE.assign(left=TICKS[::-1] / 7), events=[]) == CLEAN
+    for said in ({}, {"clock": "time"}):
+        with pytest.raises(InputError, match="if it is no clock") as error:
+            meaning(BARE.assign(time=times), columns=said)
+        assert meaning(BARE.assign(time=times), **offered(error.value)) == CLEAN
+
+
+def test_a_clock_that_restarts_cannot_sort_a_log_with_no_episodes():
+    onset = np.random.default_rng(0).random((100, 12)).cumsum(1).ravel()
+    log = FULL[["state", "action", "truncated"]].assign(onset=onset)
+    with pytest.raises(InputError, match="one that restarts"):
+        meaning(disordered(log, "newest first"), events=[], columns={"clock": "onset"})
 
 
 @pytest.mark.parametrize("how", DISORDERS)

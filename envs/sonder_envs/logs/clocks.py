@@ -10,21 +10,23 @@ import numpy as np
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.logs.columns import is_absent
-from sonder_envs.logs.counting import BLANK, count, firsts_of, numbered
+from sonder_envs.logs.counting import BLANK, CLEARLY, count, firsts_of, numbered, surprise
 from sonder_envs.logs.order import Order
 from sonder_envs.logs.roles import PART_THEM, key_of, option
 from sonder_envs.logs.sheet import Column, Sheet
+from sonder_envs.table_files import changes
 
 COUNTERS = ("step", "timestep", "t")
-DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}(?![0-9])")
-TIME_OF_DAY = re.compile(r"([0-9]+ days? )?[0-9]{1,2}:[0-9]{2}:[0-9]{2}")
+DATE = re.compile(r"[0-9]{1,4}([-/.])[0-9]{1,2}\1[0-9]{1,4}(?![0-9])|([\w, -]+ )?[0-9]+:[0-9]{2}")
+DURATION = re.compile(r"([0-9]+ days? )?[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?")
+SAMPLE = 20_000
 
 Clocks = dict[str, Array]
 """By the column's name, each row's time, or NaN."""
 
 
 def clocks_in(sheet: Sheet, order: Order) -> Clocks:
-    """The columns that have that role, and any other of dates or times that moves in an episode."""
+    """The columns that have that role, and any other of dates or times that seldom recur."""
     layout, clocks = sheet.layout, {}
     named, is_said = layout.roles.get("clock", ()), "clock" in layout.said.columns
     for name in (*named, *(() if is_said else layout.unknown)):
@@ -40,8 +42,8 @@ def clocks_in(sheet: Sheet, order: Order) -> Clocks:
 
 
 def _ticks(codes: Array, order: Order) -> bool:
-    """A date of birth does not, and may name the agent."""
-    return count(codes) > 2 * count(order.agent, order.label) and count(codes) > 16
+    """A date of birth or of a session does not, and may name the agent."""
+    return count(order.stream, codes) > len(codes) / 4
 
 
 def _times(column: Column) -> Array | None:
@@ -54,10 +56,10 @@ def _times(column: Column) -> Array | None:
     first = next((str(cell).strip() for cell in cells if not is_absent(cell)), "")
     readings: list[Any] = []
     with suppress(ValueError, TypeError, OverflowError), warnings.catch_warnings(action="ignore"):
-        if TIME_OF_DAY.match(first):
+        if DURATION.fullmatch(first):
             readings = [pandas.to_timedelta(list(map(str, cells)), errors="coerce")]
         elif DATE.match(first):
-            forms = [{"format": "ISO8601"}] if first[4] == "-" else [{}, {"dayfirst": True}]
+            forms = [{"format": "ISO8601"}] if first[4:5] == "-" else [{}, {"dayfirst": True}]
             readings = [pandas.to_datetime(cells, errors="coerce", utc=True, **f) for f in forms]
     times = [np.where(each.isna(), np.nan, each.asi8)[column.codes] for each in readings]
     # The day may come first or second. Rows that keep to either reading are in order.
@@ -84,19 +86,53 @@ def with_restarts(sheet: Sheet, order: Order, clocks: Clocks) -> Order:
     return order
 
 
+def gain_by(key: Array, order: Order) -> float:
+    """How many more nats the actions tell of the next row's state, once each labelled episode is
+    sorted by `key`, than as it stands or reversed. It is about 0 where states never recur."""
+    run = numbered(order.stream, order.label)
+    rows = np.argsort(run, kind="stable")[:SAMPLE]
+
+    def told(rows: Array) -> float:
+        goes_on = ~changes(run[rows])[1:]
+        now, then = rows[:-1][goes_on], rows[1:][goes_on]
+        contexts = order.state[now], numbered(order.state[now], order.action[now])
+        without, given = (surprise(each, order.state[then], len(order.states)) for each in contexts)
+        return without - given
+
+    return told(rows[np.lexsort((key[rows], run[rows]))]) - max(told(rows), told(rows[::-1]))
+
+
+def _unsortable(order: Order, times: Array) -> Array:
+    """[rows]: those to which the clock gives no place. Ties may stand in an unbroken episode."""
+    same = numbered(run := numbered(order.stream, order.label), times)
+    is_whole = count(run) == count(order.episode) and not (steps_of(times, order) < 0).any()
+    return np.isnan(times) | ((np.bincount(same)[same] > 1) & (not is_whole))
+
+
+def how_to_sort(sheet: Sheet, order: Order, clocks: Clocks) -> str | None:
+    """For a message, if one of the clocks can, and has not been tried."""
+    for name, times in () if "clock" in sheet.layout.said.columns else clocks.items():
+        if not _unsortable(order, times).any() and gain_by(times, order) > -CLEARLY:
+            return f"to have them sorted, give {option('clock', name)}"
+    return None
+
+
 def sorted_rows(sheet: Sheet, order: Order, name: str, times: Array) -> Array:
     """The rows in the order of the clock that the log's owner named."""
     sheet.fault(np.isnan(times), f"{name} is missing, so the rows cannot be sorted by it")
-    run = numbered(order.env, order.label)
-    first, _, is_apart = _spans(run, times, np.zeros(run.max() + 1, int))
-    rows = np.lexsort((times, order.env, order.label, first[run] * is_apart))
-    same = numbered(order.stream, order.label, times)
     sheet.fault(
-        np.bincount(same)[same] > 1,
+        _unsortable(order, times),
         f"another move of this agent and episode has the same {name}, so the rows cannot be "
         "sorted by it; put them in the order of play",
     )
-    return rows
+    if gain_by(times, order) < -CLEARLY:
+        raise InputError(
+            f"sorted by {name}, the actions would tell too little of what follows them; if it is "
+            f"no clock, or one that restarts, give {option('ignore', name)} instead"
+        )
+    run = numbered(order.env, order.label)
+    first, _, is_apart = _spans(run, times, np.zeros(run.max() + 1, int))
+    return np.lexsort((times, order.env, order.label, first[run] * is_apart))
 
 
 def _spans(run: Array, times: Array, stream: Array) -> tuple[Array, Array, bool]:
@@ -125,12 +161,14 @@ def check_clocks(sheet: Sheet, order: Order, clocks: Clocks, is_chained: bool) -
         steps = steps_of(times, order)
         if is_chained and (steps < 0).any():
             continue
-        sheet.fault(
-            disorder(order, times),
-            f"{name} falls after this row, so the rows are not in the order of play. To have "
-            f"them sorted by it, give {option('clock', name)}; if it is no clock, give "
-            f"{option('ignore', name)}",
-        )
+        if (falls := disorder(order, times)).any():
+            sort = how_to_sort(sheet, order, {name: times})
+            sheet.fault(
+                falls,
+                f"{name} falls after this row. Put the rows in the order of play; or, "
+                + (f"{sort}; or, " if sort else "")
+                + f"if it is no clock, give {option('ignore', name)}",
+            )
         if key_of(name) in COUNTERS and not is_chained and (steps == 0).mean() > 1 / 3:
             sheet.fault(
                 steps == 0,

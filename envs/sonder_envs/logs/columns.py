@@ -19,6 +19,8 @@ NOT_AVAILABLE = ("nan", "-nan", "#n/a", "<na>", "nat")
 INFINITE = ("inf", "-inf", "infinity", "-infinity")
 BROKEN = ("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
 WHOLE = re.compile(r"(-?[0-9]+)(?:\.0+|,00)|\[ *(-?[0-9]+)(?:\.0*)?\]")
+# As R writes 100000, and numpy.savetxt any number.
+SCIENTIFIC = re.compile(r"-?[0-9](\.[0-9]+)?e\+[0-9]{2}")
 SHORTENED = re.compile(r"[0-9.e\]],?\s+\.\.\.,?\s")
 # Thousands that cannot be a fraction: they have spaces, another mark after them, or several groups.
 GROUPED = re.compile(
@@ -63,11 +65,15 @@ def is_absent(cell: Any) -> bool:
 
 def label_in(cell: Any) -> str:
     """A spreadsheet may show 12 as 12.00, and keep the apostrophe that guards a name."""
+    if isinstance(cell, np.integer):
+        return str(cell)
     text = text_of(cell)
     if text and (is_absent(text) or text.lower() in INFINITE or text in BROKEN):
         raise InputError(f"is {text}")
     if whole := WHOLE.fullmatch(text):
         return whole[1] or whole[2]
+    if SCIENTIFIC.fullmatch(text) and float(text).is_integer():
+        return str(int(float(text)))
     if text.startswith("[") and SHORTENED.search(text):
         raise InputError("is an array that was shortened with '...'; save it as Parquet or NPZ")
     return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text

@@ -117,19 +117,20 @@ def _parsed(path: Path, header: Header, wanted: Sequence[str], lines: int) -> li
             return parse(_checked_width(path, header))
     except faults as error:
         raise InputError(f"not readable as CSV: {error}") from None
-    # pandas fills a short row with blanks, and lets a stray quote swallow lines.
+    # pandas fills a short row with blanks, and lets a stray quote swallow lines. Where the last
+    # columns are all blank, the first rows show whether they were written.
     filled = (cells.astype(bool) for cells in reversed(columns))
     last = next((each for each in filled if each.any()), np.ones(0, bool))
-    if not last.all() or len(columns[0]) != lines - header.line:
-        _checked_width(path, header)
+    is_whole = last.all() and len(columns[0]) == lines - header.line
+    _checked_width(path, header, HEADER_LINES if is_whole else None)
     return columns
 
 
-def _checked_width(path: Path, header: Header) -> int:
+def _checked_width(path: Path, header: Header, rows: int | None = None) -> int:
     """The most cells in a row, where all that are beyond the header's are empty."""
     widest = width = len(header.keys)
     named = max(n for n, key in enumerate(header.keys, 1) if not key.startswith("Unnamed: "))
-    for line, row in _rows(path, header):
+    for line, row in itertools.islice(_rows(path, header), rows):
         if len(row) != width:
             extra = row if len(row) < named else row[width:]
             if "".join(extra).strip() and names_in(["", *row]) != header.keys:

@@ -45,8 +45,8 @@ MOST_COLUMNS, MOST_LISTED = MOST_EVENTS + len(USUAL_NAMES), 30
 
 
 def key_of(name: str) -> str:
-    """The same for next_state, Next State, R's next.state and nextState."""
-    return re.sub(r"[\s_.-]+", "", visible(name).lower())
+    """The same for next_state, Next State, R's next.state, nextState and NumPy's "# next_state"."""
+    return re.sub(r"[\s_.#-]+", "", visible(name).lower())
 
 
 ROLE_OF = {key_of(name): role for role, names in USUAL_NAMES.items() for name in names.split()}

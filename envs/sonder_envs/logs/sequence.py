@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from sonder_envs.arrays import Array
-from sonder_envs.logs.clocks import Clocks
+from sonder_envs.logs.clocks import Clocks, how_to_sort
 from sonder_envs.logs.counting import BLANK, numbered, successors
 from sonder_envs.logs.order import Order, state_roles
 from sonder_envs.logs.roles import PART_THEM, option
@@ -42,11 +42,11 @@ def gathered_rows(sheet: Sheet, order: Order, clocks: Clocks) -> Array | None:
         steps = [(times[later] - times)[resumes] for times in clocks.values()]
         joins = any((each > 0 if is_fine else each == 1).all() for each in steps)
     if not joins:
-        sorts = (f"to have them sorted, give {option('clock', name)}" for name in clocks)
+        remedy = how_to_sort(sheet, order, clocks) or AS_THEY_STAND
         sheet.fault(
             resumes,
             "this episode goes on after rows of another, as after a shuffle or a sort that is not "
-            f"stable. Put the rows in the order of play; or, {next(sorts, AS_THEY_STAND)}",
+            f"stable. Put the rows in the order of play; or, {remedy}",
         )
     return np.argsort(numbered(order.env, order.label), kind="stable")
 

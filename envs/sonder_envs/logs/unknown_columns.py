@@ -10,7 +10,7 @@ import numpy as np
 
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
-from sonder_envs.logs.clocks import Clocks, disorder, is_timed
+from sonder_envs.logs.clocks import Clocks, disorder, gain_by, is_timed
 from sonder_envs.logs.columns import is_absent, visible
 from sonder_envs.logs.counting import BLANK, CLEARLY, count, numbered, successors, surprise
 from sonder_envs.logs.order import Order
@@ -50,6 +50,7 @@ class Unknown:
         self.steps = self.numbers[rows.then] - self.numbers[rows.now]
         self.changes = self.codes[rows.then] != self.codes[rows.now]
         self.is_whole = not (self.numbers % 1 > 0).any()
+        self.recurs = count(rows.episode, self.codes) <= len(self.codes) / 2
         self.is_row_name = bool(ROW_NAMES.fullmatch(self.name))
         self.is_label = self.is_row_name or self.name.lower() in LABELS
 
@@ -73,7 +74,7 @@ class Unknown:
     def takes_turns(self) -> bool:
         """Whether its values come round in an order, or part the rows that have the same time."""
         rows, codes = self.rows, self.codes
-        if self.values < 2 or count(rows.episode, codes) > len(codes) / 2:
+        if self.values < 2 or not self.recurs:
             return False
         if self.changes.mean() > 0.9:
             pairs = np.sort(np.bincount(numbered(codes[rows.now], codes[rows.then])))
@@ -139,12 +140,21 @@ class Unknown:
         rows = self.rows
         if rows.is_checked or not (self.steps < 0).any():
             return False
-        if (self.steps < 0).mean() > 0.9:
-            return True
+        if not self.recurs:
+            gain = gain_by(self.numbers, rows.order)
+            if abs(gain) > CLEARLY:
+                return gain > 0
+            if gain > -1 and max((self.steps < 0).mean(), (self.steps > 0).mean()) > 0.75:
+                return True
         # A counter has no gaps, or few, in an episode, whatever the order of its rows.
         ranks = np.lexsort((self.numbers, rows.episode))
         gaps = np.diff(self.numbers[ranks])[np.diff(rows.episode[ranks]) == 0]
         return bool(self.values > 2 and gaps.min() > 0 and (gaps == np.median(gaps)).mean() > 0.9)
+
+    @cached_property
+    def gain(self) -> float:
+        """If the rows were parted by it."""
+        return gain_by(self.codes, self.rows.order)
 
     def described(self) -> str:
         cells = (visible(" ".join(str(cell).split())) for cell in self.column.cells[:SHOWN])
@@ -184,13 +194,17 @@ def settle(
         logger.warning("These columns are left out: %s.", ", ".join(left))
 
 
+def _act_unlike(order: Order, groups: Array) -> bool:
+    contexts = (both := numbered(order.agent, order.state)), numbered(both, groups)
+    pooled, apart = (surprise(each, order.action, count(order.action)) for each in contexts)
+    return apart + CLEARLY < pooled
+
+
 def _refuse_unlike_envs(sheet: Sheet, order: Order) -> None:
     """Arrays with a column for each copy of an environment look like those with one per agent."""
     if "env" not in sheet.columns or {"env", "agent"} & sheet.layout.said.columns.keys():
         return
-    contexts = numbered(order.agent, order.state), numbered(order.stream, order.state)
-    pooled, apart = (surprise(each, order.action, count(order.action)) for each in contexts)
-    if apart + CLEARLY < pooled:
+    if _act_unlike(order, order.env):
         name = sheet.columns["env"].name
         raise InputError(
             f"play differs from one {name} to another. If each is another agent, give "
@@ -225,20 +239,23 @@ def _question(sheet: Sheet, doubts: dict[Unknown, list[str]], may_be_events: boo
 
 def _likeliest_role(each: Unknown, parts: list[str], taken: set[str]) -> str:
     """Only for the guess that the user is shown."""
-    episodes = count(each.rows.episode)
-    is_fixed = each.in_blocks and each.changes.sum() in (0, episodes * (each.values - 1))
+    order, episodes = each.rows.order, count(each.rows.order.episode)
+    in_turn = each.in_blocks and each.changes.sum() == count(each.rows.episode) * (each.values - 1)
     if CLOCK in parts:
         roles = ["clock"]
-    elif AGENT in parts and each.takes_turns:
-        roles = ["agent", "env"]
-    elif AGENT in parts and is_fixed:
-        roles = ["episode" if each.values > max(FEW, episodes / 2) else "agent"]
+    elif AGENT in parts and (each.takes_turns or (each.recurs and each.gain > CLEARLY)):
+        roles = ["agent", "env"] if each.gain > -CLEARLY else ["agent"]
+    elif AGENT in parts and (in_turn or count(order.episode, each.codes) == episodes):
+        is_many = each.values > max(FEW, episodes / 2)
+        roles = ["episode", "agent" if each.is_whole else "ignore"] if is_many else ["agent"]
     elif EVENT in parts and each.is_amount:
         is_reward = np.nanmin(each.numbers) < 0 < np.nanmax(each.numbers)
-        is_rare = np.mean(np.nan_to_num(each.numbers) == 0) > 0.25
+        is_rare = np.mean(np.nan_to_num(each.numbers) == 0) > 0.25 and not each.is_measure
         return EVENT if is_rare and not is_reward else "ignore"
     elif EVENT in parts and each.is_outcome(()):
         roles = ["events"]
+    elif AGENT in parts and each.values <= FEW and not _follows(each.codes, order.action):
+        roles = ["agent"] if each.gain > -CLEARLY or _act_unlike(order, each.codes) else []
     else:
-        roles = ["agent"] if AGENT in parts and each.values <= FEW else []
+        roles = []
     return next((role for role in roles if role not in taken), "ignore")
