@@ -3,9 +3,12 @@
 import datetime
 import enum
 import itertools
+import logging
+import os
 import random
 import re
 import time
+import zlib
 from functools import partial
 
 import cloudpickle
@@ -81,6 +84,7 @@ UNSTEADY = {
     "clock": (rarely(lambda: time.time()), "calls time"),
     "date": (rarely(lambda: datetime.datetime.now().year), "calls datetime.now"),
     "hash": (lambda a, e: ["new", "old"][hash(a) % 2], "calls hash"),
+    "variable": (lambda a, e: os.getenv("RIVAL", "old"), "reads an environment variable"),
     "counter": (counting(), "keeps state"),
     "object": (Turns(), "keeps state"),
     "cycle": (lambda a, e: next(CYCLE), "keeps state"),
@@ -108,6 +112,8 @@ def test_a_mapping_that_may_give_another_module_is_refused(tmp_path, kind):
         lambda a, e: {"hero": "new", "rival": "old"}.get(a),
         lambda a, e: "old" if re.match(r"r\w+", a, re.I) else "new",
         lambda a, e: next(name for name in ("new", "old") if name[1] in a),
+        lambda a, e: ["old", "new"][zlib.crc32(a.encode()) == 0],
+        lambda a, e, log=logging.getLogger("league"): log.warning("seating %s", a) or "old",  # noqa: B008
         partial(lambda table, a, e: table[len(a) % 2], ["new", "old"]),
     ],
 )

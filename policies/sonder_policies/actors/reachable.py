@@ -2,6 +2,7 @@
 
 import gc
 import io
+import logging
 import operator
 import site
 import sys
@@ -54,7 +55,7 @@ class Reachable:
         if (torch := sys.modules.get("torch")) and isinstance(thing, torch.Tensor):
             self._contents.append(0 if thing.is_inference() else thing._version)
             return []
-        if isinstance(thing, ModuleType | CodeType | io.IOBase):
+        if isinstance(thing, ModuleType | CodeType | io.IOBase | logging.Logger):
             return []
         if isinstance(thing, type):
             return [*vars(thing).values(), *thing.__bases__] if self._is_own(thing) else []

@@ -4,7 +4,10 @@ Asking a mapping many times would miss a rare choice, and one that follows the c
 watched as it answers, and must go by the agent's id alone.
 """
 
+import logging
+import os
 import sys
+import traceback
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,7 +23,8 @@ from sonder_policies.actors.reachable import Reachable
 from sonder_policies.rllib.connectors import ARGUMENTS, INWARD, MODULES, arguments_of, runner_of
 
 # The modules whose compiled functions answer by their arguments alone, and the exceptions.
-PURE, IMPURE = ("builtins", "collections", "math", "_operator", "re"), ("hash", "id")
+PURE = ("builtins", "collections", "math", "re", "zlib", "_bisect", "_hashlib", "_operator")
+IMPURE = ("hash", "id")
 
 
 def module_for(agent: str, checkpoint: Path, id_here: Callable[[], Any]) -> Path:
@@ -110,8 +114,12 @@ def _episode(causes: list[str]) -> Any:
 
 
 def _impure_call(frame: FrameType, event: str, called: Any) -> list[str]:
+    if frame.f_code is type(os.environ).__getitem__.__code__:
+        return ["reads an environment variable"]
     # Looking up an id that is an Enum hashes it.
     if event != "c_call" or frame.f_code.co_name == "__hash__" or called is sys.setprofile:
+        return []
+    if any(each.f_globals is vars(logging) for each, _ in traceback.walk_stack(frame)):
         return []
     kind = owner if isinstance(owner := called.__self__, type) else type(owner)
     is_pure = (called.__module__ or kind.__module__) in PURE and called.__qualname__ not in IMPURE
