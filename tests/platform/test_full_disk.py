@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import pytest
 
 import sonder
+import sonder_envs
 from sonder_envs.errors import InputError, WriteError
 from sonder_envs.games.recordings import write_recording
 from sonder_envs.writing import append, export
@@ -128,6 +129,11 @@ def test_an_addition_that_does_not_fit_is_taken_back(tmp_path):
         with pytest.raises(WriteError, match="events: the disk is full"):
             append(file, b"another")
     assert (tmp_path / "events").read_bytes() == b"a record"
+
+
+def test_a_log_that_cannot_be_begun_leaves_no_file(tmp_path, full_disk):
+    with full_disk(tmp_path / "log.csv"):
+        sonder_envs.record(sonder_envs.env("assistive-1"), tmp_path / "log.csv")
 
 
 def test_a_place_that_does_not_exist_is_the_users_mistake(tmp_path):

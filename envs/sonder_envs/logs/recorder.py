@@ -1,7 +1,9 @@
 """Writing a log from a user's own PettingZoo loop."""
 
 import csv
+import io
 import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,6 +19,7 @@ from sonder_envs.logs.minari_sets import is_discrete
 from sonder_envs.logs.roles import RECORDED
 from sonder_envs.logs.views import cell_of
 from sonder_envs.table_files import as_cell
+from sonder_envs.writing import append, chosen_by_user, write_atomically, writing_to
 
 
 def record(env: Any, path: str | Path) -> Any:
@@ -47,12 +50,10 @@ class LogWriter:
         self.path, self.episode = path.absolute(), 0
         self.seen: dict[Any, Seen] = {}
         self.actions: dict[Any, str] = {}
-        try:
-            self._write(RECORDED, "x")
-        except FileExistsError:
-            raise InputError(f"{path} already exists; record to a new file") from None
-        except OSError as error:
-            raise InputError(f"{path}: {error.strerror}") from None
+        if os.path.lexists(path):
+            raise InputError(f"{path} already exists; record to a new file")
+        with chosen_by_user():
+            write_atomically(path, _line(RECORDED))
 
     def begin(self) -> None:
         self.episode, self.seen, self.actions = self.episode + 1, {}, {}
@@ -73,11 +74,16 @@ class LogWriter:
             labels = (str(agent), before.state, self.actions.pop(agent), after.state)
             cell = json.dumps(events, ensure_ascii=False) if events else ""
             views = before.observation, after.observation, before.mask, after.mask
-            self._write([self.episode, *map(_guarded, labels), int(terminated), cell, *views], "a")
+            self._write([self.episode, *map(_guarded, labels), int(terminated), cell, *views])
 
-    def _write(self, row: Sequence[Any], mode: str) -> None:
-        with self.path.open(mode, encoding="utf-8", newline="") as file:
-            csv.writer(file).writerow(row)
+    def _write(self, row: Sequence[Any]) -> None:
+        with writing_to(self.path), self.path.open("ab", buffering=0) as file:
+            append(file, _line(row))
+
+
+def _line(row: Sequence[Any]) -> bytes:
+    csv.writer(line := io.StringIO()).writerow(row)
+    return line.getvalue().encode()
 
 
 def _guarded(label: str) -> str:

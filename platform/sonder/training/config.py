@@ -7,9 +7,9 @@ from pydantic import Field, model_validator
 
 from sonder.runs.config import RunConfig
 from sonder.runs.folder import CONFIG, RunFolder
-from sonder_cluster.files import write_atomically
 from sonder_envs.errors import InputError
 from sonder_envs.resources import RAY, WITH_TORCH, require_memory
+from sonder_envs.writing import write_atomically
 from sonder_policies.memory import memory_needed
 from sonder_policies.problem import Problem
 from sonder_policies.settings import METHOD_PARTS, TrainingSettings, unstored

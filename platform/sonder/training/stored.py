@@ -15,10 +15,10 @@ from sonder.runs.rewards import with_bases
 from sonder.runs.schema import TrainingSummary
 from sonder.runs.trust import require_given, take_again, untrusted
 from sonder.training.config import TrainingConfig
-from sonder_cluster.files import write_atomically
 from sonder_envs.arrays import Array
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import parse_json
+from sonder_envs.writing import write_atomically
 from sonder_policies.registry import build_learner, is_kept
 from sonder_policies.settings import TrainingSettings
 

@@ -12,7 +12,6 @@ from sonder.runs.folder import CSV, REPORT, PathLike, new_run
 from sonder.terminal import progress_bar
 from sonder.values.findings import InferredValues
 from sonder.values.seats import is_recording, watch_agents
-from sonder_cluster.files import write_atomically
 from sonder_envs.adapters.copies import spreading
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import Settings, validate
@@ -21,6 +20,7 @@ from sonder_envs.logs.roles import Legend, Names, Roles, legend_of
 from sonder_envs.opening import GameLike
 from sonder_envs.plugins import names_of
 from sonder_envs.table_files import Source, is_file, title_of
+from sonder_envs.writing import write_atomically
 from sonder_policies.settings import SEAT_ROUNDS
 from sonder_policies.values.logs import judge_stretches, moves_to_judge
 
