@@ -108,7 +108,8 @@ class DiscreteEnv:
     def _read_mask(self, info: Any, ended: bool) -> None:
         mask = info.get("action_mask") if isinstance(info, Mapping) else None
         if mask is None and callable(self._action_masks):
-            mask = self._call(self._action_masks)
+            # In a list, or two parts of two, end to end, would pass for a mask of the four actions.
+            mask = [self._call(lambda: np.hstack(self._action_masks()))]
         self.legal = None
         if mask is None:
             return

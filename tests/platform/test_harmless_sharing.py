@@ -13,6 +13,7 @@ from sonder_cluster.tabular.gym_runs import RETURN, Outcome, run_seed
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_cluster.tabular.simulation import Simulation
 from sonder_cluster.tabular.team import Team
+from sonder_envs.discrete import DiscreteEnv
 from sonder_envs.errors import InputError
 
 HALL = {"map": "G.S............S.G\n" + "..................\n" * 3}
@@ -162,3 +163,14 @@ def test_masks_are_obeyed_in_acting_learning_and_planning(corridor, told, rule):
 def test_a_mask_that_cannot_be_obeyed_is_named(corridor, mask, message):
     with pytest.raises(InputError, match=message):
         corridor(mask=mask)
+
+
+def test_action_masks_gives_the_masks_of_an_actions_parts_end_to_end(monkeypatch):
+    class Switches(Corridor):
+        action_space = gymnasium.spaces.MultiDiscrete([2, 2])
+
+    spec = gymnasium.envs.registration.EnvSpec("Switches-v0", Switches)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    env = DiscreteEnv(spec.id, {"told": "method", "mask": [1, 0, 1, 1]})
+    env.reset(0)
+    assert env.legal == [True, True, False, False]

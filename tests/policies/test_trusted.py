@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from rings import LEFT, RIGHT, SHAPE, STATES, near, ring, seen, shared
 from sonder_cluster.tabular.exchange import Exchange
 from sonder_envs.errors import InputError
 from sonder_envs.inputs import validate
@@ -8,37 +9,7 @@ from sonder_policies.tabular.experience import Recorder
 from sonder_policies.tabular.merging import Contribution
 from sonder_policies.tabular.planning import plan
 from sonder_policies.tabular.settings import RULES, Sharing
-
-STATES, LEFT, RIGHT = 24, 0, 1
-SHAPE = (STATES, 2)
-
-
-def ring(goal=0, states=range(STATES), trials=range(12), turned=(), shut=None, noise=0.0, seed=0):
-    """Steps on a ring, where each action is tried once a trial in each of these states."""
-    random = np.random.default_rng(seed)
-    for trial in trials:
-        for state in (state for state in states if state != goal):
-            for action in (LEFT, RIGHT):
-                target = (state + (1 if action != (state in turned) else -1)) % STATES
-                target = state if target == shut else target
-                reward = (10.0 if target == goal else -1.0) + noise * random.normal()
-                yield trial, state, action, reward, target, target == goal
-
-
-def seen(*walks, now=100, sharing=None):
-    recorder = Recorder(*SHAPE, sharing or Sharing())
-    for walk in walks:
-        for step in walk:
-            recorder.record(*step)
-    return recorder.experience(now)
-
-
-def shared(*experiences, sharing=None):
-    service = Exchange(len(experiences), SHAPE, sharing, discount=0.9)
-    for agent, experience in enumerate(experiences):
-        service.submit(agent, Contribution(np.zeros(SHAPE), experience))
-    service.warning = service.share()
-    return service
+from sonder_policies.tabular.unknowns import GUESSED
 
 
 def solved(walk):
@@ -194,10 +165,6 @@ def test_without_a_rule_tables_get_the_best_one_that_they_can_feed(first, second
         service.trust()
 
 
-def near(goal, reach=3, **more):
-    return ring(goal, [(goal + n) % STATES for n in range(-reach, reach + 1)], **more)
-
-
 def test_agents_that_never_met_each_others_goals_take_nothing_from_each_other():
     service = shared(seen(near(4)), seen(near(16)))
     assert service.trust().task.tolist() == [0, 1]
@@ -226,6 +193,28 @@ def test_one_goal_in_common_is_not_enough_for_another_unless_most_agents_take_ei
     assert shared(either, either, seen(near(4))).trust().task.tolist() == [0, 0, 0]
     # No known move joins these two, so one cannot lure the agent from the other.
     assert shared(seen(near(4), near(16)), seen(near(4))).trust().task.tolist() == [0, 0]
+
+
+def test_an_agent_with_only_a_peers_lesser_prize_is_told_of_the_greater():
+    def lesser(goal):
+        return [(*step[:3], 1.0 if step[5] else step[3], *step[4:]) for step in near(goal)]
+
+    both = seen(near(4), lesser(10))
+    service = shared(both, seen(lesser(10)))
+    assert service.table(1)[5, LEFT] == pytest.approx(10)
+    assert (service.table(1)[4] == GUESSED).all()
+    assert shared(both, seen(lesser(18))).trust().task.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(("impressibility", "row"), [(0.5, GUESSED), (0, 0)])
+def test_a_guess_is_marked_for_any_agent_that_heeds_it(impressibility, row):
+    service = shared(seen(near(4)), seen(), sharing=Sharing(impressibility=impressibility))
+    assert service.table(1)[4].tolist() == [row, row]
+
+
+def test_a_state_in_which_trials_begin_and_end_is_no_guess():
+    hands = [(0, 3, LEFT, -1.0, 3, True), (1, 3, RIGHT, 5.0, 3, True)]
+    assert shared(seen(hands), seen()).table(1)[3, RIGHT] == 5
 
 
 def test_what_nobody_tried_is_worth_a_little_less_than_the_plan():

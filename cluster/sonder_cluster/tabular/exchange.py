@@ -244,7 +244,7 @@ def _checked_experience(experience: Experience, shape: tuple[int, ...], name: st
     masked = experience.masked
     return experience._replace(
         **indices,
-        masked=None if masked is None else _numbers(masked, shape, f"{name}'s masked", bool),
+        masked=None if masked is None else _numbers(masked, shape, f"{name}'s masked"),
         timing=timing,
         count=count,
         reward=_numbers(experience.reward, size, f"{name}'s reward"),

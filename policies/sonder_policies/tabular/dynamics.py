@@ -8,7 +8,8 @@ proportion to the team and not to its square.
 import numpy as np
 
 from sonder_envs.jit import jit
-from sonder_policies.tabular.evidence import COUNT, PRIOR, Links, Reports, split_term, tally
+from sonder_policies.tabular.evidence import COUNT, Links, Reports, split_term, tally
+from sonder_policies.tabular.noise import Prior
 from sonder_policies.tabular.shortcuts import claims_shortcuts
 from sonder_policies.tabular.timing import FIRST, LAST
 
@@ -27,21 +28,7 @@ LEAST_CHANCE = 0.5
 ROUNDS = 10
 
 
-@jit()
-def outcome_prior(links: Links, reports: Reports) -> float:
-    """The Dirichlet prior of an outcome. The more seldom an agent sees one action go two ways, the
-    smaller it is, and the more it means that two agents do."""
-    tried_by, varied, repeated = np.full(len(links.bounds) - 1, -1), 0, 0
-    for agent in range(len(reports.bounds) - 1):
-        for entry in range(reports.bounds[agent], reports.bounds[agent + 1]):
-            pair = links.pair[reports.link[entry]]
-            varied += tried_by[pair] == agent
-            repeated += reports.times[entry] > 1
-            tried_by[pair] = agent
-    return min(PRIOR, (varied + 1) / (varied + repeated + 1))
-
-
-def find_camps(links: Links, reports: Reports, prior: float) -> list[tuple[np.ndarray, np.ndarray]]:
+def find_camps(links: Links, reports: Reports, prior: Prior) -> list[tuple[np.ndarray, np.ndarray]]:
     """Each camp's agents and its tally, the largest first."""
     limit = DOUBT + np.log(reports.agents)
     spans = np.array([_span(reports.timing[reports.of(n)]) for n in range(reports.agents)])
@@ -79,13 +66,13 @@ def find_camps(links: Links, reports: Reports, prior: float) -> list[tuple[np.nd
     return sorted(camps, key=lambda camp: -len(camp[0]))
 
 
-def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray, noise: float) -> np.ndarray:
+def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray, prior: Prior) -> np.ndarray:
     """The weight that one camp gives to another's counts in each state, from their tallies.
 
     A state's zone is what lies within two moves of it. The prior that a zone agrees is the share
     of zones that do, and it alone decides where the camps have no experience in common.
     """
-    odds = _odds(links, ours, theirs, False, False, True, noise).reshape(-1, links.actions)
+    odds = _odds(links, ours, theirs, False, False, True, prior).reshape(-1, links.actions)
     known = ours[:, COUNT] + theirs[:, COUNT] > 0
     states = links.states
     edges = np.unique(links.origin[known] * states + links.target[known])
@@ -98,11 +85,11 @@ def trust_in(links: Links, ours: np.ndarray, theirs: np.ndarray, noise: float) -
         evidence.append(own + near + np.bincount(origin, (near / degree)[target], states))
     likelihood = np.exp(evidence - np.max(evidence, axis=0))
     compared = likelihood[:, (odds != 1).any(axis=1)]
-    prior = np.full((len(likelihood), 1), 1 / len(likelihood))
+    mix = np.full((len(likelihood), 1), 1 / len(likelihood))
     for _ in range(ROUNDS):
-        zones = (prior * compared / (prior * compared).sum(axis=0)).sum(axis=1, keepdims=True)
-        prior = (zones + 1) / (zones + 1).sum()
-    chance = prior[0] * likelihood[0] / (prior * likelihood).sum(axis=0)
+        zones = (mix * compared / (mix * compared).sum(axis=0)).sum(axis=1, keepdims=True)
+        mix = (zones + 1) / (zones + 1).sum()
+    chance = mix[0] * likelihood[0] / (mix * likelihood).sum(axis=0)
     return np.maximum(chance - LEAST_CHANCE, 0) / (1 - LEAST_CHANCE)
 
 
@@ -118,7 +105,7 @@ def _odds(
     among_them: bool,
     excuses: bool,
     together: bool,
-    prior: float,
+    prior: Prior,
 ) -> np.ndarray:
     """For each pair, the Bayes factor that two tallies have different dynamics there.
 
@@ -141,13 +128,14 @@ def _odds(
         for row in rows:
             our = ours[row, COUNT]
             their = max(theirs[row, COUNT] - among_them * our, 0.0)
-            evidence += split_term(our, their, prior)
+            evidence += split_term(our, their, prior.each)
             outcomes += our + their > 0
             our_total, their_total = our_total + our, their_total + their
         if our_total == 0 or their_total == 0:
             continue
         # One more outcome than was seen, or agreeing on the only one would be no evidence.
-        evidence -= split_term(our_total, their_total, (outcomes + 1) * prior)
+        total = max((outcomes + 1) * prior.each, prior.total[pair % links.actions])
+        evidence -= split_term(our_total, their_total, total)
         odds[pair] = np.exp(min(evidence, CERTAIN))
         if not excuses or evidence <= 0:
             continue

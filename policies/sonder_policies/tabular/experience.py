@@ -18,7 +18,7 @@ class Experience(NamedTuple):
     In that case state s of run k has the number k * states + s.
 
     `timing`, for `trusted`, has a row for each entry (see `timing.py`). Its trials count from now.
-    `masked`, shaped like the table, marks the actions that the agent was not allowed.
+    `masked`, shaped like the table, is the share of a state's visits in which an action was masked.
     """
 
     shape: tuple[int, ...]
@@ -57,8 +57,7 @@ class Recorder:
         self._timing: dict[tuple, list[float]] = {}
         self._tries: Counter[tuple] = Counter()
         self._trials: set[int] = set()
-        self._legal: dict[int, list[bool]] = {}
-        self._masks_vary = False
+        self._masks: Counter[tuple] = Counter()
 
     def record(
         self,
@@ -76,7 +75,7 @@ class Recorder:
             legal = np.asarray(action_mask, bool).ravel().tolist()
             if len(legal) != (actions := self._shape[1]):
                 raise InputError(f"an action_mask has {len(legal)} entries, for {actions} actions")
-            self._masks_vary |= self._legal.setdefault(state, legal) != legal
+            self._masks[state, *legal] += 1
         transition, decay = (state, action, reward, next_state, terminated), self._decay
         count, then = self._seen.get(transition, (0.0, trial))
         latest = max(then, trial)
@@ -106,16 +105,20 @@ class Recorder:
             timing = np.array([*self._timing.values()], float).reshape(-1, TIMING)
             timing[:, [FIRST, LAST]] -= now
             timing[:, SINCE] = [self._tries[seen[:2]] for seen in self._timing] - timing[:, SINCE]
-        masked = None
-        # Where a mask depends on more than the state, any action may be allowed the next time.
-        if self._legal and not self._masks_vary:
-            masked = np.zeros(self._shape, bool)
-            masked[list(self._legal)] = np.logical_not(list(self._legal.values()))
         columns.append(np.array(counts, float))
-        return Experience._make([self._shape, trials, *columns, timing, masked])
+        return Experience._make([self._shape, trials, *columns, timing, self._masked()])
 
     def shared(self) -> None:
         """Call after each share: the `gradient` measure counts only what came since."""
         if self._sharing.forgets_at_share:
             self._seen.clear()
             self._trials.clear()
+
+    def _masked(self) -> np.ndarray | None:
+        if not self._masks:
+            return None
+        masks, times = np.array([*self._masks], int), np.array([*self._masks.values()])
+        masked = np.zeros(self._shape, np.float32)
+        np.add.at(masked, masks[:, 0], times[:, None] * (1 - masks[:, 1:]))
+        masked /= np.bincount(masks[:, 0], times, len(masked)).clip(1)[:, None]
+        return masked

@@ -46,7 +46,8 @@ def group_by_task(
 def _by_goals(conflict: np.ndarray, goals: np.ndarray, region: np.ndarray) -> np.ndarray:
     """A label for each agent. One that has found only one goal has not shown that another within
     reach of it would do as well, unless that is so for most of the team."""
-    rivals, found = goals @ (region[:, None] == region) - goals, goals.sum(axis=1)
+    rivals = np.array([np.bincount(region, own)[region] - own for own in goals], np.float32)
+    found = goals.sum(axis=1)
     is_narrower = (found == 1)[:, None] & (goals @ (goals * rivals).T > 0)
     is_narrower &= 2 * np.count_nonzero(found > 1) <= len(found)
     apart = conflict | is_narrower | is_narrower.T

@@ -13,6 +13,7 @@ from sonder_policies.tabular.expertness import measure_named
 from sonder_policies.tabular.planning import plan
 from sonder_policies.tabular.settings import Sharing
 from sonder_policies.tabular.trusted import Trust, share_trusted
+from sonder_policies.tabular.unknowns import GUESSED
 from sonder_policies.tabular.weightings import Weighting, weighting_named
 
 # Rows are merged a block at a time, which keeps the working arrays in the processor's cache.
@@ -62,10 +63,17 @@ def merge(
     if sharing.impressibility == 1:
         return merged
     tables = [
-        own.table + sharing.impressibility * (new - own.table)
+        _blended(own.table, new, sharing.impressibility)
         for own, new in zip(brought, merged.tables, strict=True)
     ]
     return merged._replace(tables=tables)
+
+
+def _blended(own: np.ndarray, new: np.ndarray, share: float) -> np.ndarray:
+    table = own + share * (new - own)
+    if share:
+        table[new == GUESSED] = GUESSED
+    return table
 
 
 def _new_tables(

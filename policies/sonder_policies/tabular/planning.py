@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
 
 class Model(NamedTuple):
     tried: np.ndarray  # (states, actions)
-    masked: np.ndarray  # (states, actions): untried, and not allowed
+    masked: np.ndarray  # (states, actions): untried, and never allowed
     reward: np.ndarray  # (states, actions): the mean reward
     successors: Sparse  # from each state and action to the states where the trial goes on
     predecessors: Sparse  # from each state to the states that lead to it
@@ -52,7 +52,7 @@ def estimate(experiences: Sequence[Experience]) -> Model:
     masked = np.zeros(pairs, bool)
     for each in experiences:
         if each.masked is not None:
-            masked |= each.masked.ravel() & (total == 0)
+            masked |= (each.masked.ravel() == 1) & (total == 0)
     return Model(
         (total > 0).reshape(-1, actions),
         masked.reshape(-1, actions),

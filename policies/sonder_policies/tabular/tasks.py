@@ -11,10 +11,8 @@ from sonder_policies.tabular.differences import ENDED, PASSED, endings_conflict
 from sonder_policies.tabular.evidence import COUNT, Links, Reports, tally
 from sonder_policies.tabular.forgetting import current_weights
 from sonder_policies.tabular.grouping import Group, group_by_task
+from sonder_policies.tabular.noise import ERRORS, ROUNDING, means_conflict, reward_noise, shrunk
 
-# Two agents' means conflict if they are apart by this many standard errors each.
-ERRORS = 4.0
-ROUNDING = 1e-9
 # To look for a change, a link's outcomes are told apart by ending, and by a reward above the mean.
 KINDS = 4
 
@@ -51,7 +49,9 @@ class Tasks:
                 *(column[kept] for column in reports[2:]),
             )
             for values in (self.on_varied.reward, self.on_varied.terminated.astype(float)):
-                self.conflict |= _means_conflict(self.on_varied, values, len(self.varied))
+                self.conflict |= means_conflict(self.on_varied, values, len(self.varied))
+        most_vary = 2 * len(self.varied) > np.count_nonzero(goes_on & (count > 1))
+        self.noise = reward_noise(reports) if most_vary else 0.0
         if masked is not None:
             self.conflict |= _masks_conflict(links, reports, masked)
         moving = self.passing_reward[goes_on & (links.origin != links.target)]
@@ -72,8 +72,11 @@ class Tasks:
         return usable[self.links.pair]
 
     def endings(self, group: Group) -> np.ndarray:
-        """For each state, whether the trials of the group's sources have always ended there."""
-        return np.bitwise_or.reduce(self.marks[group.sources]) == ENDED
+        """For each state, whether the trials of the group's sources have always ended there, and
+        never begun."""
+        endings = np.bitwise_or.reduce(self.marks[group.sources]) == ENDED
+        endings[self.links.origin[self._taken(group.sources)]] = False
+        return endings
 
     def unseen_goals(self, agent: int) -> np.ndarray:
         return self.places[self.marks[agent, self.places] == 0]
@@ -83,6 +86,8 @@ class Tasks:
         if len(self.varied):
             seen, *own = self._current(group.sources)
             reward[self.varied[seen]], ending[self.varied[seen]] = own
+        if self.noise:
+            self._steady(group, reward, ending)
         if len(group.sources) < self.reports.agents:
             self._fill_in(group, Payoffs(reward, ending), discount)
         return Payoffs(reward, ending)
@@ -91,7 +96,8 @@ class Tasks:
         """The states that are anybody's goal, and whose they are: (agents, such states).
 
         A goal is an ending that pays more than a usual move, or that stops moves from costing.
-        Lesser ones than an agent's best, such as a pit or a way out, may be common to many tasks.
+        One that is far below the best of anybody who reached it, such as a pit or a way out, may be
+        common to many tasks, and is nobody's goal.
         Where no ending is a goal, it is any state that pays more than usual, and more than nothing.
         """
         target, states = self.links.target, self.links.states
@@ -100,10 +106,15 @@ class Tasks:
         gain = np.bincount(target, ending_reward, states)[places] / count[places] - self.usual
         gain = (gain + max(-self.usual, 0) / 2) * (self.marks[:, places] >= ENDED)
         if (gain > ROUNDING).any():
-            goals = (gain > ROUNDING) & (2 * gain >= gain.max(axis=1, keepdims=True))
+            goals = gain > ROUNDING
+            goals &= ~(goals & (2 * gain < gain.max(axis=1, keepdims=True))).any(axis=0)
             return places[goals.any(axis=0)], goals[:, goals.any(axis=0)]
         reports, goals = self.reports, np.zeros_like(self.marks, bool)
-        paid = np.flatnonzero(reports.reward > max(self.usual, 0) + ROUNDING)
+        is_paid = reports.reward > (least := max(self.usual, 0) + ROUNDING)
+        if self.noise:
+            margin = ERRORS * np.sqrt(self.noise / np.bincount(reports.link, reports.times))
+            is_paid &= (self.everyone.reward > least + margin)[reports.link]
+        paid = np.flatnonzero(is_paid)
         goals[reports.bounds.searchsorted(paid, "right") - 1, target[reports.link[paid]]] = True
         return np.flatnonzero(goals.any(axis=0)), goals[:, goals.any(axis=0)]
 
@@ -144,6 +155,14 @@ class Tasks:
         taken = total > 0
         return taken, reward[taken] / total[taken], ending[taken] / total[taken]
 
+    def _steady(self, group: Group, reward: np.ndarray, ending: np.ndarray) -> None:
+        """Takes the luck out of the rewards of the moves that end no trial. One that plainly
+        differs from the usual needs no help, and would make the luck of the rest look real."""
+        count = tally(self.reports, group.sources, len(reward))[:, COUNT]
+        is_usual = count * (reward - self.usual) ** 2 < ERRORS**2 * self.noise
+        if np.count_nonzero(unsure := (count > 0) & (ending == 0) & is_usual) > 1:
+            reward[unsure] = shrunk(reward[unsure], self.noise / count[unsure])
+
     def _fill_in(self, group: Group, payoffs: Payoffs, discount: float) -> None:
         """Where only agents with other tasks went, takes their costs and none of their prizes."""
         (reward, ending), target = payoffs, self.links.target
@@ -181,33 +200,6 @@ def _masks_conflict(links: Links, reports: Reports, masked: np.ndarray) -> np.nd
     """Who took an action that whom was not allowed: (agents, agents)."""
     pairs = (links.pair[reports.link[reports.of(agent)]] for agent in range(reports.agents))
     conflict = np.array([masked[:, own].any(axis=1) for own in pairs])
-    return conflict | conflict.T
-
-
-def _means_conflict(reports: Reports, values: np.ndarray, links: int) -> np.ndarray:
-    """Whose mean on some link is beyond the noise from whose: (agents, agents)."""
-    agent = np.repeat(np.arange(reports.agents), np.diff(reports.bounds))
-    cells, cell = np.unique(reports.link * np.int64(reports.agents) + agent, return_inverse=True)
-    link, agent = np.divmod(cells, reports.agents)
-    count = np.bincount(cell, reports.times)
-    mean = np.bincount(cell, reports.times * values) / count
-    squares = np.bincount(reports.link, reports.times * (values - mean[cell]) ** 2, links)
-    repeats = np.bincount(link, np.maximum(count - 1, 0), links)
-    # Noise is what one agent sees vary. A link with few repeats leans on that of the others.
-    usual = squares.sum() / repeats.sum() if repeats.any() else values.var()
-    variance = (squares + ERRORS**2 * usual) / (repeats + ERRORS**2)
-    margin = ERRORS * np.sqrt(variance[link] / count) + ROUNDING * np.abs(mean)
-    lowest = np.full(links, np.inf)
-    np.minimum.at(lowest, link, mean + margin)
-    bounds = link.searchsorted(np.arange(links + 1))
-    conflict = np.zeros((reports.agents,) * 2, bool)
-    is_high = mean - margin > lowest[link]
-    for high in np.unique(agent[is_high]):
-        own = np.flatnonzero(is_high & (agent == high))
-        sizes = np.diff(bounds)[link[own]]
-        rivals = np.arange(sizes.sum()) + np.repeat(bounds[link[own] + 1] - sizes.cumsum(), sizes)
-        below = mean[rivals] + margin[rivals] < np.repeat(mean[own] - margin[own], sizes)
-        conflict[high, agent[rivals[below]]] = True
     return conflict | conflict.T
 
 

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sonder_policies.tabular.dynamics import find_camps, outcome_prior, trust_in
+from sonder_policies.tabular.dynamics import find_camps, trust_in
 from sonder_policies.tabular.evidence import COUNT, Links, by_run
 from sonder_policies.tabular.experience import Experience
 from sonder_policies.tabular.forgetting import AJAR, OPEN, closed_links, current_weights
+from sonder_policies.tabular.noise import Prior, outcome_prior
 from sonder_policies.tabular.planning import estimate, solve
 from sonder_policies.tabular.shortcuts import is_corroborated
 from sonder_policies.tabular.tasks import Payoffs, Tasks
@@ -63,8 +64,8 @@ def share_trusted(experiences: Sequence[Experience], discount: float, action_gap
     def views() -> Iterator[_View]:
         for run, (links, reports) in enumerate(by_run(experiences)):
             camps = find_camps(links, reports, prior := outcome_prior(links, reports))
-            masked = _masks(experiences, run)
-            tasks = Tasks(links, reports, camps[0][0], masked)
+            masked, for_good = _masks(experiences, run)
+            tasks = Tasks(links, reports, camps[0][0], masked if for_good else None)
             groups = [camp for camp, _ in camps], [task.agents for task in tasks.groups]
             doubted[:] += [_outside_the_largest(each) for each in groups]
             conflicts.append(tasks.conflict)
@@ -76,7 +77,7 @@ def share_trusted(experiences: Sequence[Experience], discount: float, action_gap
                     agents, group = camp[task_of[camp] == task], tasks.groups[task]
                     usable, closed = tasks.usable(group), np.zeros(len(links.bounds) - 1, bool)
                     if masked is not None:
-                        usable &= ~masked[agents].any(axis=0)[links.pair]
+                        usable &= ~(for_good & masked[agents].any(axis=0))[links.pair]
                         closed = masked[np.setdiff1d(camp, group.avoids)].any(axis=0)
                     yield _View(
                         agents=agents,
@@ -113,15 +114,19 @@ def _tables(
             yield agent, with_guesses(table, unseen[view.endings[unseen]])
 
 
-def _masks(experiences: Sequence[Experience], run: int) -> np.ndarray | None:
-    """(agents, pairs), or None if nobody had a mask."""
+def _masks(experiences: Sequence[Experience], run: int) -> tuple[np.ndarray | None, bool]:
+    """What was never allowed, (agents, pairs), and whether that is for good: it may only have been
+    bad luck where masks vary within a state."""
     if all(each.masked is None for each in experiences):
-        return None
+        return None, False
     masked = np.zeros((len(experiences), math.prod(experiences[0].shape[-2:])), bool)
+    for_good = True
     for own, each in zip(masked, experiences, strict=True):
         if each.masked is not None:
-            own[:] = each.masked.reshape(-1, len(own))[run]
-    return masked
+            share = each.masked.reshape(-1, len(own))[run]
+            own[:] = share == 1
+            for_good &= not share[~own].any()
+    return masked, for_good
 
 
 def _outside_the_largest(groups: list[np.ndarray]) -> np.ndarray:
@@ -133,7 +138,7 @@ def _moves(
     links: Links,
     camps: list[tuple[np.ndarray, np.ndarray]],
     number: int,
-    prior: float,
+    prior: Prior,
     trust: Trust | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each link's weight for one camp, and its `closed_links`. It also fills in `trust`."""
