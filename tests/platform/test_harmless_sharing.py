@@ -94,7 +94,7 @@ def test_what_is_said_holds_for_most_seeds(counts, sentence):
 def test_a_checkpoint_of_an_earlier_trusted_is_not_mixed_with_todays():
     def stopped():
         run = simulation({}, seeds=2)
-        while not run.tally.doubted:
+        while not run.fraction_done:
             run.advance()
         return run.save()
 
@@ -106,11 +106,19 @@ def test_a_checkpoint_of_an_earlier_trusted_is_not_mixed_with_todays():
         run.restore(state)
         assert bool(run.fraction_done) == goes_on
         np.testing.assert_equal(vars(run.run()), vars(unbroken))
-    scenario = resolve_config("FrozenLake-v1", {"trials.training": 2}).scenario
+
+
+@pytest.mark.parametrize(
+    ("place", "rule", "kept"),
+    [("FrozenLake-v1", "trusted", 0), ("Taxi-v3", "pooled", 0), ("FrozenLake-v1", "pooled", 1)],
+)
+def test_nor_are_seeds_that_ignored_action_masks(place, rule, kept):
+    settings = {"trials.training": 2, "trials.test": 1}
+    scenario = resolve_config(place, settings, sharing=rule).scenario
     total, state = Outcome.empty(scenario), vars(run_seed(scenario, 0))
     del state["doubted"]
-    total.restore(state)
-    assert not total.scores
+    total.restore(state, scenario)
+    assert len(total.scores) == kept
 
 
 class Corridor(gymnasium.Env):

@@ -47,9 +47,9 @@ class Outcome:
         self.differing_agents = self.differing_agents or later.differing_agents
         self.doubted = with_doubts(self.doubted, later.doubted)
 
-    def restore(self, state: Mapping[str, Any]) -> None:
+    def restore(self, state: Mapping[str, Any], scenario: GymScenario) -> None:
         saved = Outcome(**state)
-        if is_outdated(saved.first_seed, saved.doubted):
+        if is_outdated(state, lambda: scenario.sharing.is_timed or _has_masks(scenario)):
             return
         for name, blank in vars(self).items():
             require_like(getattr(saved, name), blank, name)
@@ -67,6 +67,13 @@ def run_seed(scenario: GymScenario, seed: int) -> Outcome:
     scored = outcome.curves[:, scenario.sound_agents(), first:][:, :, : scenario.trials.scored]
     outcome.scores.append(scored.mean(axis=(1, 2)))
     return outcome
+
+
+def _has_masks(scenario: GymScenario) -> bool:
+    with _environments(scenario) as envs:
+        for env in envs:
+            env.reset(0)
+        return any(env.legal for env in envs)
 
 
 @contextmanager

@@ -91,7 +91,7 @@ class Simulation:
             or saved.agents.keys() != agents
         ):
             raise ValueError("its seeds, step or agents are out of range")
-        if not is_outdated(saved.tally.first_seed, saved.tally.doubted):
+        if not is_outdated(state["tally"], lambda: self.scenario.sharing.is_timed):
             self._saved = saved
             self._go_back()
 

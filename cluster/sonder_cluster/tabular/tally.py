@@ -3,7 +3,9 @@
 import copy
 import hashlib
 import logging
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -102,8 +104,9 @@ def with_doubts(earlier: list[list[int]], later: list[list[int]]) -> list[list[i
     return np.add(earlier, later).tolist() if earlier else later
 
 
-def is_outdated(first_seed: dict[str, np.ndarray], doubted: list[list[int]]) -> bool:
-    """Whether a checkpoint has shares by an earlier `trusted`, which counted no doubts."""
-    if outdated := "trust_camp" in first_seed and not doubted:
-        log.warning("trusted has changed since this run stopped, so every seed is run again.")
+def is_outdated(saved: Mapping[str, Any], plays_otherwise: Callable[[], bool]) -> bool:
+    """Whether a checkpoint's seeds would not match those to come. One without `doubted` is from
+    before `trusted` asked for evidence of a task, and before action masks were obeyed."""
+    if outdated := "doubted" not in saved and plays_otherwise():
+        log.warning("These agents have changed since the run stopped, so every seed is run again.")
     return outdated

@@ -55,7 +55,7 @@ def _simulate_gym(
             stack.enter_context(options.ray(folder))
         advance = stack.enter_context(options.tracking(config.name, config.seeds))
         checkpoints = stack.enter_context(keeping_checkpoints(folder.path / CHECKPOINTS))
-        checkpoints.restore(total.restore)
+        checkpoints.restore(lambda state: total.restore(state, scenario))
         seeds = config.seed_range[len(total.scores) :]
         outcomes = (run_seed(scenario, seed) for seed in seeds)
         if options.actors != 0:
