@@ -217,6 +217,10 @@ def test_a_state_in_which_trials_begin_and_end_is_no_guess():
     assert shared(seen(hands), seen()).table(1)[3, RIGHT] == 5
 
 
+def test_agents_that_have_seen_nothing_are_not_said_to_have_a_task_each():
+    assert not shared(seen(), seen()).doubted().any()
+
+
 def test_what_nobody_tried_is_worth_a_little_less_than_the_plan():
     table = shared(seen(near(4))).table(0)
     planned = plan([seen(near(4))], 0.9, 3)

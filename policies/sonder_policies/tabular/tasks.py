@@ -125,7 +125,7 @@ class Tasks:
             return [group]
         tried = np.zeros((self.links.states, self.links.actions), bool)
         tried.ravel()[self.links.pair[self._taken(group.agents)]] = True
-        is_done = tried[self.marks[group.agents].any(axis=0)].all()
+        is_done = tried.any() and tried[self.marks[group.agents].any(axis=0)].all()
         return [Group(n, n, group.avoids) for n in group.agents[:, None]] if is_done else [group]
 
     def _has_found_nothing(self, group: np.ndarray) -> bool:
