@@ -13,6 +13,7 @@ from ray.exceptions import ActorUnavailableError, ObjectLostError, OutOfMemoryEr
 from sonder.experiments import capacity
 from sonder.experiments.sweep_file import read_sweep
 from sonder_cluster import restarts, waiting
+from sonder_cluster.tabular import actors
 from sonder_envs.errors import ShortageError
 from sonder_envs.resources import GB, Limit
 
@@ -26,6 +27,7 @@ SESSION = """
 import sys
 from sonder_cluster.startup import ray_session
 from sonder_cluster.waiting import awaiting
+from sonder_cluster.tabular import actors
 from sonder_envs.errors import RunError
 try:
     with ray_session("local", cores=1), awaiting("a trial", cpus=1):
@@ -203,3 +205,16 @@ def test_ray_can_be_imported_by_a_user_with_no_name_and_no_home():
     program = "import pwd; pwd.getpwuid = {}.__getitem__; import sonder_cluster.startup, ray.train"
     homeless = {name: value for name, value in os.environ.items() if name != "HOME"}
     subprocess.run([sys.executable, "-c", program], env=homeless, check=True)
+
+
+def test_the_seeds_of_a_gymnasium_run_give_up_on_a_cluster_with_no_cpus(cluster, monkeypatch):
+    cluster.sizes, cancelled = [0], threading.Event()
+
+    def get(call):
+        assert cancelled.wait(30)
+        raise ray.exceptions.TaskCancelledError()
+
+    fake = Mock(cluster_resources=dict, get=get, cancel=lambda *_, **__: cancelled.set())
+    monkeypatch.setattr(actors, "ray", fake)
+    with pytest.raises(ShortageError, match="a seed's task cannot start: no node has any CPUs"):
+        next(actors.in_tasks(Mock(), range(2)))

@@ -77,7 +77,7 @@ def actor_team(scenario: Scenario, actors: int | None = None) -> Iterator[ActorT
     """Ray must be running. The actors end with the block."""
     team = ActorTeam(scenario, actors)
     try:
-        with awaiting("an agent's actor", team.cores_each, team.actors):
+        with awaiting("an agent's actor", team.cores_each, team.actors, give_up=team.close):
             ready = [member.__ray_ready__.remote() for member in team.groups]
             ray.wait(ready, num_returns=team.actors)
         yield team
@@ -92,17 +92,28 @@ def in_tasks(
     task: Any = ray.remote(scheduling_strategy="SPREAD")(run_seed)
     pending: deque[Any] = deque()
     waiting, at_once = iter(seeds), at_once or _cores()
+
+    def cancel() -> None:
+        for call in list(pending):
+            ray.cancel(call, force=True)
+
     try:
         while True:
             pending += [task.remote(scenario, s) for s in islice(waiting, at_once - len(pending))]
             if not pending:
                 return
-            yield ray.get(pending.popleft())
+            with awaiting("a seed's task", 1, still=lambda: not _has_cpus(), give_up=cancel):
+                outcome = ray.get(pending[0])
+            pending.popleft()
+            yield outcome
     except RayError as error:
         raise RunError(f"a seed's task failed: {_cause_of(error)}") from error
     finally:
-        for call in pending:
-            ray.cancel(call, force=True)
+        cancel()
+
+
+def _has_cpus() -> bool:
+    return "CPU" in ray.cluster_resources()
 
 
 def _cores() -> int:

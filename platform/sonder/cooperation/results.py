@@ -9,12 +9,12 @@ from safetensors.numpy import load, save
 
 from sonder.cooperation.config import CooperationConfig
 from sonder.runs.estimates import Estimate, estimate
-from sonder_cluster.files import write_atomically
 from sonder_cluster.tabular.gym_runs import FINISHED, RETURN, STEPS, Outcome
 from sonder_cluster.tabular.script import ALONE, SHARED
 from sonder_cluster.tabular.tally import Tally
 from sonder_cluster.tensorboard import EventWriter, events_folder
 from sonder_envs.errors import InputError
+from sonder_envs.writing import write_atomically
 
 ARRAYS = "results.safetensors"
 AGENTS_LOGGED = 8
