@@ -3,8 +3,8 @@
 import csv
 import io
 import json
-import os
 from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,10 +50,15 @@ class LogWriter:
         self.path, self.episode = path.absolute(), 0
         self.seen: dict[Any, Seen] = {}
         self.actions: dict[Any, str] = {}
-        if os.path.lexists(path):
-            raise InputError(f"{path} already exists; record to a new file")
-        with chosen_by_user():
+        with chosen_by_user(), ExitStack() as undo:
+            try:
+                # One step, so that of two processes that record to one path only one gets it.
+                path.touch(exist_ok=False)
+            except FileExistsError:
+                raise InputError(f"{path} already exists; record to a new file") from None
+            undo.callback(path.unlink)
             write_atomically(path, _line(RECORDED))
+            undo.pop_all()
 
     def begin(self) -> None:
         self.episode, self.seen, self.actions = self.episode + 1, {}, {}
