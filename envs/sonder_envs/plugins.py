@@ -12,6 +12,7 @@ import secrets
 import traceback
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from sonder_envs.errors import InputError, unknown
@@ -44,6 +45,11 @@ def name_of(thing: Any) -> str:
 def names_of(policies: Mapping[Any, Any]) -> dict[str, str]:
     """By agent. An id that is not text, such as 0, is known by its text."""
     return {str(agent): name_of(policy) for agent, policy in policies.items()}
+
+
+def file_in(reference: str) -> Path | None:
+    """The path of the model that it names, if it names one by its file."""
+    return Path(reference.removeprefix(IN_FILE)) if reference.startswith(IN_FILE) else None
 
 
 def hold(reference: str, thing: Any) -> None:

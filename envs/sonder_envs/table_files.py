@@ -15,7 +15,7 @@ from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -57,12 +57,12 @@ def plain_errors() -> Iterator[None]:
         ) from None
 
 
-def is_file(source: Source) -> bool:
+def is_file(source: Source) -> TypeGuard[str | PathLike[str]]:
     return isinstance(source, str | PathLike)
 
 
 def title_of(source: Source) -> str:
-    if isinstance(source, str | PathLike):
+    if is_file(source):
         return str(Path(source).expanduser())
     return "the arrays" if isinstance(source, Mapping) else f"the {type(source).__name__}"
 

@@ -1,14 +1,13 @@
 """Where a learner trains: the environment and its frozen agents, as plain data."""
 
 from collections.abc import Collection
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Discriminator, model_validator
 
 from sonder_envs.adapters.encoding import Field, require_fit
 from sonder_envs.inputs import Settings
-from sonder_envs.plugins import GREEDY, IN_FILE, is_reference
+from sonder_envs.plugins import GREEDY, file_in, is_reference
 from sonder_envs.source import EnvSource
 from sonder_envs.spec import EnvSpec, Grid
 from sonder_policies.settings import TrainingSettings, unstored
@@ -105,7 +104,7 @@ class Problem(EnvSource):
         policy = self.policies[agent]
         if self.samples or policy.startswith(GREEDY):
             return policy
-        is_rllib = policy.startswith(IN_FILE) and Path(policy.removeprefix(IN_FILE)).is_dir()
+        is_rllib = (path := file_in(policy)) and path.is_dir()
         draws = is_rllib and self.controls_at(self.task.agents.index(agent)).is_single
         return policy if draws or not is_reference(policy) else GREEDY + policy
 

@@ -7,7 +7,6 @@ import re
 from array import array
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, partial
-from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple, TextIO
 
@@ -22,6 +21,7 @@ from sonder_envs.table_files import (
     changes,
     check_size,
     find_header,
+    is_file,
     is_npz,
     is_parquet,
     load_array,
@@ -99,7 +99,7 @@ def _columns(episodes: list[Episode], seats: int) -> dict[str, Array]:
 def read_table(source: Source, game: Game) -> Table:
     """Errors name the place, but not the file."""
     with plain_errors():
-        if not isinstance(source, str | PathLike):
+        if not is_file(source):
             table = _read_arrays(_flat(partial(_column, source)), game)
         elif is_npz(path := Path(source).expanduser()):
             check_size(path.stat().st_size)

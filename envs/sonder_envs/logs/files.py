@@ -1,7 +1,6 @@
 """A log's formats, and which of them a source has."""
 
 from collections.abc import Mapping
-from os import PathLike
 from pathlib import Path
 
 from sonder_envs.errors import InputError
@@ -14,6 +13,7 @@ from sonder_envs.logs.sheet import Sheet
 from sonder_envs.table_files import (
     Source,
     array_sizes,
+    is_file,
     is_npz,
     is_parquet,
     measure_parquet,
@@ -56,7 +56,7 @@ def _roles_in(source: Source) -> set[str]:
 
 
 def _names_in(source: Source) -> list[str]:
-    if not isinstance(source, str | PathLike):
+    if not is_file(source):
         return list(source if isinstance(source, Mapping) else frame_columns(source))
     if minari_folder(path := Path(source).expanduser()):
         return ["observation", "action"]
@@ -70,7 +70,7 @@ def read_sheet(source: Source, legend: Legend) -> Sheet:
     """Errors name the place, but not the source."""
     if isinstance(source, Mapping):
         return read_arrays(source, legend)
-    if not isinstance(source, str | PathLike):
+    if not is_file(source):
         return read_frame(source, legend)
     path = Path(source).expanduser()
     with plain_errors():

@@ -14,7 +14,15 @@ from sonder.training.stored import ACTING, StoredRun
 from sonder_envs.errors import InputError, RunError
 from sonder_envs.inputs import validate
 from sonder_envs.opening import ADAPTER_OPTIONS, GameLike, is_code, open_environment, open_with_grid
-from sonder_envs.plugins import GREEDY, IN_FILE, load_object, packed, require_module, untagged
+from sonder_envs.plugins import (
+    GREEDY,
+    IN_FILE,
+    file_in,
+    load_object,
+    packed,
+    require_module,
+    untagged,
+)
 from sonder_envs.source import EnvSource
 from sonder_policies.actors.frozen import RandomActor, is_baselines_model
 from sonder_policies.memory import sized_for
@@ -144,7 +152,7 @@ def _is_model(policy: str, beside: Path) -> bool:
 def _check_model(policy: str, source: EnvSource, seat: int) -> None:
     from sonder_policies.actors.baselines_models import check_model, load_model
 
-    path = Path(policy.removeprefix(IN_FILE)) if policy.startswith(IN_FILE) else None
+    path = file_in(policy)
     if path is None or path.is_file():
         model, recipe = load_model(path) if path else load_object(policy), source.recipe
         spaces = recipe.spaces_at(seat) if recipe else (None, source.controls(seat).space)

@@ -1,13 +1,12 @@
 """Independent agents that are not scripts: a network, a user's code, or chance."""
 
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from typing import Any
 
 from sonder_envs.arrays import action_type
 from sonder_envs.errors import InputError
 from sonder_envs.games.symbols import SCRIPTS
-from sonder_envs.plugins import GREEDY, IN_FILE, load_object, untagged
+from sonder_envs.plugins import GREEDY, file_in, load_object, untagged
 from sonder_envs.spec import EnvSpec
 from sonder_envs.vector_env import Actor, Turn
 from sonder_policies.actors.controls import NO_MEMORY
@@ -48,7 +47,7 @@ def is_baselines_model(code: Any) -> bool:
 
 def _own_actor(policy: str, task: EnvSpec) -> Actor:
     samples, policy = not policy.startswith(GREEDY), policy.removeprefix(GREEDY)
-    path = Path(policy.removeprefix(IN_FILE)) if policy.startswith(IN_FILE) else None
+    path = file_in(policy)
     if path and not path.exists():
         raise InputError(f"{path} is gone, and the run holds no copy of it")
     if path and path.is_dir():
